@@ -1,5 +1,6 @@
-"""Run folders as each format version wrote them. They are never rewritten: a later format adds its own."""
+"""Run folders and models as each format version wrote them. They are never rewritten: a later format adds its own."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pandas as pd
 import pytest
 
 STORED = Path(__file__).parent
+ROUNDING = 2e-4
+"""Confidences are printed to four places."""
 
 
 @pytest.mark.parametrize("version", [1])
@@ -17,7 +20,20 @@ def test_a_stored_run_predicts_reports_scores_and_repeats(bacdl, method, version
 
     placed = bacdl("predict", run, data, "--json").json
     assert placed["labels"] == saved["label"].tolist()
-    assert placed["confidence"] == pytest.approx(saved["confidence"].tolist(), abs=0.02)
+    assert placed["confidence"] == pytest.approx(saved["confidence"].tolist(), abs=ROUNDING)
     assert len(bacdl("report", run, "--json").json["clusters"]) == 3
-    assert bacdl("evaluate", run, "--truth", run / "labels.csv", "--json").json["acc"] == 1
+
+    truth = saved["label"].copy()
+    truth[:9] = (truth[:9] + 1) % 3
+    truth.to_csv("truth.csv", index=False)
+    assert bacdl("evaluate", run, "--truth", "truth.csv", "--json").json["acc"] == pytest.approx(36 / 45)
     assert len(bacdl("cluster", "--config", run / "config.yaml", "--no-save").labels) == len(saved)
+
+
+@pytest.mark.parametrize("case", ["sparse-counts", "narrow-view", "zero-rows", "named-features"])
+def test_a_format_1_model_gives_new_samples_the_labels_that_it_gave_then(bacdl, method, case):
+    folder = STORED / "format-1" / "models" / case
+    then = json.loads((folder / "expected.json").read_text())
+    now = bacdl("predict", folder / f"{method}.npz", *(folder / name for name in then["inputs"]), "--json").json
+    assert now["labels"] == then[method]["labels"]
+    assert now["confidence"] == pytest.approx(then[method]["confidence"], abs=ROUNDING)
