@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bacdl_cli.core.estimator import BACDL
+    from bacdl_cli.core.model.estimator import BACDL
 
 __version__ = "0.1.0"
 __all__ = ["BACDL"]
@@ -13,6 +13,6 @@ def __getattr__(name: str) -> Any:
     """Import the estimator on first use, so that the command starts without scikit-learn."""
     if name != "BACDL":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from bacdl_cli.core.estimator import BACDL
+    from bacdl_cli.core.model.estimator import BACDL
 
     return BACDL

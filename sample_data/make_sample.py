@@ -8,7 +8,7 @@ from scipy.io import savemat
 from sklearn.datasets import load_digits
 
 from bacdl_cli.core.data.masks import hide_views
-from bacdl_cli.core.data.memory import from_arrays
+from bacdl_cli.core.io.memory import from_arrays
 
 HERE = Path(__file__).parent
 CLASSES = ("zero", "one", "two", "three", "four", "five")

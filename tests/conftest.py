@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from bacdl_cli.commands.app import main
-from bacdl_cli.core.blocks import threads
+from bacdl_cli.core.utils.threads import threads
 
 
 @dataclass

@@ -11,7 +11,7 @@ import typer
 from bacdl_cli import __version__
 from bacdl_cli.commands import output
 from bacdl_cli.commands.options import with_groups
-from bacdl_cli.core.errors import InputError
+from bacdl_cli.core.utils.errors import InputError
 
 COMMANDS = ("cluster", "sweep", "inspect", "preprocess", "evaluate", "predict", "report")
 

@@ -13,8 +13,9 @@ from bacdl_cli.commands import output, results
 from bacdl_cli.commands.display import showing_progress
 from bacdl_cli.commands.inputs import InputFlags, OptionalInputs
 from bacdl_cli.commands.options import Config, Force, Json, Quiet, Threads
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.settings import ABLATIONS, DEFAULTS, PAPER_WARNING, Settings, flag_of, whole
+from bacdl_cli.core.methods.registry import METHODS
+from bacdl_cli.core.methods.settings import ABLATIONS, Settings, flag_of, whole
+from bacdl_cli.core.utils.errors import InputError
 
 
 def _flag(metavar: str, text: str, default: Any, *names: str) -> Any:
@@ -30,7 +31,7 @@ class FitFlags:
     clusters: Annotated[
         str | None, _flag("N|auto", "Clusters to find.", "the labels' classes, else auto", "--clusters", "-k")
     ] = None
-    method: Annotated[str | None, _flag("NAME", f"One of {', '.join(DEFAULTS)}.", "bacdl", "--method")] = None
+    method: Annotated[str | None, _flag("NAME", f"One of {', '.join(METHODS)}.", "bacdl", "--method")] = None
     lam: Annotated[
         str | None, _flag("X", "How hard shared and view-specific parts are kept apart.", "1; cbg: 0.1", "--lambda")
     ] = None
@@ -69,13 +70,13 @@ def cluster(
     bacdl cluster rna.csv protein.csv -k auto -o run
     bacdl cluster data.npz -k 5 --no-save > labels.txt
     """
-    from bacdl_cli.core import config as configs
-    from bacdl_cli.core.blocks import threads
     from bacdl_cli.core.data.digest import digest
-    from bacdl_cli.core.data.load import load, source_files
-    from bacdl_cli.core.data.options import ReadOptions
-    from bacdl_cli.core.fitting import fit
+    from bacdl_cli.core.io.load import load, source_files
+    from bacdl_cli.core.io.options import ReadOptions
+    from bacdl_cli.core.model.fit import fit
+    from bacdl_cli.core.runs import config as configs
     from bacdl_cli.core.runs import folder as runs
+    from bacdl_cli.core.utils.threads import threads
 
     if no_save and folder:
         raise InputError("--no-save and -o contradict each other; give one")
@@ -107,19 +108,19 @@ def cluster(
     if result.choice and not quiet:
         results.print_evidence(result.choice)
     ignored = [f"--method {settings.method} has no {flag_of(name)}; it was ignored" for name in settings.ignored()]
-    for message in (*ignored, *result.warnings, *[PAPER_WARNING] * (settings.method == "paper")):
+    for message in (*ignored, *result.warnings, *filter(None, [METHODS[settings.method].warning])):
         output.warn(message)
 
     if as_json:
         output.print_json(
-            summary | {"folder": folder and str(folder)} | results.per_sample(result.placement, dataset.ids)
+            summary | {"folder": folder and str(folder)} | results.per_sample(result.prediction, dataset.ids)
         )
     elif sys.stdout.isatty():
-        results.print_clusters(result.placement)
+        results.print_clusters(result.prediction)
         results.print_views(summary["views"])
         if folder:
             print(f"\nLabels: {folder / 'labels.csv'}\nNext:   bacdl report {shlex.quote(str(folder))}")
     else:
         if folder:
             output.notices([f"the run is in {folder}"], quiet)
-        results.print_labels(result.placement)
+        results.print_labels(result.prediction)

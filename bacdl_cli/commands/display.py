@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bacdl_cli.commands import output
-from bacdl_cli.core.progress import SILENT, Progress, Step
+from bacdl_cli.core.utils.progress import SILENT, Progress, Step
 
 SHOWN_STEPS = 6
 SHOWN_WEIGHTS = 6

@@ -6,8 +6,8 @@ import typer
 
 from bacdl_cli.commands import output
 from bacdl_cli.commands.options import Json, Quiet
-from bacdl_cli.core.data.wording import counted
 from bacdl_cli.core.report.phrases import SCORES
+from bacdl_cli.core.utils.wording import counted
 
 
 def evaluate(
@@ -27,8 +27,8 @@ def evaluate(
     bacdl cluster data.mat | bacdl evaluate - --truth data.mat
     bacdl evaluate run --truth clinical.csv:subtype
     """
-    from bacdl_cli.core.data.labels import read_predicted, read_truth
-    from bacdl_cli.core.metrics import contingency, scores
+    from bacdl_cli.core.analysis.metrics import contingency, scores
+    from bacdl_cli.core.io.scoring import read_predicted, read_truth
 
     predicted = read_predicted(labels)
     true = read_truth(truth, len(predicted.labels), predicted.ids, predicted.where)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bacdl_cli.core.data.options import ReadOptions
+from bacdl_cli.core.io.options import ReadOptions
 
 _INPUTS = typer.Argument(
     metavar="INPUT...", help="One .mat, .npz or .h5mu file, or one table per view.", show_default=False
@@ -57,6 +57,18 @@ class InputFlags:
     )
     decimal: Annotated[str | None, _flag("--decimal", "MARK", "point or comma, in tables.")] = None
     sheet: Annotated[str | None, _flag("--sheet", "A,B", "The workbook's sheets to read, a view each.")] = None
+    id_pattern: Annotated[
+        str | None, _flag("--id-pattern", "REGEX", "A sample's ID is the first match in its name.")
+    ] = None
+    columns: Annotated[str | None, _flag("--columns", "GLOB,...", "Keep only these columns beside the IDs.")] = None
+    long: Annotated[str | None, _flag("--long", "SAMPLE,FEATURE[,VALUE[,VIEW]]", "The columns of a long table.")] = None
+    categorical: Annotated[str | None, _flag("--categorical", "A,B|all", "Categories that become features.")] = None
+    layer: Annotated[str | None, _flag("--layer", "NAME", "The layer of an .h5ad or .h5mu to read in place of X.")] = (
+        None
+    )
+    batch: Annotated[str | None, _flag("--batch", "[FILE:]COLUMN", "A grouping that the clusters must not follow.")] = (
+        None
+    )
 
     def options(self) -> ReadOptions:
         """The flags, validated."""

@@ -7,7 +7,7 @@ from rich.table import Table
 from bacdl_cli.commands import output
 from bacdl_cli.commands.inputs import InputFlags, Inputs
 from bacdl_cli.commands.options import Json, Quiet
-from bacdl_cli.core.data.wording import counted, listed
+from bacdl_cli.core.utils.wording import counted, listed
 
 SHOWN_PATTERNS = 8
 SHOWN_OVERLAPS = 8
@@ -21,9 +21,9 @@ def inspect(inputs: Inputs, reading: InputFlags, as_json: Json = False, quiet: Q
     bacdl inspect data.mat --mask folds.mat --fold 1
     bacdl inspect rna.csv protein.csv --labels subtypes.csv
     """
-    from bacdl_cli.core.blocks import threads
-    from bacdl_cli.core.data.load import load
-    from bacdl_cli.core.data.summary import summarize
+    from bacdl_cli.core.analysis.summary import summarize
+    from bacdl_cli.core.io.load import load
+    from bacdl_cli.core.utils.threads import threads
 
     with threads():
         summary = summarize(load(inputs, reading.options()))

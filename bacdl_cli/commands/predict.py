@@ -32,28 +32,28 @@ def predict(
     bacdl predict run new_rna.csv new_protein.csv -o new_labels.csv
     bacdl predict run new.npz > labels.txt
     """
-    from bacdl_cli.core.blocks import threads
-    from bacdl_cli.core.data.load import load, source_files
+    from bacdl_cli.core.io.load import load, source_files
+    from bacdl_cli.core.runs.csvfiles import write_labels
     from bacdl_cli.core.runs.modelfile import load_model
-    from bacdl_cli.core.runs.tables import write_labels
-    from bacdl_cli.core.storage import require_replaceable, staged
+    from bacdl_cli.core.utils.storage import atomic_write, require_replaceable
+    from bacdl_cli.core.utils.threads import threads
 
     options = reading.options()
     if table:
         require_replaceable(table, force, [run, run / "model.npz", *source_files(inputs, options)])
-    with threads(thread_count), staged(table) if table else nullcontext() as draft:
+    with threads(thread_count), atomic_write(table) if table else nullcontext() as draft:
         model = load_model(run)
         dataset = load(inputs, options, [len(view.fill) for view in model.views])
         output.notices(dataset.notices, quiet)
-        placement, notices = model.predict(dataset)
+        prediction, notices = model.predict(dataset)
         output.notices(notices, quiet)
         if draft:
-            write_labels(draft, placement, dataset.ids)
+            write_labels(draft, prediction, dataset.ids)
 
     if as_json:
-        output.print_json(results.per_sample(placement, dataset.ids))
+        output.print_json(results.per_sample(prediction, dataset.ids))
     elif sys.stdout.isatty():
-        results.print_clusters(placement)
+        results.print_clusters(prediction)
         print(f"\nLabels: {table}" if table else "\nFor each sample's label, add -o FILE.csv or use a pipe.")
     else:
-        results.print_labels(placement)
+        results.print_labels(prediction)

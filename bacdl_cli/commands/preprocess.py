@@ -8,8 +8,8 @@ import typer
 from bacdl_cli.commands import output
 from bacdl_cli.commands.inputs import InputFlags, Inputs
 from bacdl_cli.commands.options import Force, Json, Quiet
-from bacdl_cli.core.data.wording import counted, listed
-from bacdl_cli.core.errors import InputError
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import counted, listed
 
 
 def preprocess(
@@ -40,11 +40,11 @@ def preprocess(
     bacdl preprocess rna.csv protein.csv -o data.npz
     bacdl preprocess data.mat --missing-ratio 0.5 --seed 1 -o half.mat
     """
-    from bacdl_cli.core.blocks import threads
     from bacdl_cli.core.data.checks import check_clusterable
-    from bacdl_cli.core.data.load import load, source_files
     from bacdl_cli.core.data.masks import hide_views, missing_shares
-    from bacdl_cli.core.data.write import check_target, write_dataset
+    from bacdl_cli.core.io.load import load, source_files
+    from bacdl_cli.core.io.write import check_target, write_dataset
+    from bacdl_cli.core.utils.threads import threads
 
     if normalize not in ("none", "paper"):
         raise InputError(f"--normalize takes none or paper, not {normalize!r}")

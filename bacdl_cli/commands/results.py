@@ -9,32 +9,32 @@ from rich.table import Table
 from bacdl_cli.commands import output
 
 if TYPE_CHECKING:
-    from bacdl_cli.core.graph.choose_k import Choice
-    from bacdl_cli.core.methods.base import Placement
+    from bacdl_cli.core.methods.default.choose_k import Choice
+    from bacdl_cli.core.methods.predictors.base import Prediction
 
 LINES_AT_ONCE = 65536
 SHOWN_CLUSTERS = 30
 BAR = 24
 
 
-def print_labels(placement: "Placement") -> None:
+def print_labels(prediction: "Prediction") -> None:
     """One integer a line."""
-    for start in range(0, len(placement.labels), LINES_AT_ONCE):
-        sys.stdout.write("\n".join(map(str, placement.labels[start : start + LINES_AT_ONCE].tolist())) + "\n")
+    for start in range(0, len(prediction.labels), LINES_AT_ONCE):
+        sys.stdout.write("\n".join(map(str, prediction.labels[start : start + LINES_AT_ONCE].tolist())) + "\n")
 
 
-def per_sample(placement: "Placement", ids: Sequence[str] | None) -> dict[str, Any]:
+def per_sample(prediction: "Prediction", ids: Sequence[str] | None) -> dict[str, Any]:
     """The samples' part of a JSON result."""
-    confidence = placement.confidence.astype(float).round(4).tolist()
-    return {"labels": placement.labels.tolist(), "confidence": confidence, "sample_ids": ids}
+    confidence = prediction.confidence.astype(float).round(4).tolist()
+    return {"labels": prediction.labels.tolist(), "confidence": confidence, "sample_ids": ids}
 
 
-def print_clusters(placement: "Placement") -> None:
+def print_clusters(prediction: "Prediction") -> None:
     """A table of the clusters' sizes and mean confidence."""
     import numpy as np
 
-    sizes = np.bincount(placement.labels + 1)
-    confidence = np.bincount(placement.labels + 1, placement.confidence) / np.maximum(sizes, 1)
+    sizes = np.bincount(prediction.labels + 1)
+    confidence = np.bincount(prediction.labels + 1, prediction.confidence) / np.maximum(sizes, 1)
     table = _table("cluster", "samples", "confidence")
     table.add_column()
     used = np.flatnonzero(sizes)

@@ -9,9 +9,10 @@ import typer
 from bacdl_cli.commands import output
 from bacdl_cli.commands.inputs import InputFlags, OptionalInputs
 from bacdl_cli.commands.options import Config, Json, Quiet, Threads
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.settings import ABLATIONS, DEFAULTS, PAPER_WARNING, whole
+from bacdl_cli.core.methods.registry import METHODS
+from bacdl_cli.core.methods.settings import ABLATIONS, whole
 from bacdl_cli.core.sweep.plan import PLAN_KEYS, Plan
+from bacdl_cli.core.utils.errors import InputError
 
 if TYPE_CHECKING:
     from bacdl_cli.core.sweep.study import Compute
@@ -32,7 +33,7 @@ class GridFlags:
     clusters: Annotated[
         Listed, _grid("N,M", "Numbers of clusters, or auto.", "the labels' classes, else auto", "--clusters", "-k")
     ] = None
-    method: Annotated[Listed, _grid("A,B", f"Any of {', '.join(DEFAULTS)}.", "bacdl", "--method")] = None
+    method: Annotated[Listed, _grid("A,B", f"Any of {', '.join(METHODS)}.", "bacdl", "--method")] = None
     without: Annotated[
         Listed,
         _grid("A,B", f"Parts to leave out in turn; A+B leaves out both: {', '.join(ABLATIONS)}.", False, "--without"),
@@ -78,11 +79,11 @@ def sweep(
     bacdl sweep data.mat --method bacdl,cbg,kmeans --missing-ratio 0.2,0.5,0.8
     """
     from bacdl_cli.commands import sweep_display as display
-    from bacdl_cli.core import config as configs
-    from bacdl_cli.core.blocks import threads
-    from bacdl_cli.core.data.load import load, source_files
-    from bacdl_cli.core.data.options import ReadOptions
+    from bacdl_cli.core.io.load import load, source_files
+    from bacdl_cli.core.io.options import ReadOptions
+    from bacdl_cli.core.runs import config as configs
     from bacdl_cli.core.sweep import study
+    from bacdl_cli.core.utils.threads import threads
 
     flags = {"input": inputs, "output": folder, "threads": thread_count, "jobs": jobs, "scheduler": scheduler}
     written = configs.read_config(config, (*flags, *PLAN_KEYS, *configs.READ_KEYS))
@@ -102,7 +103,7 @@ def sweep(
         done = study.sweep(dataset, plan, compute, listener, asked.get("output"), force, source_files(paths, options))
 
     if {settings.method for settings in plan.settings} == {"paper"}:
-        output.warn(PAPER_WARNING)
+        output.warn(METHODS["paper"].warning or "")
     display.warn_of_doubts(done)
     if len(plan.seeds) == 1:
         output.notices(["stability and spread need two seeds or more, such as --seeds 0-2"], quiet)
@@ -122,9 +123,9 @@ def sweep(
 
 
 def _compute(asked: dict[str, Any], quiet: bool) -> "Compute":
-    from bacdl_cli.core.blocks import usable_cores
     from bacdl_cli.core.sweep.remote import require_dask
     from bacdl_cli.core.sweep.study import Compute
+    from bacdl_cli.core.utils.threads import usable_cores
 
     cores = whole("--threads", asked.get("threads", usable_cores()), 1)
     jobs, scheduler = whole("--jobs", asked.get("jobs", 1), 1), asked.get("scheduler")

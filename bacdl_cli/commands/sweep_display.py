@@ -19,10 +19,10 @@ from rich.progress import (
 from rich.table import Table
 
 from bacdl_cli.commands import output
-from bacdl_cli.core.data.wording import counted
 from bacdl_cli.core.sweep.plan import Run
+from bacdl_cli.core.sweep.results import SETTING, Row
 from bacdl_cli.core.sweep.study import Listener, Study
-from bacdl_cli.core.sweep.tables import SETTING, Row
+from bacdl_cli.core.utils.wording import counted
 
 SHOWN_SETTINGS = 10
 """Over all missing ratios, though each shows three at least."""

@@ -16,16 +16,16 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from bacdl_cli.core.arrays import unit_rows
-from bacdl_cli.core.blocks import threads
-from bacdl_cli.core.data.memory import from_arrays
-from bacdl_cli.core.fitting import Staged, count_clusters
-from bacdl_cli.core.graph.anchors import Anchors, neighbour_count
-from bacdl_cli.core.graph.reduce import graph_dimensions, sample_points
-from bacdl_cli.core.graph.walk import Walk
-from bacdl_cli.core.kmeans import kmeans
-from bacdl_cli.core.metrics import scores
-from bacdl_cli.core.settings import ABLATIONS, Settings
+from bacdl_cli.core.analysis.metrics import scores
+from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.methods.default.anchors import Anchors, neighbour_count
+from bacdl_cli.core.methods.default.reduce import graph_dimensions, sample_points
+from bacdl_cli.core.methods.default.walk import Walk
+from bacdl_cli.core.methods.settings import ABLATIONS, Settings
+from bacdl_cli.core.model.fit import PreparedFit, count_clusters
+from bacdl_cli.core.numeric.arrays import unit_rows
+from bacdl_cli.core.numeric.lloyd import kmeans
+from bacdl_cli.core.utils.threads import threads
 
 WEIGHTS = (0.01, 0.1, 1, 10, 100)
 RATIOS = (0.2, 0.5, 0.8)
@@ -61,15 +61,15 @@ class Case:
     def k(self) -> int:
         return len(np.unique(self.classes))
 
-    def staged(self, method: str = "bacdl") -> Staged:
-        return Staged(from_arrays(self.views), method, self.k, self.seed)
+    def staged(self, method: str = "bacdl") -> PreparedFit:
+        return PreparedFit(from_arrays(self.views), method, self.k, self.seed)
 
     def score(self, labels: np.ndarray) -> float:
         return 100 * scores(self.classes, labels)["acc"]
 
     def scores(self, settings: Iterable[Settings], method: str = "bacdl") -> list[float]:
         staged = self.staged(method)
-        return [self.score(staged.fit(asked).placement.labels) for asked in settings]
+        return [self.score(staged.fit(asked).prediction.labels) for asked in settings]
 
 
 def main_row(path: Path, seed: int) -> dict[str, float]:
@@ -80,8 +80,8 @@ def main_row(path: Path, seed: int) -> dict[str, float]:
         "default": fitted,
         "start": start,
         "ratio 0.8": Case.of(path, seed, 0.8).scores([Settings()])[0],
-        "noise view": noisy.score(fit.placement.labels),
-        "its weight is lowest": 100.0 * (fit.model.placer.weights.argmin() == len(noisy.views) - 1),
+        "noise view": noisy.score(fit.prediction.labels),
+        "its weight is lowest": 100.0 * (fit.model.weights.argmin() == len(noisy.views) - 1),
     }
 
 
@@ -124,7 +124,7 @@ def k_row(path: Path, seed: int) -> dict[str, float]:
 
 def confidence_row(path: Path, seed: int) -> dict[str, float]:
     case = Case.of(path, seed)
-    placed = case.staged().fit(Settings()).placement
+    placed = case.staged().fit(Settings()).prediction
     table = np.zeros((case.classes.max() + 1,) * 2)
     np.add.at(table, (placed.labels, case.classes), 1)
     right = linear_sum_assignment(-table)[1][placed.labels] == case.classes
@@ -144,9 +144,9 @@ def predict_row(path: Path, seed: int) -> dict[str, float]:
     fit = old.staged().fit(Settings())
     again, placed = (fit.model.predict(from_arrays(part.views))[0].labels for part in (old, new))
     return {
-        "fitted 80%": old.score(fit.placement.labels),
+        "fitted 80%": old.score(fit.prediction.labels),
         "new 20%": new.score(placed),
-        "agrees with the fit": 100 * np.mean(again == fit.placement.labels),
+        "agrees with the fit": 100 * np.mean(again == fit.prediction.labels),
     }
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from bacdl_cli.core.metrics import scores
+from bacdl_cli.core.analysis.metrics import scores
 
 BACDL = (sys.executable, "-m", "bacdl_cli")
 LARGEST = (38_654, (512, 944, 576, 640))

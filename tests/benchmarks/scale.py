@@ -14,12 +14,12 @@ import numpy as np
 from harness import BACDL, LARGEST, measure, write_clusters
 from scipy import io, sparse
 
-from bacdl_cli.core.blocks import threads
-from bacdl_cli.core.data.load import load
-from bacdl_cli.core.data.options import ReadOptions
+from bacdl_cli.core.io.load import load
+from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.methods import paper
-from bacdl_cli.core.progress import SILENT
-from bacdl_cli.core.settings import DEFAULTS, Settings
+from bacdl_cli.core.methods.settings import DEFAULTS, Settings
+from bacdl_cli.core.utils.progress import SILENT
+from bacdl_cli.core.utils.threads import threads
 
 EVEN = np.full(10, 0.1)
 NARROW = (64, 64, 32)

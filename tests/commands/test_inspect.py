@@ -3,7 +3,7 @@ from dataclasses import fields
 import numpy as np
 
 from bacdl_cli.commands.inputs import InputFlags
-from bacdl_cli.core.data.options import ReadOptions
+from bacdl_cli.core.io.options import ReadOptions
 
 
 def test_every_read_option_has_a_flag():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bacdl_cli.core.metrics import scores
+from bacdl_cli.core.analysis.metrics import scores
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_an_output_replaces_nothing_unasked(bacdl, tables):
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda path, stored: np.savez(path, **stored | {"format_version": 2}), ("format version 2", "upgrade")),
+        (lambda path, stored: np.savez(path, **stored | {"format_version": 99}), ("format version 99", "upgrade")),
         (lambda path, stored: np.savez(path, **dict(list(stored.items())[:-1])), ("model",)),
         (lambda path, stored: np.savez(path, **stored | {"outline": np.array([{}])}), ("model",)),
         (lambda path, stored: path.write_bytes(path.read_bytes()[:999]), ("model",)),

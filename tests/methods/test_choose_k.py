@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from bacdl_cli.core.data.memory import from_arrays
-from bacdl_cli.core.graph.choose_k import choose_k
+from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.methods.default.choose_k import choose_k
 
 
 @pytest.mark.parametrize(

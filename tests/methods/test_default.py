@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse
 
 from bacdl_cli import BACDL
-from bacdl_cli.core.graph.anchors import largest
-from bacdl_cli.core.methods import start
-from bacdl_cli.core.metrics import contingency, scores
+from bacdl_cli.core.analysis.metrics import contingency, scores
+from bacdl_cli.core.methods.default import start
+from bacdl_cli.core.numeric.arrays import largest
 
 seeds = pytest.mark.parametrize("seed", range(3))
 

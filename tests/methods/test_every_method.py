@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 from bacdl_cli import BACDL
+from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.methods import base
-from bacdl_cli.core.metrics import scores
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from bacdl_cli.core.errors import InputError
 from bacdl_cli.core.report.files import Destination
+from bacdl_cli.core.utils.errors import InputError
 
 
 def write(folder, figures, force=False, inputs=()):

@@ -13,7 +13,7 @@ import pytest
 from bacdl_cli.core.report import samples
 from bacdl_cli.core.report.drawing import short
 from bacdl_cli.core.report.run_page import run_page
-from bacdl_cli.core.report.saved_run import read_run
+from bacdl_cli.core.runs.read import read_run
 
 
 def sections(folder):

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from bacdl_cli.core.data.memory import from_arrays
-from bacdl_cli.core.methods import METHODS
-from bacdl_cli.core.progress import SILENT, Step
-from bacdl_cli.core.settings import ABLATIONS, Settings
+from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.methods.registry import METHODS
+from bacdl_cli.core.methods.settings import ABLATIONS, Settings
 from bacdl_cli.core.solvers import loop, updates
 from bacdl_cli.core.solvers.bacdl import Objective, Solver
 from bacdl_cli.core.solvers.blocks import Block
+from bacdl_cli.core.utils.progress import SILENT, Step
 
 N, K, WIDTHS = 23, 3, (5, 8, 2)
 VIEWS = range(len(WIDTHS))
@@ -259,9 +259,7 @@ def test_the_stop_compares_absolute_values(losses, iterations, converged):
     def iterate(i):
         return Step(i, {"loss": losses[i]}, ())
 
-    history = loop.run(
-        SimpleNamespace(start=lambda: iterate(0), iterate=iterate), Settings(max_iter=3, tol=1e-3), SILENT
-    )
+    history = loop.run(SimpleNamespace(start=lambda: iterate(0), iterate=iterate), 3, 1e-3, SILENT)
     assert (history.iterations, history.converged) == (iterations, converged)
 
 

@@ -1,9 +1,9 @@
 from concurrent.futures import Future
 
 from bacdl_cli.core.sweep import dispatch as module
-from bacdl_cli.core.sweep.bench import Result
 from bacdl_cli.core.sweep.dispatch import ATTEMPTS, dispatch
 from bacdl_cli.core.sweep.plan import Plan
+from bacdl_cli.core.sweep.worker import Result
 
 
 class Instant:

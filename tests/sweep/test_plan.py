@@ -1,9 +1,9 @@
 import pytest
 
-from bacdl_cli.core.config import read_config
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.settings import ABLATIONS
+from bacdl_cli.core.methods.settings import ABLATIONS
+from bacdl_cli.core.runs.config import read_config
 from bacdl_cli.core.sweep.plan import PLAN_KEYS, Plan
+from bacdl_cli.core.utils.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,16 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from bacdl_cli.core.data.load import load
-from bacdl_cli.core.fitting import Staged
+from bacdl_cli.core.io.load import load
+from bacdl_cli.core.model.fit import PreparedFit
 from bacdl_cli.core.sweep.scores import Yardstick, stabilities
 
 
 def test_no_grid_is_the_papers_and_stages_once(bacdl, blobs, table, monkeypatch):
-    built, build = [], Staged.__init__
-    monkeypatch.setattr(Staged, "__init__", lambda self, data, *rest: built.append(data) or build(self, data, *rest))
+    built, build = [], PreparedFit.__init__
+    monkeypatch.setattr(
+        PreparedFit, "__init__", lambda self, data, *rest: built.append(data) or build(self, data, *rest)
+    )
     done = bacdl("sweep", blobs, "--max-iter", 2)
     (folder,) = Path("bacdl-runs").iterdir()
     rows, weights = table(folder), ("0.01", "0.1", "1", "10", "100")

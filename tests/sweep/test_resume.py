@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.fitting import Staged
-from bacdl_cli.core.sweep import folder, records
+from bacdl_cli.core.model.fit import PreparedFit
+from bacdl_cli.core.sweep import folder, store
 from bacdl_cli.core.sweep.plan import Plan
-from bacdl_cli.core.sweep.tables import Tables
+from bacdl_cli.core.sweep.results import Tables
+from bacdl_cli.core.utils.errors import InputError
 
 GRID = ("--method", "cbg", "--lambda", "0.1,1", "--seeds", "0,1", "--missing-ratio", 0.3)
 FROZEN = Path(__file__).with_name("format-1")
@@ -33,9 +33,9 @@ def failing(monkeypatch, owner, name, call, error):
 @pytest.mark.parametrize(
     ("owner", "name", "error", "status", "kept"),
     [
-        (Staged, "fit", KeyboardInterrupt(), 130, 2),
-        (records, "write_labels", OSError(errno.ENOSPC, "No space left on device"), 2, 2),
-        (Staged, "fit", ArithmeticError("bad\nluck"), 1, 3),
+        (PreparedFit, "fit", KeyboardInterrupt(), 130, 2),
+        (store, "write_labels", OSError(errno.ENOSPC, "No space left on device"), 2, 2),
+        (PreparedFit, "fit", ArithmeticError("bad\nluck"), 1, 3),
     ],
 )
 def test_the_same_command_does_what_is_left(bacdl, blobs, outcome, monkeypatch, owner, name, error, status, kept):
@@ -48,7 +48,7 @@ def test_the_same_command_does_what_is_left(bacdl, blobs, outcome, monkeypatch, 
 
 
 def test_a_failure_is_recorded_as_text(bacdl, blobs, table, monkeypatch):
-    failing(monkeypatch, Staged, "fit", 1, InputError("=view is odd"))
+    failing(monkeypatch, PreparedFit, "fit", 1, InputError("=view is odd"))
     done = bacdl("sweep", blobs, *GRID, "-o", "s", "--quiet")
     assert done.status == 1 and "1 of 4 runs failed" in done.err
     assert [(row["status"], row["error"]) for row in table("s")] == [("failed", "'=view is odd"), *[("ok", "")] * 3]
@@ -116,7 +116,7 @@ def test_a_format_1_folder_still_opens(tmp_path):
     assert folder.is_sweep(FROZEN) and folder.read_manifest(FROZEN)["input"]["samples"] == 90
     asked = {"method": "cbg", "lam": "0.1,1", "seeds": "0,1", "missing_ratio": 0.3, "max_iter": 5, "tol": 0.001}
     runs = Plan.of(asked).runs(3)
-    Tables.of(FROZEN, runs, {run: records.recall(FROZEN, run) for run in runs}).write(tmp_path)
+    Tables.of(FROZEN, runs, {run: store.recall(FROZEN, run) for run in runs}).write(tmp_path)
     for name in ("results.csv", "summary.csv"):
         assert (tmp_path / name).read_bytes() == (FROZEN / name).read_bytes()
 

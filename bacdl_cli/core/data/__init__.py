@@ -1,1 +1,1 @@
-"""From files to a dataset, and back."""
+"""What a dataset is: views, masks, checks and digests."""

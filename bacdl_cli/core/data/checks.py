@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bacdl_cli.core.arrays import Array
-from bacdl_cli.core.blocks import row_blocks
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.wording import counted, listed
-from bacdl_cli.core.errors import InputError
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.threads import row_blocks
+from bacdl_cli.core.utils.wording import counted, listed
 
 
 def overlap(mask: Array) -> Array:

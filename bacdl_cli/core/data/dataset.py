@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from bacdl_cli.core.arrays import Array, Matrix
-from bacdl_cli.core.blocks import row_blocks
+from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.utils.threads import row_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +57,13 @@ class View:
     def _stored(self, rows: Array) -> Array:
         return rows if self.order is None else self.order[rows]
 
+    def raw(self, rows: Array) -> Matrix:
+        """A fresh copy of these observed rows, with NaN in their gaps: float32 where that is exact, else float64."""
+        return self.values[self._stored(rows)].astype(np.result_type(self.values.dtype, np.float32), copy=False)
+
     def take(self, rows: Array) -> Matrix:
-        """A fresh copy of these observed rows, gaps filled: float32 where that is exact, else float64."""
-        block = self.values[self._stored(rows)].astype(np.result_type(self.values.dtype, np.float32), copy=False)
+        """``raw``, with the gaps filled."""
+        block = self.raw(rows)
         if self.fill is not None:
             if self.is_sparse:
                 np.copyto(block.data, self.fill[block.indices], where=np.isnan(block.data))
@@ -102,6 +106,12 @@ class Dataset:
     """What the user should know about how the input was read."""
     roles: dict[str, str] = field(default_factory=dict)
     """Which variable, file or column served as what."""
+    annotations: dict[str, Array] = field(default_factory=dict)
+    """Columns that describe the samples and are no features: floats with NaN, or text with "", where unknown."""
+    batches: Array | None = None
+    """Per sample, the name of the group that ``--batch`` puts it in, as text; "" where unknown."""
+    zero_rows: str | None = None
+    """What the user said that a row of zeros is: ``observed`` or ``missing``."""
 
     @property
     def samples(self) -> int:
@@ -120,4 +130,4 @@ class Dataset:
 
     def without_labels(self) -> "Dataset":
         """The dataset as a fit may see it."""
-        return replace(self, labels=None, class_names=None)
+        return replace(self, labels=None, class_names=None, annotations={})

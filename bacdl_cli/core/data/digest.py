@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from bacdl_cli.core.arrays import Array
-from bacdl_cli.core.blocks import parallel_map, row_blocks
 from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 
 def digest(dataset: Dataset) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.arrays import Array
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.errors import InputError
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.errors import InputError
 
 SCHEMES = ("samples", "views", "entries")
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from bacdl_cli.core.arrays import Array, Matrix, stochastic_rows
-from bacdl_cli.core.blocks import parallel_map, row_blocks
 from bacdl_cli.core.data.dataset import View
-from bacdl_cli.core.linalg import ShiftedSparse, dense
+from bacdl_cli.core.numeric.arrays import Array, Matrix, stochastic_rows
+from bacdl_cli.core.numeric.linalg import ShiftedSparse, dense
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 
 @dataclass(frozen=True, eq=False)

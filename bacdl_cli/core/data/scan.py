@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bacdl_cli.core.arrays import Array, Matrix, row_squares
-from bacdl_cli.core.blocks import parallel_map, row_blocks
-from bacdl_cli.core.data.limits import require_memory, require_shape
-from bacdl_cli.core.data.wording import sized
-from bacdl_cli.core.errors import InputError
+from bacdl_cli.core.numeric.arrays import Array, Matrix, row_squares
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.limits import require_memory, require_shape
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+from bacdl_cli.core.utils.wording import sized
 
 _BYTES_PER_SIDE = 128
 """What each sample and feature takes to be read and fitted, even if no value is stored."""

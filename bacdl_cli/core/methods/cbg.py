@@ -5,44 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from bacdl_cli.core.arrays import Array, unit_rows
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.linalg import gram, polar, spectrum, squared_distances, top_directions, unit_length
-from bacdl_cli.core.methods.base import (
-    Outcome,
-    Placement,
-    cluster_embedding,
-    in_blocks,
-    nearest,
-    one_block_each,
-    view_blocks,
-)
-from bacdl_cli.core.progress import Progress
-from bacdl_cli.core.settings import Settings
+from bacdl_cli.core.methods.base import NARROW, Outcome, cluster_embedding, view_blocks
+from bacdl_cli.core.methods.predictors.base import scale_margins
+from bacdl_cli.core.methods.predictors.cbg import BipartitePredictor, BipartiteState
+from bacdl_cli.core.methods.settings import Settings
+from bacdl_cli.core.numeric.arrays import Array, unit_rows
+from bacdl_cli.core.numeric.linalg import gram, polar, spectrum, top_directions, unit_length
 from bacdl_cli.core.solvers import cbg, loop
 from bacdl_cli.core.solvers.blocks import Views, map_blocks, times
-
-
-@dataclass(frozen=True, eq=False)
-class Model:
-    """Places a sample by step 3, with all else fixed."""
-
-    factors: cbg.Factors
-    to_embedding: Array
-    centres: Array
-
-    @property
-    def weights(self) -> Array:
-        return self.factors.alpha
-
-    def place(self, dataset: Dataset) -> Placement:
-        def block(rows: Array) -> Placement:
-            views = one_block_each(dataset, rows, lambda _, x: unit_length(x))
-            embedding = unit_rows(cbg.graph(self.factors, views, dataset.mask[rows]) @ self.to_embedding)
-            return nearest(squared_distances(embedding, self.centres), embedding)
-
-        return in_blocks(dataset.samples, self.centres.shape[1], block)
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.progress import Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,25 +23,35 @@ class Scaled:
     """The observed samples at unit length, and the projections to start from."""
 
     views: Views
-    mask: Array
+    dataset: Dataset
     W: list[Array]
 
     def fit(self, settings: Settings, progress: Progress) -> Outcome:
         progress.stage("Fitting")
         rng, k, v = np.random.default_rng(settings.seed), self.W[0].shape[1], len(self.W)
         m = settings.anchors or k
-        if not k <= m <= len(self.mask):
-            raise InputError(f"--anchors takes from k = {k} to the {len(self.mask)} samples, not {m}")
+        if not k <= m <= len(self.dataset.mask):
+            raise InputError(f"--anchors takes from k = {k} to the {len(self.dataset.mask)} samples, not {m}")
         assert settings.lam is not None
         factors = cbg.Factors(self.W, polar(rng.standard_normal((k, m))), np.full(v, 1 / v), settings.lam)
-        solver = cbg.Solver(self.views, self.mask, factors)
-        history = loop.run(solver, settings, progress)
+        solver = cbg.Solver(self.views, self.dataset.mask, factors)
+        history = loop.run(solver, *settings.stop, progress)
 
         progress.stage("Labelling")
-        Z = cbg.graph(factors, self.views, self.mask)  # Under the last weights, as a new sample is placed.
+        Z = cbg.graph(factors, self.views, self.dataset.mask)  # Under the last weights, as a new sample is placed.
         to_embedding = _singular_map(Z, k)
-        centres, placement = cluster_embedding(unit_rows(Z @ to_embedding), self.mask, k, rng)
-        return Outcome(Model(factors, to_embedding, centres), placement, history, details={"anchors": m})
+        centres, prediction = cluster_embedding(unit_rows(Z @ to_embedding), self.dataset.mask, k, rng)
+        state = BipartiteState(
+            weights=factors.alpha,
+            narrow=NARROW,
+            W=factors.W,
+            A=factors.A,
+            lam=factors.lam,
+            to_embedding=to_embedding,
+            centres=centres,
+        )
+        prediction = scale_margins(prediction, self.dataset, state)
+        return Outcome(prediction, BipartitePredictor(state), history, details={"anchors": m})
 
 
 def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Scaled:
@@ -84,7 +67,7 @@ def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Scaled:
     # Signs are arbitrary, and rounding can flip them; data of low rank leave directions open.
     directions = rng.standard_normal((edges[-1], k))
     directions[:, : found.shape[1]] = found * np.sign(np.einsum("ij,ij->j", found, directions[:, : found.shape[1]]))
-    return Scaled(views, dataset.mask, [polar(part) for part in np.split(directions, edges[:-1])])
+    return Scaled(views, dataset, [polar(part) for part in np.split(directions, edges[:-1])])
 
 
 def _joined(views: Views, samples: int, edges: Array) -> LinearOperator:

@@ -10,7 +10,7 @@ from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import BLUE, NARROW, ORANGE, WIDE, short
 from bacdl_cli.core.report.page import Section, Table
 from bacdl_cli.core.report.phrases import joined, named
-from bacdl_cli.core.report.saved_run import Feature, SavedRun
+from bacdl_cli.core.runs.read import Feature, SavedRun
 
 SEPARATES = 0.6
 """The support from which a view separates a cluster. Two equal clusters that coincide in a view stay under 0.5."""

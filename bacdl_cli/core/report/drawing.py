@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bacdl_cli.core.arrays import Array
+from bacdl_cli.core.numeric.arrays import Array
 
 NARROW, WIDE = 5.0, 10.0
 """Widths in inches: half the page, and all of it."""

@@ -11,8 +11,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.storage import require_replaceable, staged
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.storage import atomic_write, require_replaceable
 
 CHECKSUMS = ".bacdl-checksums.json"
 SEAL = b"\n<!-- bacdl report "
@@ -49,7 +49,7 @@ class Destination:
         files = {self.figures / name: content for name, content in {CHECKSUMS: listing, **figures}.items()}
         with ExitStack() as drafts:
             for path, content in {self.page: _sealed(html), **files}.items():
-                drafts.enter_context(staged(path)).write_bytes(content)
+                drafts.enter_context(atomic_write(path)).write_bytes(content)
         for name in earlier - set(figures):
             (self.figures / name).unlink()
 

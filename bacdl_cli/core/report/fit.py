@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bacdl_cli.core.arrays import Array
-from bacdl_cli.core.data.wording import counted
-from bacdl_cli.core.graph.choose_k import Choice
+from bacdl_cli.core.methods.default.choose_k import Choice
+from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import BLUE, NARROW, ORANGE, WIDE, short
 from bacdl_cli.core.report.page import Section
 from bacdl_cli.core.report.phrases import joined, percent
-from bacdl_cli.core.report.saved_run import Record, SavedRun
+from bacdl_cli.core.runs.read import Record, SavedRun
+from bacdl_cli.core.utils.wording import counted
 
 TERMS = {
     "reconstruction": "Reconstruction is what the model fails to explain in the views.",

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
+from bacdl_cli.core.methods.registry import METHODS
+from bacdl_cli.core.methods.settings import AUTO
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import BLUE, GREY, NARROW, ORANGE, WIDE
 from bacdl_cli.core.report.page import Section
 from bacdl_cli.core.report.phrases import joined
 from bacdl_cli.core.report.saved_sweep import Frame, SavedSweep, ordered, worded
-from bacdl_cli.core.settings import AUTO, DEFAULTS
 
 LEAST_SPAN = 0.05
 """The narrowest range of scores that a figure spreads over, so that noise does not look like a trend."""
@@ -54,8 +55,8 @@ def curve_section(sweep: SavedSweep, column: str, methods: list[str]) -> Section
     courses = []
     for method, (unsorted, _) in slices.items():
         rows = unsorted.assign(x=unsorted[column].map(place)).sort_values("x")
-        i, joins = list(DEFAULTS).index(method), (rows[column] != AUTO).to_numpy()
-        colour, marker = drawing.colours(len(DEFAULTS))[i], MARKERS[i % len(MARKERS)]
+        i, joins = list(METHODS).index(method), (rows[column] != AUTO).to_numpy()
+        colour, marker = drawing.colours(len(METHODS))[i], MARKERS[i % len(MARKERS)]
         axes.plot(rows["x"][joins], rows["score"][joins], color=colour)
         axes.errorbar(rows["x"], rows["score"], rows["spread"], fmt=marker, ms=4, capsize=3, color=colour, label=method)
         first, last, best = rows.iloc[0], rows.iloc[-1], rows.loc[rows["score"].idxmax()]

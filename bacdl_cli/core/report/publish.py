@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bacdl_cli.core.data.classes import Labels
-from bacdl_cli.core.data.labels import read_truth
-from bacdl_cli.core.data.variables import split_source
-from bacdl_cli.core.errors import InputError
+from bacdl_cli.core.io.arrays.variables import split_source
+from bacdl_cli.core.io.classes import Labels
+from bacdl_cli.core.io.scoring import read_truth
 from bacdl_cli.core.report.drawing import export, styled
 from bacdl_cli.core.report.files import Destination
 from bacdl_cli.core.report.page import Page, render
 from bacdl_cli.core.report.run_page import run_page
-from bacdl_cli.core.report.saved_run import read_run
 from bacdl_cli.core.report.saved_sweep import read_sweep
 from bacdl_cli.core.report.sweep_page import sweep_page
 from bacdl_cli.core.runs.folder import is_run
+from bacdl_cli.core.runs.read import read_run
 from bacdl_cli.core.sweep.folder import is_sweep
+from bacdl_cli.core.utils.errors import InputError
 
 FORMATS = ("pdf", "svg", "png")
 

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from bacdl_cli.core import metrics
-from bacdl_cli.core.data.classes import Labels
+from bacdl_cli.core.analysis import metrics
+from bacdl_cli.core.io.classes import Labels
+from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.report import clusters, fit, samples
 from bacdl_cli.core.report.page import Page
 from bacdl_cli.core.report.phrases import joined
-from bacdl_cli.core.report.saved_run import SavedRun
 from bacdl_cli.core.report.truth import class_names, truth_section
-from bacdl_cli.core.settings import PAPER_WARNING
+from bacdl_cli.core.runs.read import SavedRun
 
 
 def run_page(run: SavedRun, truth: Labels | None) -> Page:
@@ -43,7 +43,7 @@ def run_page(run: SavedRun, truth: Labels | None) -> Page:
         missing[0].findings[0] if missing else "No sample lacks a view.",
         *(section.findings[0] for section in against),
     ]
-    warnings = [*record.warnings, *[PAPER_WARNING] * (record.method == "paper")]
+    warnings = [*record.warnings, *filter(None, [METHODS[record.method].warning])]
     warnings += [truth.by_position] if truth and truth.by_position else []
     result = {"scores": scores, "clusters": [verdict.record() for verdict in verdicts]}
     name = joined(record.views, 2) if record.name in record.views else record.name

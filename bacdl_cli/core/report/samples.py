@@ -4,15 +4,15 @@ import numpy as np
 from matplotlib.ticker import EngFormatter
 from sklearn.manifold import TSNE
 
-from bacdl_cli.core.arrays import Array
-from bacdl_cli.core.blocks import threads
-from bacdl_cli.core.profile import draw_evenly
+from bacdl_cli.core.analysis.profile import draw_evenly
+from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import BLUE, NARROW, WIDE, short
 from bacdl_cli.core.report.page import Section, Table
 from bacdl_cli.core.report.phrases import named, percent
-from bacdl_cli.core.report.saved_run import SavedRun
-from bacdl_cli.core.spreadsheet import from_text
+from bacdl_cli.core.runs.read import SavedRun
+from bacdl_cli.core.utils.spreadsheet import from_text
+from bacdl_cli.core.utils.threads import threads
 
 POINTS = 1200
 NUMBERED = 100

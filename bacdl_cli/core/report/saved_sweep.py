@@ -7,14 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from bacdl_cli.core.data.limits import reading
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.graph.choose_k import Choice
-from bacdl_cli.core.report.saved_run import read_choice, require, require_files
-from bacdl_cli.core.settings import AUTO, DEFAULTS
-from bacdl_cli.core.spreadsheet import from_text
+from bacdl_cli.core.methods.default.choose_k import Choice
+from bacdl_cli.core.methods.registry import METHODS
+from bacdl_cli.core.methods.settings import AUTO
+from bacdl_cli.core.runs.read import read_choice, require, require_files
 from bacdl_cli.core.sweep.folder import read_manifest
-from bacdl_cli.core.sweep.tables import SETTING
+from bacdl_cli.core.sweep.results import SETTING
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.limits import reading
+from bacdl_cli.core.utils.spreadsheet import from_text
 
 Frame = Any
 """A ``pandas.DataFrame``."""
@@ -57,7 +58,7 @@ class SavedSweep:
         A setting stays at its default where the sweep has that, so that the scores pick as little as possible.
         """
         rows, fixed, unsettled = self.rows[self.rows["method"] == method], [], []
-        defaults = {"lambda": DEFAULTS[method].get("lam"), "beta": DEFAULTS[method].get("beta")}
+        defaults = {"lambda": METHODS[method].defaults.get("lam"), "beta": METHODS[method].defaults.get("beta")}
         usual = {"without": "none", **{key: f"{value:g}" for key, value in defaults.items() if value}}
         for column in (column for column in SETTING if column not in free and rows[column].nunique() > 1):
             if column == "missing_ratio":
@@ -113,7 +114,7 @@ def read_sweep(folder: Path) -> SavedSweep:
             summary[list(SETTING)].fillna("").assign(**{key: summary[at].astype(float) for key, at in numbers.items()})
         )
         rows = rows[rows["score"].notna()]
-        require(len(rows) and rows["method"].isin(list(DEFAULTS)).all(), "it has no scores, or an unknown method")
+        require(len(rows) and rows["method"].isin(list(METHODS)).all(), "it has no scores, or an unknown method")
         require(not rows.duplicated(list(SETTING)).any(), "a setting has two rows")
         rows["missing_ratio"].astype(float)
         for column in ("k", "lambda", "beta", "anchors"):

@@ -3,12 +3,12 @@
 import math
 from collections import Counter
 
-from bacdl_cli.core.data.wording import counted
 from bacdl_cli.core.report import grid
 from bacdl_cli.core.report.fit import choice_section
 from bacdl_cli.core.report.page import Page, Section, Table
 from bacdl_cli.core.report.saved_sweep import SavedSweep, ordered, worded
-from bacdl_cli.core.sweep.tables import SETTING
+from bacdl_cli.core.sweep.results import SETTING
+from bacdl_cli.core.utils.wording import counted
 
 LISTED = 12
 MEASURES = {"acc": "accuracy", "nmi": "NMI", "quality": "quality", "stability": "stability", "seconds": "seconds"}

@@ -14,15 +14,15 @@ import numpy as np
 import scipy
 
 from bacdl_cli import __version__
+from bacdl_cli.core.analysis.profile import profile
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.limits import reading
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.fitting import Fit
-from bacdl_cli.core.profile import profile
-from bacdl_cli.core.runs import tables
+from bacdl_cli.core.methods.settings import Settings
+from bacdl_cli.core.model.fit import Fit
+from bacdl_cli.core.runs import csvfiles
 from bacdl_cli.core.runs.modelfile import FORMAT_VERSION, save_model
-from bacdl_cli.core.settings import Settings
-from bacdl_cli.core.storage import require_inputs_survive, require_known_format, staged
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.limits import reading
+from bacdl_cli.core.utils.storage import atomic_write, require_inputs_survive, require_known_format
 
 RUNS = Path("bacdl-runs")
 OWN_FILES = (
@@ -56,7 +56,7 @@ def new_run(folder: Path, force: bool, inputs: Sequence[Path]) -> Iterator[Path]
         if not force:
             raise InputError(f"{folder} holds a run already; choose another -o, or replace it with --force")
     require_inputs_survive("run", place, OWN_FILES, inputs)
-    with staged(place, replace_folder=force) as draft:
+    with atomic_write(place, replace_folder=force) as draft:
         draft.mkdir()
         yield draft
         if force and place.is_dir():
@@ -82,22 +82,22 @@ def record(fit: Fit, dataset: Dataset, digest: str) -> dict[str, Any]:
         "k_evidence": asdict(fit.choice) if fit.choice else None,
         "iterations": history.iterations,
         "stopped": "converged" if history.converged else "max-iter",
-        "loss": history.steps[-1].loss,
+        "loss": history.loss,
         "sizes": fit.sizes,
-        "views": tables.view_table(fit, dataset),
+        "views": csvfiles.view_table(fit, dataset),
         "warnings": fit.warnings,
     }
 
 
 def write_run(folder: Path, fit: Fit, dataset: Dataset, summary: dict[str, Any], config: str) -> None:
     """Fill a draft folder. ``summary`` is the fit's ``record``."""
-    tables.write_labels(folder / "labels.csv", fit.placement, dataset.ids)
-    tables.write_weights(folder / "weights.csv", fit, dataset)
-    tables.write_history(folder / "history.csv", fit)
-    np.save(folder / "embedding.npy", fit.placement.embedding)
+    csvfiles.write_labels(folder / "labels.csv", fit.prediction, dataset.ids)
+    csvfiles.write_weights(folder / "weights.csv", fit, dataset)
+    csvfiles.write_history(folder / "history.csv", fit)
+    np.save(folder / "embedding.npy", fit.prediction.embedding)
     save_model(fit.model, folder / "model.npz")
     (folder / "config.yaml").write_text(config, encoding="utf-8")
-    described = profile(dataset.without_labels(), fit.placement.labels, len(fit.sizes))
+    described = profile(dataset.without_labels(), fit.prediction.labels, len(fit.sizes))
     (folder / "profile.json").write_text(json.dumps(described), encoding="utf-8")
     (folder / "run.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 

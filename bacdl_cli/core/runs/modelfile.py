@@ -1,32 +1,36 @@
-"""model.npz: a model as arrays and a JSON outline, with no pickle.
-
-The outline mirrors the model's dataclasses, field by field. Their field names are therefore part of the format.
-"""
+"""model.npz: a model's state as a JSON outline and the arrays that it points at, with no pickle."""
 
 import json
-import types
-import typing
-from dataclasses import fields, is_dataclass
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.arrays import Array
-from bacdl_cli.core.data.limits import reading
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.matching import FittedView
-from bacdl_cli.core.methods import METHODS
-from bacdl_cli.core.model import Model
-from bacdl_cli.core.storage import require_known_format
+from bacdl_cli.core.methods.predictors.catalogue import PREDICTORS
+from bacdl_cli.core.model.matching import FittedView
+from bacdl_cli.core.model.model import Model
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.runs.migrations import model_from_format_1
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.limits import reading
+from bacdl_cli.core.utils.storage import require_known_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_model(model: Model, path: Path) -> None:
     """Write the model."""
+    predictor = model.predictor
+    state = {
+        "method": model.method,
+        "normalized": model.normalized,
+        "suffix": model.suffix,
+        "views": [{"name": view.name, "features": view.features, "fill": view.fill} for view in model.views],
+        "predictor": predictor and {"id": predictor.ID, "state": predictor.state},
+    }
     arrays: dict[str, Any] = {}
-    outline = json.dumps(_outline(model, "model", arrays)).encode()
+    outline = json.dumps(_outline(state, "model", arrays)).encode()
     np.savez(path, format_version=FORMAT_VERSION, outline=np.frombuffer(outline, np.uint8), **arrays)
 
 
@@ -40,33 +44,29 @@ def load_model(path: Path) -> Model:
         path.open("rb") as file,
         np.lib.npyio.NpzFile(file, allow_pickle=False) as stored,
     ):
-        require_known_format(int(stored["format_version"]), FORMAT_VERSION, path)
+        require_known_format(version := int(stored["format_version"]), FORMAT_VERSION, path)
         outline = json.loads(stored["outline"].tobytes())
-        views = _restore(outline["views"], list[FittedView], stored)
-        placer = _restore(outline["placer"], METHODS[outline["method"]].Model, stored)
-        return Model(outline["method"], outline["normalized"], outline["suffix"], views, placer)
+        state = model_from_format_1(outline, stored) if version == 1 else _restore(outline, stored)
+        views = [FittedView(v["name"], v["features"] and tuple(v["features"]), v["fill"]) for v in state["views"]]
+        own = state["predictor"]
+        predictor = PREDICTORS[own["id"]](own["state"]) if own else None
+        return Model(state["method"], state["normalized"], state["suffix"], views, predictor)
 
 
 def _outline(value: Any, key: str, arrays: dict[str, Array]) -> Any:
     if isinstance(value, np.ndarray):
         arrays[key] = value
-        return key
-    if is_dataclass(value):
-        return {f.name: _outline(getattr(value, f.name), f"{key}.{f.name}", arrays) for f in fields(value)}
+        return {"$array": key}
+    if isinstance(value, Mapping):
+        return {name: _outline(entry, f"{key}.{name}", arrays) for name, entry in value.items()}
     if isinstance(value, list):
         return [_outline(entry, f"{key}.{i}", arrays) for i, entry in enumerate(value)]
     return value
 
 
-def _restore(outline: Any, kind: Any, stored: Any) -> Any:
-    origin, inner = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union):
-        return None if outline is None else _restore(outline, inner[0], stored)
-    if kind == Array:
-        return stored[outline]
-    if origin in (list, tuple):
-        return origin(_restore(entry, inner[0], stored) for entry in outline)
-    if isinstance(kind, type) and is_dataclass(kind):
-        hints = typing.get_type_hints(kind)
-        return kind(**{f.name: _restore(outline[f.name], hints[f.name], stored) for f in fields(kind)})
-    return kind(outline)
+def _restore(outline: Any, stored: Mapping[str, Array]) -> Any:
+    if isinstance(outline, dict):
+        if "$array" in outline:
+            return stored[outline["$array"]]
+        return {name: _restore(entry, stored) for name, entry in outline.items()}
+    return [_restore(entry, stored) for entry in outline] if isinstance(outline, list) else outline

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.arrays import Array, row_sums, stochastic_columns
-from bacdl_cli.core.blocks import parallel_map
-from bacdl_cli.core.progress import Step
-from bacdl_cli.core.settings import Settings
+from bacdl_cli.core.numeric.arrays import Array, row_sums, stochastic_columns
 from bacdl_cli.core.solvers import updates
 from bacdl_cli.core.solvers.blocks import Block, Views, map_blocks, products, residual, summed
-from bacdl_cli.core.solvers.rows import Frozen, Mixer, Round, RowSolver
+from bacdl_cli.core.solvers.fixed import FixedFactorSolver, Mixer, Round, RowSolver
 from bacdl_cli.core.solvers.updates import Factors, Moments
+from bacdl_cli.core.utils.progress import Step
+from bacdl_cli.core.utils.threads import parallel_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +31,17 @@ class Objective:
     @classmethod
     def of(
         cls,
-        settings: Settings,
+        lam: float,
+        beta: float,
+        without: tuple[str, ...],
         vnk: tuple[int, int, int],
         scales: Array,
         overlap_scale: float = 1.0,
         repeats: int = 1,
     ) -> "Objective":
-        """From settings in the paper's units, where beta enters as beta / sqrt(v n k)."""
-        assert settings.lam is not None and settings.beta is not None
-        beta = settings.beta / math.sqrt(math.prod(vnk))
-        return cls(scales, float(settings.lam * overlap_scale), beta, settings.without, repeats)
+        """From weights in the paper's units, where beta enters as beta / sqrt(v n k)."""
+        beta = beta / math.sqrt(math.prod(vnk))
+        return cls(scales, float(lam * overlap_scale), beta, without, repeats)
 
     def has(self, *parts: str) -> bool:
         """Whether none of these parts is ablated."""
@@ -94,14 +94,14 @@ class Solver:
             f.b = updates.cluster_weights(self._agreements(overlaps))
         return self._step(iteration, residuals, overlaps)
 
-    def replay(self) -> Frozen:
+    def replay(self) -> FixedFactorSolver:
         """Every iteration so far. It takes a fitted sample from its start to its fitted row of E."""
-        return Frozen(self._first, list(self._rounds))
+        return FixedFactorSolver(self._first, list(self._rounds))
 
-    def settled(self, sweeps: int) -> Frozen:
+    def settled(self, sweeps: int) -> FixedFactorSolver:
         """The present factors alone, applied ``sweeps`` times."""
         mixer = Mixer(updates.turns(self.factors), updates.consensus(self.factors, self.Er)[1])
-        return Frozen(mixer, [Round(self._row_solvers(), mixer)], sweeps)
+        return FixedFactorSolver(mixer, [Round(self._row_solvers(), mixer)], sweeps)
 
     def details(self) -> dict[str, Any]:
         """The weights that the loss really used, and per cluster the share of D that is on the shared side."""

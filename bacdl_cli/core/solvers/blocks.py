@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from bacdl_cli.core.arrays import Array, Matrix
-from bacdl_cli.core.blocks import parallel_map
-from bacdl_cli.core.linalg import gram, squared_lengths
+from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.linalg import gram, squared_lengths
+from bacdl_cli.core.utils.threads import parallel_map
 
 T = TypeVar("T")
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bacdl_cli.core.arrays import Array
-from bacdl_cli.core.blocks import parallel_map, row_blocks
-from bacdl_cli.core.linalg import polar
-from bacdl_cli.core.progress import Step
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.numeric.linalg import polar
 from bacdl_cli.core.solvers.blocks import Views, map_blocks, products, residual, summed, times
+from bacdl_cli.core.utils.progress import Step
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 GUARD = 1e-12
 

@@ -1,10 +1,9 @@
 """The stopping rule that the solvers share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from bacdl_cli.core.progress import Progress, Step
-from bacdl_cli.core.settings import Settings
+from bacdl_cli.core.utils.progress import Progress, Step
 
 
 class Iterative(Protocol):
@@ -19,23 +18,27 @@ class Iterative(Protocol):
 class History:
     """The start, every iteration, and whether the tolerance ended them."""
 
-    steps: list[Step]
-    converged: bool
+    steps: list[Step] = field(default_factory=list)
+    converged: bool = True
 
     @property
     def iterations(self) -> int:
         """How many iterations ran."""
-        return len(self.steps) - 1
+        return max(len(self.steps) - 1, 0)
+
+    @property
+    def loss(self) -> float | None:
+        """The last loss, if the method has one."""
+        return float(self.steps[-1].loss) if self.steps else None
 
 
-def run(solver: Iterative, settings: Settings, progress: Progress) -> History:
+def run(solver: Iterative, max_iter: int, tol: float, progress: Progress) -> History:
     """Iterate until the loss changes by less than ``tol`` of itself. The loss can be negative, or rise."""
-    assert settings.max_iter is not None and settings.tol is not None
     steps = [solver.start()]
     progress.step(steps[0])
-    for iteration in range(1, settings.max_iter + 1):
+    for iteration in range(1, max_iter + 1):
         steps.append(solver.iterate(iteration))
         progress.step(steps[-1])
-        if steps[-1].change_from(steps[-2]) < settings.tol:
+        if steps[-1].change_from(steps[-2]) < tol:
             return History(steps, True)
     return History(steps, False)

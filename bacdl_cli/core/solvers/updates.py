@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bacdl_cli.core.arrays import Array
-from bacdl_cli.core.linalg import polar, tall_polar
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.numeric.linalg import polar, tall_polar
 
 GUARD = 1e-30
 """Added to every denominator."""

@@ -12,8 +12,8 @@ import joblib
 import psutil
 
 if TYPE_CHECKING:
-    from bacdl_cli.core.sweep.bench import Bench, Result
     from bacdl_cli.core.sweep.plan import Run
+    from bacdl_cli.core.sweep.worker import Bench, Result
 
 
 def follow(parent: int) -> None:

@@ -6,8 +6,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from time import sleep
 from typing import Protocol
 
-from bacdl_cli.core.sweep.bench import Result
 from bacdl_cli.core.sweep.plan import Run
+from bacdl_cli.core.sweep.worker import Result
 
 ATTEMPTS = 3
 """A run fails once it has lost this many workers."""

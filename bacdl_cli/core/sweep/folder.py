@@ -13,9 +13,9 @@ from filelock import FileLock, Timeout
 from bacdl_cli import __version__
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.digest import digest
-from bacdl_cli.core.data.limits import reading
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.storage import require_inputs_survive, require_known_format, staged
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.limits import reading
+from bacdl_cli.core.utils.storage import atomic_write, require_inputs_survive, require_known_format
 
 FORMAT_VERSION = 1
 MANIFEST = "sweep.json"
@@ -44,7 +44,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
     """Replace sweep.json in one step."""
-    with staged(folder / MANIFEST) as draft:
+    with atomic_write(folder / MANIFEST) as draft:
         draft.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
 
 

@@ -10,9 +10,10 @@ from itertools import product
 from math import prod
 from typing import Any, TypeVar
 
-from bacdl_cli.core.data.options import items
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.settings import AUTO, DEFAULTS, Settings, flag_of, key_of, number, whole
+from bacdl_cli.core.io.options import items
+from bacdl_cli.core.methods.registry import METHODS
+from bacdl_cli.core.methods.settings import AUTO, Settings, flag_of, key_of, number, whole
+from bacdl_cli.core.utils.errors import InputError
 
 T = TypeVar("T")
 
@@ -20,14 +21,6 @@ AXES = ("method", "clusters", "lam", "beta", "anchors", "without")
 """The fields of ``Settings`` that take lists. The seeds and the missing ratios repeat the grid of these."""
 PLAN_KEYS = (*AXES, "max_iter", "tol", "missing_ratio", "missing_scheme", "seeds")
 MAX_RUNS = 100_000
-
-_PAPER = (0.01, 0.1, 1.0, 10.0, 100.0)
-PUBLISHED: dict[str, dict[str, tuple[float, ...]]] = {
-    "bacdl": {"lam": _PAPER, "beta": _PAPER},
-    "paper": {"lam": _PAPER, "beta": _PAPER},
-    "cbg": {"lam": (0.001, 0.1, 1.0, 10.0)},
-}
-"""Per method, the weights that its authors tried."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,7 @@ class Run:
 
     @property
     def stage(self) -> tuple[object, ...]:
-        """Equal for runs that share a ``Staged``."""
+        """Equal for runs that share a ``PreparedFit``."""
         return self.ratio, self.settings.seed, self.settings.method, self.settings.clusters
 
     @cached_property
@@ -53,7 +46,7 @@ class Run:
         """All that was asked but the seed, under the tables' column names; None where it does not apply."""
         asked = self.settings
         own = {name: getattr(asked, name) for name in ("lam", "beta", "anchors", "without", "max_iter", "tol")}
-        own["without"] = ("+".join(asked.without) or "none") if "without" in DEFAULTS[asked.method] else None
+        own["without"] = ("+".join(asked.without) or "none") if "without" in METHODS[asked.method].defaults else None
         named = {key_of(name): value for name, value in own.items()}
         return {"method": asked.method, "k": asked.clusters, **named, "missing_ratio": self.ratio}
 
@@ -88,16 +81,19 @@ class Plan:
         notices = []
         weights = not {"lam", "beta", "without"} & axes.keys() and all(len(axis) == 1 for axis in axes.values())
         methods = axes.pop("method", (base.method,))
-        if weights and methods[0] in PUBLISHED:
-            axes |= PUBLISHED[methods[0]]
-            lists = (f"{flag_of(name)} {','.join(f'{x:g}' for x in xs)}" for name, xs in PUBLISHED[methods[0]].items())
+        if weights and (published := METHODS[methods[0]].published):
+            axes |= published
+            lists = (f"{flag_of(name)} {','.join(f'{x:g}' for x in xs)}" for name, xs in published.items())
             notices.append(f"no grid was given, so the published one runs: {' '.join(lists)}")
-        unused = [name for name in axes if name != "clusters" and not any(name in DEFAULTS[m] for m in methods)]
+        unused = [name for name in axes if name != "clusters" and not any(name in METHODS[m].defaults for m in methods)]
         if () not in axes.get("without", [()]) and "without" not in unused:
             axes["without"] = ((), *axes["without"])
             notices.append("the full model runs too, as --without none, to compare with")
 
-        grids = {m: {name: axis for name, axis in axes.items() if name in ("clusters", *DEFAULTS[m])} for m in methods}
+        grids = {
+            m: {name: axis for name, axis in axes.items() if name in ("clusters", *METHODS[m].defaults)}
+            for m in methods
+        }
         _require_few(sum(prod(map(len, grid.values())) for grid in grids.values()) * len(ratios) * len(seeds))
         settings = tuple(
             replace(base, method=method, **dict(zip(grid, cell, strict=True))).effective()

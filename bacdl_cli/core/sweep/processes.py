@@ -11,9 +11,9 @@ import joblib
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from bacdl_cli.core.sweep import child
-from bacdl_cli.core.sweep.bench import Bench, Result
 from bacdl_cli.core.sweep.folder import SCRATCH
 from bacdl_cli.core.sweep.plan import Run
+from bacdl_cli.core.sweep.worker import Bench, Result
 
 
 class Processes:

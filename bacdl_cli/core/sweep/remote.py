@@ -9,9 +9,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from bacdl_cli import __version__
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.sweep.bench import Bench, Result
 from bacdl_cli.core.sweep.plan import Run
+from bacdl_cli.core.sweep.worker import Bench, Result
+from bacdl_cli.core.utils.errors import InputError
 
 _VERSION = "bacdl_cli:__version__"
 

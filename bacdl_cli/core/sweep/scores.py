@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bacdl_cli.core.arrays import Array
+from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.graph.choose_k import Survey, cohesion
-from bacdl_cli.core.graph.walk import Walk
-from bacdl_cli.core.metrics import scores
+from bacdl_cli.core.methods.default.choose_k import Survey, cohesion
+from bacdl_cli.core.methods.default.walk import Walk
+from bacdl_cli.core.numeric.arrays import Array
 
 PEERS = 20
 """The other seeds that a run is compared with, at most."""

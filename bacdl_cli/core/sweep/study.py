@@ -8,23 +8,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bacdl_cli.core.blocks import threads
 from bacdl_cli.core.data.checks import check_clusterable
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.masks import hide_views
-from bacdl_cli.core.data.wording import counted
-from bacdl_cli.core.errors import InputError
-from bacdl_cli.core.fitting import count_clusters, require_enough_samples
+from bacdl_cli.core.methods.settings import Settings
+from bacdl_cli.core.model.fit import count_clusters, require_enough_samples
 from bacdl_cli.core.runs.folder import RUNS as DEFAULT_PARENT
-from bacdl_cli.core.settings import Settings
-from bacdl_cli.core.sweep import records
-from bacdl_cli.core.sweep.bench import Bench, Result
+from bacdl_cli.core.sweep import store
 from bacdl_cli.core.sweep.dispatch import dispatch
 from bacdl_cli.core.sweep.folder import RUNS, claimed, new_manifest, origin, write_manifest
 from bacdl_cli.core.sweep.plan import Plan, Run
 from bacdl_cli.core.sweep.processes import processes
 from bacdl_cli.core.sweep.remote import cluster
-from bacdl_cli.core.sweep.tables import Tables
+from bacdl_cli.core.sweep.results import Tables
+from bacdl_cli.core.sweep.worker import Bench, Result
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.threads import threads
+from bacdl_cli.core.utils.wording import counted
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def sweep(
     folder = folder or DEFAULT_PARENT / f"{dataset.name[:60]}-sweep-{key[:12]}"
 
     with claimed(folder, manifest, force, inputs):
-        known = {run: record for run in runs if (record := records.recall(folder, run))}
+        known = {run: record for run in runs if (record := store.recall(folder, run))}
         reused, left = len(known), [run for run in runs if run not in known]
         if others := {path.parent.name for path in (folder / RUNS).glob("*/result.json")} - {run.name for run in runs}:
             listener.notice(f"the tables leave out {counted(len(others), 'run')} of other grids, kept in {RUNS}/")
@@ -97,8 +97,8 @@ def sweep(
         try:
             with ExitStack() as stack:
                 for run, result in _results(left, Bench(dataset, plan.scheme), compute, folder, listener, stack):
-                    if result.placement:
-                        known[run] = records.save(folder, run, result.placement, result.measures, dataset)
+                    if result.prediction:
+                        known[run] = store.save(folder, run, result.prediction, result.measures, dataset)
                     else:
                         known[run] = {"error": result.error}
                     listener.ended(run, result.error)

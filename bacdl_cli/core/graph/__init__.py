@@ -1,1 +1,0 @@
-"""From views to a start: reduce, link to anchors, walk, partition."""

@@ -1,0 +1,1 @@
+"""Array files, and the inference of their layout."""

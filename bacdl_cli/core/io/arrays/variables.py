@@ -1,0 +1,197 @@
+"""A .mat, .npz or .npy file as named variables, and the ``FILE:VARIABLE`` way to point at one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bacdl_cli.core.io import names
+from bacdl_cli.core.io.arrays.matfile import read_mat
+from bacdl_cli.core.io.arrays.npzfile import read_numpy
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import listed
+
+SUFFIXES = (".mat", ".npz", ".npy")
+FORMAT_VERSION = 1
+"""Of the files that ``preprocess`` writes."""
+
+
+@dataclass
+class Variables:
+    """Arrays, sparse matrices and lists of them (cells). A struct's fields are named ``struct.field``."""
+
+    path: Path
+    values: dict[str, Any]
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def is_matlab(self) -> bool:
+        """Whether MATLAB's customs apply rather than NumPy's."""
+        return self.path.suffix.lower() == ".mat"
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether ``preprocess`` wrote the file."""
+        return "bacdl_format" in self.values
+
+    def where(self, name: str) -> str:
+        """A variable as messages name it."""
+        return f"{self.path}:{name}"
+
+    def families(self) -> dict[str, list[str]]:
+        """Variables that differ only in a number, in its order, under names such as ``X*``."""
+        found = defaultdict(list)
+        for name in self.values:
+            if match := re.fullmatch(r"(.*?)(\d+)([^\d.]*)", name):
+                found[f"{match[1]}*{match[3]}"].append((int(match[2]), name))
+        return {stem: [name for _, name in sorted(members)] for stem, members in found.items()}
+
+    def with_families(self) -> dict[str, Any]:
+        """The variables, and each family as one more that is a list."""
+        return self.values | {
+            stem: [self.values[name] for name in members] for stem, members in self.families().items()
+        }
+
+    def members(self, name: str) -> dict[str, Any]:
+        """What a name stands for: a variable, a cell's element ``X{2}``, a family, or a struct's fields."""
+        if name in self.values:
+            return {name: self.values[name]}
+        if match := re.fullmatch(r"(.+)\{(\d+)\}", name):
+            cell = self.get(match[1])
+            if isinstance(cell, list) and 1 <= int(match[2]) <= len(cell):
+                return {name: cell[int(match[2]) - 1]}
+        families = self.families()
+        inside = families.get(name) or families.get(f"{name}*") or families.get(f"{name}_*")
+        inside = inside or [key for key in self.values if key.startswith(f"{name}.")]
+        if not inside:
+            raise InputError(f"{name} is neither a file nor a variable of {self.path}, which has {self.listing()}")
+        return {key: self.values[key] for key in inside}
+
+    def get(self, name: str) -> Any:
+        """The value that a name stands for; several become a list."""
+        found = list(self.members(name).values())
+        return found[0] if len(found) == 1 else found
+
+    def listing(self) -> str:
+        """The variables' names."""
+        return listed(self.values, 12) or "no variables"
+
+    def text(self, pattern: str, count: int | None = None) -> tuple[str, ...] | None:
+        """The strings in the first variable whose plain name matches, if there are ``count`` of them."""
+        for name, value in self.values.items():
+            if re.fullmatch(pattern, names.leaf(name)) and is_text(value) and count in (None, value.size):
+                return strings(value)
+        return None
+
+
+def is_text(value: Any) -> bool:
+    """Whether this is an array of strings."""
+    return isinstance(value, np.ndarray) and value.dtype.kind in "UST"
+
+
+def strings(value: Any) -> tuple[str, ...]:
+    """An array's entries as text."""
+    entries = value.reshape(-1).tolist()
+    return tuple(item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in entries)
+
+
+def is_numeric(value: Any) -> bool:
+    """Whether this is an array of numbers, dense or sparse."""
+    return (isinstance(value, np.ndarray) or sparse.issparse(value)) and value.dtype.kind in "biufc"
+
+
+def is_vector(value: Any) -> bool:
+    """Whether this is a row, a column or nothing, of numbers."""
+    return is_numeric(value) and (0 in value.shape or sum(side > 1 for side in value.shape) <= 1)
+
+
+def is_measurement(value: Any) -> bool:
+    """Whether this is a vector with fractions, and so a feature rather than labels or an index."""
+    if not (isinstance(value, np.ndarray) and is_vector(value) and value.size > 1 and value.dtype.kind == "f"):
+        return False
+    return bool((value[np.isfinite(value)] % 1).any())
+
+
+def is_binary(value: Any) -> bool:
+    """Whether this is an array of zeros and ones."""
+    if not is_numeric(value):
+        return False
+    cells = value.data if sparse.issparse(value) else value
+    # The first rows settle nearly every case without reading a large array.
+    return all(((part == 0) | (part == 1)).all() for part in (np.atleast_1d(cells)[:4], cells))
+
+
+def require_data(path: Path) -> None:
+    """Refuse what is plainly no data file."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the files in it")
+    if not path.exists():
+        raise InputError(f"{path}: no such file")
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        start = file.read(64)
+    if not start:
+        raise InputError(f"{path} is empty")
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the data; fetch the data with git lfs pull")
+    if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise InputError(f"{path} is a web page, not the data; download the raw file")
+
+
+def read_variables(path: Path) -> Variables:
+    """Open a file with one of ``SUFFIXES``."""
+    require_data(path)
+    found = Variables(path, {})
+    _flatten(read_mat(path, found.notices) if found.is_matlab else read_numpy(path), "", found.values)
+    if found.is_ours:
+        version = found.values["bacdl_format"]
+        if not (is_numeric(version) and version.size == 1 and version.sum() in range(1, FORMAT_VERSION + 1)):
+            raise InputError(f"{path} is in a newer format than this bacdl reads ({FORMAT_VERSION}); upgrade it")
+    return found
+
+
+def _flatten(struct: dict[str, Any], prefix: str, into: dict[str, Any]) -> None:
+    for name, value in struct.items():
+        if isinstance(value, dict):
+            _flatten(value, f"{prefix}{name}.", into)
+        else:
+            into[prefix + name] = value
+
+
+def split_source(source: str) -> tuple[Path | None, str | None]:
+    """``FILE``, ``FILE:VARIABLE`` or ``VARIABLE``, as a file and a variable."""
+    file, _, variable = source.rpartition(":")
+    if Path(source).exists() and not Path(source).is_dir():
+        return Path(source), None
+    if file and Path(file).suffix:
+        return Path(file), variable or None
+    if "/" in source or Path(source).suffix.lower() in (*SUFFIXES, ".csv", ".tsv", ".txt", ".xlsx", ".h5mu"):
+        return Path(source), None
+    return None, source
+
+
+class Files:
+    """The variable files of one command, each read once."""
+
+    def __init__(self, inputs: Sequence[Path] = ()) -> None:
+        self.main = inputs[0] if len(inputs) == 1 and inputs[0].suffix.lower() in SUFFIXES else None
+        self.opened: dict[Path, Variables] = {}
+
+    def open(self, path: Path) -> Variables:
+        """The file's variables."""
+        if path.resolve() not in self.opened:
+            self.opened[path.resolve()] = read_variables(path)
+        return self.opened[path.resolve()]
+
+    def locate(self, source: str) -> tuple[Path | None, str | None]:
+        """Like ``split_source``, with a bare variable looked up in the input file."""
+        if self.main and source in self.open(self.main).values:
+            return self.main, source
+        path, variable = split_source(source)
+        return path or self.main, variable

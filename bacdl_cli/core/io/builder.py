@@ -1,0 +1,184 @@
+"""What a reader has found, and the checks that turn it into a dataset whatever its source."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.scan import Rows, scan
+from bacdl_cli.core.io.classes import Labels, align
+from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory
+from bacdl_cli.core.utils.wording import counted, listed, sample_name
+
+
+@dataclass(frozen=True, eq=False)
+class RawView:
+    """A view as it was found, with samples in rows."""
+
+    name: str
+    where: str
+    values: Matrix
+    features: tuple[str, ...] | None = None
+    ids: tuple[str, ...] | None = None
+    stored: Array | None = None
+    """Which samples the file has a row for, where that is not all."""
+    samples_in: str = "rows"
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The scan of the values."""
+        return scan(self.values)
+
+    @property
+    def absent(self) -> Array:
+        """The samples that have no values here, whatever a mask may say."""
+        return self.rows.blank if self.stored is None else self.rows.blank | ~self.stored
+
+    def only(self, stored: Array) -> "RawView":
+        """The view with just these samples stored. It keeps its scan."""
+        part = replace(self, stored=stored)
+        vars(part)["rows"] = self.rows
+        return part
+
+    def spread(self, rows: Array, samples: int) -> "RawView":
+        """The view with a row for every sample, given which sample each of its rows is."""
+        stored = np.zeros(samples, bool)
+        stored[rows] = True
+        if len(rows) == samples and (rows == np.arange(samples)).all():
+            return self
+        shape = samples, self.values.shape[1]
+        if sparse.issparse(self.values):
+            cells = self.values.tocoo()
+            values = sparse.csr_array((cells.data, (rows[cells.row], cells.col)), shape=shape)
+        else:
+            require_memory(float(samples) * shape[1] * self.values.itemsize, self.where)
+            values = np.zeros(shape, self.values.dtype)
+            values[rows] = self.values
+        return replace(self, values=values, stored=stored, ids=None)
+
+
+@dataclass
+class DatasetBuilder:
+    """A dataset in the making."""
+
+    name: str
+    where: str
+    parts: list[RawView] = field(default_factory=list)
+    ids: tuple[str, ...] | None = None
+    ordered: bool = True
+    """Whether the samples have one evident order, by which a file without IDs can be matched."""
+    labels: Labels | None = None
+    mask: Array | None = None
+    normalized: str = "none"
+    notices: list[str] = field(default_factory=list)
+    roles: dict[str, str] = field(default_factory=dict)
+
+    def join(self, order: Sequence[str] = ()) -> None:
+        """Give every part a row for each ID in ``order`` or in any part, by first appearance."""
+        for part in self.parts:
+            require_distinct(part.ids or (), part.where)
+        self.ids = tuple(dict.fromkeys(itertools.chain(order, *(part.ids or () for part in self.parts))))
+        place = {name: row for row, name in enumerate(self.ids)}
+        rows = [np.array([place[name] for name in part.ids or ()], np.int64) for part in self.parts]
+        in_step = len(rows[0]) == len(place) and all((np.diff(own) > 0).all() for own in rows)
+        self.ordered = in_step or bool(order)
+        self.parts = [part.spread(own, len(place)) for part, own in zip(self.parts, rows, strict=True)]
+        spellings: dict[str, str] = {}
+        for name in self.ids if any(len(own) < len(place) for own in rows) else ():
+            loose = "".join(filter(str.isalnum, name.removesuffix(".0").casefold())).lstrip("0")
+            twin = spellings.setdefault(loose, name)
+            pair = [place[twin], place[name]]
+            if twin != name and not any(part.stored is None or part.stored[pair].all() for part in self.parts):
+                self.notices.append(f"IDs are matched exactly: {twin!r} and {name!r} count as two samples")
+                break
+
+    def require_order(self, where: str) -> None:
+        """Refuse to match ``where`` by position to samples that have no single order."""
+        if not self.ordered:
+            raise InputError(
+                f"{where} has no IDs, and the views list their samples in different orders; add an ID column"
+            )
+
+    def count(self) -> int:
+        """The number of samples, on which the views must agree."""
+        counts = [part.values.shape[0] for part in self.parts]
+        if len(set(counts)) > 1:
+            sizes = listed(f"{part.where} has {n}" for part, n in zip(self.parts, counts, strict=True))
+            turned = len({part.values.shape[1] for part in self.parts}) == 1
+            cure = "give a missing sample a row of NaN" + ", or see --samples-in" * turned
+            raise InputError(f"the views disagree on the number of samples: {sizes}; {cure}")
+        if not counts or not counts[0]:
+            raise InputError(f"{self.where} holds no {'samples' if counts else 'views'}")
+        return int(counts[0])
+
+    def observed(self, r: int) -> Array:
+        """The samples that view ``r`` has and the mask does not hide."""
+        present = ~self.parts[r].absent
+        return present if self.mask is None else present & self.mask[:, r]
+
+    def finish(self, zero_rows: str | None = None) -> Dataset:
+        """Validate the values and build the dataset."""
+        n = self.count()
+        if len(self.parts) > MAX_VIEWS:
+            raise InputError(f"{self.where} has {len(self.parts)} views; the limit is {MAX_VIEWS}")
+        if twice := [name for name, count in Counter(part.name for part in self.parts).items() if count > 1]:
+            raise InputError(f"two views are called {twice[0]}; give each once, under a name of its own")
+        views = tuple(self._view(r, zero_rows == "missing") for r in range(len(self.parts)))
+        if zeros := [f"{view.all_zero.sum()} in {view.name}" for view in views if view.all_zero.any()]:
+            hint = "" if zero_rows else "; if zeros stand for a missing view, pass --zero-rows missing"
+            self.notices.append(f"all-zero samples count as observed ({listed(zeros)}){hint}")
+        if len(lost := np.flatnonzero(~np.any([view.observed for view in views], axis=0))):
+            first = sample_name(lost[0], self.ids)
+            self.notices.append(f"in no view, and so labelled -1: {counted(len(lost), 'sample')}, first {first}")
+        labels = self.labels
+        if labels:
+            if labels.ids is None or (labels.numbered and not set(self.ids or ()) <= set(labels.ids)):
+                self.require_order(labels.where)
+            labels = align(labels, n, self.ids, self.where)
+            self.notices += filter(None, (*labels.notices, labels.by_position))
+            self.roles["labels"] = labels.where
+            if len(labels.names) == n > 20:
+                self.notices.append(f"{labels.where} gives every sample a class of its own; are these IDs?")
+        known = labels if labels and labels.names else None
+        return Dataset(
+            views,
+            self.name,
+            labels=known.codes if known else None,
+            class_names=known.names if known else None,
+            ids=self.ids,
+            normalized=self.normalized,
+            notices=tuple(self.notices),
+            roles=self.roles,
+            zero_rows=zero_rows,
+        )
+
+    def _view(self, r: int, zeros_are_missing: bool) -> View:
+        part = self.parts[r]
+        observed = self.observed(r)
+        if zeros_are_missing:
+            observed &= ~part.rows.zero
+        if len(bad := np.flatnonzero(observed & part.rows.infinite)):
+            raise InputError(
+                f"{part.where} holds an infinite value in {sample_name(bad[0], self.ids)}; "
+                "replace it with a number, or with NaN to have it filled"
+            )
+        zero = observed & part.rows.zero
+        view = View(part.name, part.values, observed, zero, part.features, samples_in=part.samples_in)
+        if gaps := int(part.rows.nans[observed].sum()):
+            self.notices.append(f"{part.where}: filled {counted(gaps, 'empty cell')} with the feature's mean")
+            view = replace(view, fill=view.feature_means())
+        return view
+
+
+def require_distinct(ids: Sequence[str], where: str) -> None:
+    """Refuse an ID that occurs twice."""
+    if len(set(ids)) < len(ids):
+        name, count = Counter(ids).most_common(1)[0]
+        raise InputError(f"{where}: the ID {name!r} occurs {count} times; duplicate IDs cannot be matched")

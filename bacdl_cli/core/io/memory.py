@@ -1,0 +1,52 @@
+"""A dataset from arrays, sparse matrices or data frames that are already in memory."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.scan import as_matrix
+from bacdl_cli.core.io.builder import DatasetBuilder, RawView
+from bacdl_cli.core.utils.errors import InputError
+
+
+def from_arrays(Xs: Iterable[Any] | Mapping[str, Any]) -> Dataset:
+    """Views with samples in rows and a row of NaN for a missing sample; data frames are joined by index."""
+    if getattr(Xs, "ndim", None) == 2 or not isinstance(Xs, Iterable):
+        raise InputError("expected a list with one matrix per view; for a single view, pass [X]")
+    named = Xs.items() if isinstance(Xs, Mapping) else ((f"X{r}", x) for r, x in enumerate(Xs))
+    builder = DatasetBuilder("data", "the input", [_part(str(name), x) for name, x in named])
+    indexed = [part.ids for part in builder.parts if part.ids is not None]
+    if indexed and len(indexed) == len(builder.parts):
+        builder.join()
+    elif len(set(indexed)) > 1:
+        raise InputError("the data frames' indexes differ, so a plain array cannot be matched to them")
+    elif indexed:
+        builder.ids = indexed[0]
+    return builder.finish()
+
+
+def _part(name: str, x: Any) -> RawView:
+    where = f"view {name}"
+    if hasattr(x, "columns") and hasattr(x, "index"):
+        return RawView(name, where, _frame_values(x, where), tuple(map(str, x.columns)), tuple(map(str, x.index)))
+    if np.ma.isMaskedArray(x):
+        x = np.where(np.ma.getmaskarray(x), np.nan, np.ma.getdata(x))
+    if not sparse.issparse(x):
+        try:
+            x = np.asarray(x)
+            x = x.astype(np.float64) if x.dtype == object else x
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{where} is not a matrix of numbers") from error
+    return RawView(name, where, as_matrix(x, where))
+
+
+def _frame_values(frame: Any, where: str) -> Any:
+    for column, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise InputError(f"{where}: column {column!r} is not numeric; make IDs the index and drop labels")
+    single = all(dtype == np.float32 for dtype in frame.dtypes)
+    values = frame.to_numpy(np.float32 if single else np.float64, na_value=np.nan, copy=True)
+    return as_matrix(np.ascontiguousarray(values), where)

@@ -1,0 +1,1 @@
+"""Text tables and workbooks: their columns, their orientation and the join by ID."""

@@ -1,0 +1,1 @@
+"""What labels new samples. Fitting imports these modules, never the reverse."""

@@ -1,0 +1,110 @@
+"""What every predictor provides, and the steps that several share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypedDict, TypeVar
+
+import numpy as np
+
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.solvers.blocks import Block, Views
+from bacdl_cli.core.utils.threads import parallel_map
+
+PREDICTED_AT_ONCE = 2048
+
+S = TypeVar("S", bound=Mapping[str, Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Where samples belong."""
+
+    labels: Array
+    confidence: Array
+    embedding: Array
+
+    def __getitem__(self, rows: Array | slice) -> "Prediction":
+        return Prediction(self.labels[rows], self.confidence[rows], self.embedding[rows])
+
+
+class Predictor(ABC, Generic[S]):
+    """Labels each sample by itself, from ``state`` alone.
+
+    The state is nested dicts and lists of arrays, numbers and text, and is stored as it is. It holds every number
+    that can move a result. Its keys, and what a predictor does with them, are part of the format: other behaviour
+    takes another ``ID``.
+    """
+
+    ID: ClassVar[str]
+
+    def __init__(self, state: S) -> None:
+        self.state = state
+
+    @property
+    def weights(self) -> Array:
+        """Per view, its weight in the loss; they sum to 1."""
+        weights: Array = self.state["weights"]
+        return weights
+
+    @abstractmethod
+    def predict(self, dataset: Dataset) -> Prediction:
+        """Label samples that have the fitted views, in their order."""
+
+
+class MarginState(TypedDict):
+    """The part of a state that turns a lead over the runner-up into a confidence."""
+
+    weights: Array
+    narrow: int
+    """In a view of more features than this, a row of zeros says nothing."""
+
+
+def informative(dataset: Dataset, narrow: int) -> Array:
+    """Samples by views: observed and, in a view of over ``narrow`` features, not all zero."""
+    return np.column_stack([view.observed & ~(view.all_zero & (view.width > narrow)) for view in dataset.views])
+
+
+def scale_margins(prediction: Prediction, dataset: Dataset, state: MarginState) -> Prediction:
+    """In place, scale each margin by the root of the weight of the sample's views; 0 for nothing but zeros."""
+    weight = np.zeros(dataset.samples, np.float32)
+    for share, seen in zip(state["weights"], informative(dataset, state["narrow"]).T, strict=True):
+        weight[seen] += share
+    some = np.any([view.observed & ~view.all_zero for view in dataset.views], axis=0)
+    prediction.confidence[:] = np.clip(prediction.confidence * np.sqrt(weight), 0, 1) * some
+    return prediction
+
+
+def in_blocks(
+    samples: int, width: int, predict: Callable[[Array], Prediction], step: int = PREDICTED_AT_ONCE
+) -> Prediction:
+    """Label all samples, ``step`` rows at a time. ``width`` is the embedding's."""
+    whole = Prediction(
+        np.empty(samples, np.int32), np.empty(samples, np.float32), np.empty((samples, width), np.float32)
+    )
+
+    def fill(start: int) -> None:
+        at = slice(start, min(start + step, samples))
+        part = predict(np.arange(at.start, at.stop))
+        whole.labels[at], whole.confidence[at], whole.embedding[at] = part.labels, part.confidence, part.embedding
+
+    parallel_map(fill, range(0, samples, step))
+    return whole
+
+
+def nearest(distances: Array, embedding: Array) -> Prediction:
+    """The centre with the least squared distance, and its margin over the next."""
+    two = np.partition(distances, 1, axis=1)
+    ratio = np.divide(two[:, 0], two[:, 1], out=np.ones_like(two[:, 0]), where=two[:, 1] > 0)
+    return Prediction(distances.argmin(1), 1 - np.sqrt(ratio), embedding)
+
+
+Transform = Callable[[int, Matrix], Matrix]
+"""From a view's number and some of its rows, to those rows as a solver takes them."""
+
+
+def one_block_each(dataset: Dataset, rows: Array, transform: Transform) -> Views:
+    """The views of just these samples, numbered from 0."""
+    views = enumerate(zip(dataset.views, dataset.mask[rows].T, strict=True))
+    return [[Block.of(np.flatnonzero(seen), transform(r, view.take(rows[seen])))] for r, (view, seen) in views]

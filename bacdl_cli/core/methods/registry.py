@@ -1,0 +1,56 @@
+"""The one list of methods. No numerical imports, so that flags are checked at once."""
+
+import importlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bacdl_cli.core.data.dataset import Dataset
+    from bacdl_cli.core.methods.base import Prepared
+    from bacdl_cli.core.utils.progress import Progress
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to cluster."""
+
+    module: str
+    """Where its ``prepare`` function is: see ``base``."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that it has beside the method, k and the seed."""
+    published: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """The weights that its authors tried, which are a sweep's default grid."""
+    fits_on_a_sample: bool = False
+    """Whether it learns from a bounded sample, and labels all others as ``predict`` would."""
+    warning: str | None = None
+    """What every user of it should hear."""
+
+    def prepare(self, dataset: "Dataset", k: int, seed: int, progress: "Progress") -> "Prepared":
+        """Do the work that no setting but k and the seed touches."""
+        prepared: Prepared = importlib.import_module(self.module).prepare(dataset, k, seed, progress)
+        return prepared
+
+
+_HERE = "bacdl_cli.core.methods"
+_WEIGHTS = (0.01, 0.1, 1.0, 10.0, 100.0)
+
+METHODS = {
+    "bacdl": Method(
+        f"{_HERE}.default.refine",
+        {"lam": 1.0, "beta": 0.1, "max_iter": 30, "tol": 1e-3, "without": ()},
+        {"lam": _WEIGHTS, "beta": _WEIGHTS},
+        fits_on_a_sample=True,
+    ),
+    "paper": Method(
+        f"{_HERE}.paper",
+        {"lam": 1.0, "beta": 0.1, "max_iter": 100, "tol": 1e-3, "without": ()},
+        {"lam": _WEIGHTS, "beta": _WEIGHTS},
+        warning="--method paper is the algorithm as printed, which scores near chance; "
+        "leave the flag out to find clusters",
+    ),
+    "cbg": Method(
+        f"{_HERE}.cbg", {"lam": 0.1, "max_iter": 50, "tol": 1e-3, "anchors": None}, {"lam": (0.001, 0.1, 1.0, 10.0)}
+    ),
+    "kmeans": Method(f"{_HERE}.kmeans", {"max_iter": 100, "tol": 1e-4}, fits_on_a_sample=True),
+}

@@ -1,0 +1,118 @@
+"""What a fit is asked to do. No numerical imports, so that flags are checked at once."""
+
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any
+
+from bacdl_cli.core.methods.registry import METHODS
+from bacdl_cli.core.utils.errors import InputError
+
+AUTO = "auto"
+ABLATIONS = ("shared", "specific", "alienation", "consensus", "rotation", "view-weights", "cluster-weights")
+MAX_CLUSTERS = 1000
+MAX_WEIGHT = 1e9
+
+_COMMON = ("method", "clusters", "seed")
+
+
+def key_of(field: str) -> str:
+    """A setting's name in files. Python reserves ``lambda``."""
+    return "lambda" if field == "lam" else field
+
+
+def flag_of(field: str) -> str:
+    """A setting's name on the command line."""
+    return "--" + key_of(field).replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A request, validated. None stands for the method's default; numbers may arrive as text."""
+
+    method: str = "bacdl"
+    clusters: int | str | None = None
+    """A number, ``auto``, or None for the number of classes in the labels, failing that ``auto``."""
+    lam: float | None = None
+    beta: float | None = None
+    seed: int = 0
+    max_iter: int | None = None
+    tol: float | None = None
+    without: tuple[str, ...] = ()
+    anchors: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.method, str) or self.method not in METHODS:
+            raise InputError(f"--method takes {', '.join(METHODS)}, not {self.method!r}")
+        clean: dict[str, Any] = {"seed": whole("--seed", self.seed, 0), "without": _parts(self.without)}
+        if self.clusters not in (None, AUTO):
+            clean["clusters"] = whole("-k", self.clusters, 2, MAX_CLUSTERS, " or auto")
+        for name in ("lam", "beta", "tol"):
+            if getattr(self, name) is not None:
+                clean[name] = number(flag_of(name), getattr(self, name), MAX_WEIGHT)
+        if self.max_iter is not None:
+            clean["max_iter"] = whole("--max-iter", self.max_iter, 0)
+        if self.anchors is not None:
+            clean["anchors"] = whole("--anchors", self.anchors, 2, 10 * MAX_CLUSTERS)
+        for name, value in clean.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        """Lambda and beta, of effective settings."""
+        assert self.lam is not None and self.beta is not None
+        return self.lam, self.beta
+
+    @property
+    def stop(self) -> tuple[int, float]:
+        """The most iterations and the tolerance, of effective settings."""
+        assert self.max_iter is not None and self.tol is not None
+        return self.max_iter, self.tol
+
+    def ignored(self) -> list[str]:
+        """The fields that are set although the method has no use for them."""
+        known = (*_COMMON, *METHODS[self.method].defaults)
+        return [f.name for f in fields(self) if f.name not in known and getattr(self, f.name) != f.default]
+
+    def effective(self) -> "Settings":
+        """The method's defaults filled in, and what it ignores cleared."""
+        filled = {name: value for name, value in METHODS[self.method].defaults.items() if getattr(self, name) is None}
+        return replace(self, **filled, **{name: getattr(Settings, name) for name in self.ignored()})
+
+    def record(self) -> dict[str, Any]:
+        """The settings that the method has, under their names in files."""
+        values = {key_of(name): getattr(self, name) for name in (*_COMMON, *METHODS[self.method].defaults)}
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
+
+
+def whole(flag: str, value: Any, least: int, most: int | None = None, besides: str = "") -> int:
+    """``value`` as a whole number within bounds, or an error that names the flag."""
+    digits = isinstance(value, str) and value.strip().isdecimal()
+    if digits or (isinstance(value, Integral) and not isinstance(value, bool)):
+        parsed = int(value)
+        if parsed >= least and (most is None or parsed <= most):
+            return parsed
+    bounds = f"from {least}" + ("" if most is None else f" to {most}")
+    raise InputError(f"{flag} takes a whole number {bounds}{besides}, not {value}")
+
+
+def number(flag: str, value: Any, most: float) -> float:
+    """``value`` as a number from 0 to ``most``, or an error that names the flag."""
+    try:
+        parsed = float(value) if isinstance(value, str | Real) and not isinstance(value, bool) else None
+    except ValueError:
+        parsed = None
+    if parsed is not None and parsed < 0:
+        raise InputError(f"{flag} cannot be negative, but is {value}")
+    if parsed is None or not parsed <= most:
+        raise InputError(f"{flag} takes a number from 0 to {most:g}, not {value}")
+    return parsed
+
+
+def _parts(value: Any) -> tuple[str, ...]:
+    entries = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    named = {part.strip() for entry in entries for part in str(entry).replace("+", ",").split(",")}
+    for part in sorted(named - {*ABLATIONS, "none"}):
+        raise InputError(f"--without takes {', '.join(ABLATIONS)}, not {part!r}")
+    if {"shared", "specific"} <= named:
+        raise InputError("--without shared and specific together leaves no feature clusters; keep one")
+    return tuple(part for part in ABLATIONS if part in named)

@@ -1,0 +1,1 @@
+"""From a dataset to a fitted model, and from that to new samples."""

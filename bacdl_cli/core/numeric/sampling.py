@@ -1,0 +1,21 @@
+"""Bounded random subsets, so that what is learned costs the same at any number of samples."""
+
+import numpy as np
+
+from bacdl_cli.core.numeric.arrays import Array
+
+POOL = 20_000
+"""The samples that a stage learns from before it is applied to all."""
+
+
+def draw(present: Array, size: int, rng: np.random.Generator) -> Array:
+    """The sorted rows of about ``size`` random samples that are in some view.
+
+    ``present`` is samples by views. A rare view still gets a twentieth of ``size``, or all that it has.
+    """
+    rows = np.flatnonzero(present.any(1))
+    if len(rows) <= size:
+        return rows
+    order = rng.permutation(rows)
+    reserves = [order[np.flatnonzero(column[order])[: size // 20]] for column in present.T]
+    return np.unique(np.concatenate([order[:size], *reserves]))

@@ -1,0 +1,61 @@
+"""The CSV files of a run."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.methods.predictors.base import Prediction
+from bacdl_cli.core.model.fit import Fit
+from bacdl_cli.core.utils.spreadsheet import as_text
+
+LINES_AT_ONCE = 65536
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A UTF-8 table. Users' text in it must have been through ``as_text``."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(rows)
+
+
+def write_labels(path: Path, prediction: Prediction, ids: Sequence[str] | None) -> None:
+    """labels.csv: a sample's ID, or else its row from 0; its label; its confidence."""
+
+    def rows() -> Iterator[Sequence[Any]]:
+        for start in range(0, len(prediction.labels), LINES_AT_ONCE):
+            at = slice(start, start + LINES_AT_ONCE)
+            labels, confidence = prediction.labels[at].tolist(), prediction.confidence[at].tolist()
+            samples = map(as_text, ids[at]) if ids else range(start, start + len(labels))
+            yield from zip(samples, labels, map("{:.4f}".format, confidence), strict=True)
+
+    write_csv(path, ("sample", "label", "confidence"), rows())
+
+
+def view_table(fit: Fit, dataset: Dataset) -> list[dict[str, Any]]:
+    """Per view: its name, both weights, and the samples observed."""
+    b = fit.cluster_weights
+    return [
+        {
+            "view": view.name,
+            "a": float(fit.model.weights[r]),
+            "b": None if b is None else float(b[r]),
+            "observed": int(view.observed.sum()),
+        }
+        for r, view in enumerate(dataset.views)
+    ]
+
+
+def write_weights(path: Path, fit: Fit, dataset: Dataset) -> None:
+    """weights.csv."""
+    rows = [row | {"view": as_text(row["view"])} for row in view_table(fit, dataset)]
+    write_csv(path, list(rows[0]), (list(row.values()) for row in rows))
+
+
+def write_history(path: Path, fit: Fit) -> None:
+    """history.csv: from iteration 0, the loss, its terms and the view weights."""
+    steps = fit.history.steps
+    header = ["iteration", "loss", *steps[0].terms, *(f"a_{view.name}" for view in fit.model.views)]
+    write_csv(path, header, ([step.iteration, step.loss, *step.terms.values(), *step.weights] for step in steps))

@@ -1,0 +1,69 @@
+"""Models of earlier formats as today's state. The numbers here are those of the release that wrote them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bacdl_cli.core.numeric.arrays import Array
+
+State = dict[str, Any]
+
+
+def model_from_format_1(outline: State, stored: Mapping[str, Array]) -> State:
+    """Format 1 names an array by its bare key, and leaves out the constants that its code had."""
+
+    def resolved(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: resolved(entry) for name, entry in value.items()}
+        if isinstance(value, list):
+            return list(map(resolved, value))
+        return stored[value] if isinstance(value, str) and value.startswith("model.") else value
+
+    name, convert = _PREDICTORS[outline["method"]]
+    return {
+        **{key: outline[key] for key in ("method", "normalized", "suffix")},
+        "views": [view | {"fill": stored[view["fill"]]} for view in outline["views"]],
+        "predictor": {"id": name, "state": convert(resolved(outline["placer"])) | {"narrow": 8}},
+    }
+
+
+def _rounds(old: State) -> State:
+    rounds = [step | {"solvers": [own | {"floor": 1e-15} for own in step["solvers"]]} for step in old["rounds"]]
+    return old | {"rounds": rounds}
+
+
+def _bacdl(old: State) -> State:
+    encoder = old["encoder"]
+    return {
+        **{key: encoder[key] for key in ("dimensions", "anchor_memberships", "centres", "whitenings", "totals")},
+        **encoder["anchors"],
+        "reducers": [own.pop("fences") | own for own in encoder["reducers"]],
+        "membership_power": 0.7,
+        "walk_share": 2.0,
+        "softness": 0.6,
+        "rounds": _rounds(old["frozen"]),
+        "weights": old["factors"]["a"],
+    }
+
+
+def _paper(old: State) -> State:
+    kept = {key: old[key] for key in ("scalings", "centres")}
+    return {**kept, **old["dice"], "rounds": _rounds(old["frozen"]), "weights": old["factors"]["a"]}
+
+
+def _cbg(old: State) -> State:
+    factors = old.pop("factors")
+    return {"weights": factors.pop("alpha"), **factors, **old}
+
+
+def _kmeans(old: State) -> State:
+    return old | {"weights": np.full(len(old["means"]), 1 / len(old["means"]))}
+
+
+_PREDICTORS: dict[str, tuple[str, Callable[[State], State]]] = {
+    "bacdl": ("anchor-walk", _bacdl),
+    "paper": ("replay", _paper),
+    "cbg": ("bipartite-graph", _cbg),
+    "kmeans": ("nearest-centre", _kmeans),
+}
