@@ -50,12 +50,18 @@ def view_table(fit: Fit, dataset: Dataset) -> list[dict[str, Any]]:
 
 def write_weights(path: Path, fit: Fit, dataset: Dataset) -> None:
     """weights.csv."""
-    rows = [row | {"view": as_text(row["view"])} for row in view_table(fit, dataset)]
+    write_views(path, view_table(fit, dataset))
+
+
+def write_views(path: Path, views: list[dict[str, Any]]) -> None:
+    """weights.csv, from the ``view_table``."""
+    rows = [row | {"view": as_text(row["view"])} for row in views]
     write_csv(path, list(rows[0]), (list(row.values()) for row in rows))
 
 
 def write_history(path: Path, fit: Fit) -> None:
-    """history.csv: from iteration 0, the loss, its terms and the view weights."""
+    """history.csv: from iteration 0, the loss, its terms and the view weights. No rows for a method with no loss."""
     steps = fit.history.steps
-    header = ["iteration", "loss", *steps[0].terms, *(f"a_{view.name}" for view in fit.model.views)]
+    terms = steps[0].terms if steps else ()
+    header = ["iteration", "loss", *terms, *(f"a_{view.name}" for view in fit.model.views)]
     write_csv(path, header, ([step.iteration, step.loss, *step.terms.values(), *step.weights] for step in steps))

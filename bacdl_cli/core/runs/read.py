@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bacdl_cli.core.methods.default.choose_k import Choice, Evidence
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.runs.folder import read_record
+from bacdl_cli.core.runs.modelfile import FORMAT_VERSION
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.spreadsheet import from_text
+from bacdl_cli.core.utils.storage import require_known_format
 
 NEEDED = ("profile.json", "history.csv", "labels.csv", "embedding.npy")
 
@@ -93,6 +93,8 @@ class SavedRun:
     @cached_property
     def quartiles(self) -> Array:
         """Clusters by the three quartiles of their samples' confidence; NaN for an empty one."""
+        import pandas as pd
+
         found = pd.Series(self.confidence).groupby(self.labels).quantile([0.25, 0.5, 0.75]).unstack()
         return np.asarray(found.reindex(range(self.record.k)), float)
 
@@ -114,8 +116,19 @@ def read_choice(stored: dict[str, Any]) -> Choice:
     )
 
 
+def read_record(folder: Path) -> dict[str, Any]:
+    """A run folder's run.json."""
+    path = folder / "run.json"
+    with reading(path, "bacdl run record"):
+        summary: dict[str, Any] = json.loads(path.read_bytes())
+        require_known_format(summary["format_version"], FORMAT_VERSION, path)
+    return summary
+
+
 def read_run(folder: Path) -> SavedRun:
     """Read a run folder."""
+    import pandas as pd
+
     stored = read_record(folder)
     require_files(folder, NEEDED, "cluster")
     with reading(folder / "run.json", "bacdl run record"):

@@ -1,0 +1,67 @@
+"""Fill a run folder."""
+
+import json
+import platform
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy
+
+from bacdl_cli import __version__
+from bacdl_cli.core.analysis.profile import profile
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.model.fit import Fit
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.runs import csvfiles
+from bacdl_cli.core.runs.modelfile import FORMAT_VERSION, save_model
+
+
+def record(fit: Fit, dataset: Dataset, digest: str) -> dict[str, Any]:
+    """What run.json says."""
+    history = fit.history
+    return {
+        "format_version": FORMAT_VERSION,
+        "versions": {
+            "bacdl": __version__,
+            "python": platform.python_version(),
+            "numpy": np.__version__,
+            "scipy": scipy.__version__,
+        },
+        "input": {"name": dataset.name, "digest": digest, "samples": dataset.samples, "roles": dataset.roles},
+        "ids": dataset.ids is not None,
+        "settings": fit.settings.record(),
+        "details": fit.details,
+        "k_evidence": asdict(fit.choice) if fit.choice else None,
+        "iterations": history.iterations,
+        "stopped": "converged" if history.converged else "max-iter",
+        "loss": history.loss,
+        "sizes": fit.sizes,
+        "views": csvfiles.view_table(fit, dataset),
+        "warnings": fit.warnings,
+    }
+
+
+def write_run(folder: Path, fit: Fit, dataset: Dataset, summary: dict[str, Any], config: str) -> None:
+    """Fill a draft folder. ``summary`` is the fit's ``record``."""
+    csvfiles.write_labels(folder / "labels.csv", fit.prediction, dataset.ids)
+    np.save(folder / "embedding.npy", fit.prediction.embedding)
+    write_description(folder, fit, dataset, summary, config)
+
+
+def write_description(
+    folder: Path, fit: Fit, dataset: Dataset, summary: dict[str, Any], config: str, rows: Array | None = None
+) -> None:
+    """All of a run but labels.csv and embedding.npy.
+
+    ``fit`` and ``dataset`` may cover only a random sample of the input. ``rows`` then gives each of their samples'
+    row in labels.csv, and ``summary`` must count the samples, sizes and views of the whole input.
+    """
+    csvfiles.write_views(folder / "weights.csv", summary["views"])
+    csvfiles.write_history(folder / "history.csv", fit)
+    save_model(fit.model, folder / "model.npz")
+    (folder / "config.yaml").write_text(config, encoding="utf-8")
+    described = profile(dataset.without_labels(), fit.prediction.labels, len(fit.sizes))
+    (folder / "profile.json").write_text(json.dumps(described), encoding="utf-8")
+    (folder / "run.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
