@@ -1,5 +1,7 @@
 """What a dataset needs before it can be clustered. New samples for a saved run need none of it."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
@@ -18,20 +20,64 @@ def overlap(mask: Array) -> Array:
     return counts
 
 
-def check_clusterable(dataset: Dataset) -> None:
-    """Refuse a view with no sample, a single sample, and groups of samples that share no view."""
-    for view in dataset.views:
-        if not view.observed.any():
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """How the views cover the samples. That of an input is the sum of its chunks'."""
+
+    overlap: Array
+    firsts: Array
+    """Per view, the number of samples that are in it and in no earlier view."""
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Coverage":
+        """Count a dataset's samples."""
+        seen, running = np.zeros(dataset.samples, bool), [0]
+        for view in dataset.views:
+            seen |= view.observed
+            running.append(int(np.count_nonzero(seen)))
+        return cls(overlap(dataset.mask), np.diff(running))
+
+    def __add__(self, other: "Coverage") -> "Coverage":
+        return Coverage(self.overlap + other.overlap, self.firsts + other.firsts)
+
+    @property
+    def observed(self) -> Array:
+        """Per view, its number of samples."""
+        return np.diag(self.overlap)
+
+    @property
+    def seen(self) -> int:
+        """The number of samples that are in some view."""
+        return int(self.firsts.sum())
+
+    def links(self) -> list[tuple[int, int]]:
+        """The pairs of views that join all others to the first by the most samples: a maximum spanning tree."""
+        views = len(self.overlap)
+        joined, partner = np.arange(views) == 0, np.zeros(views, int)
+        pairs: list[tuple[int, int]] = []
+        while (shared := np.where(joined, 0, self.overlap[partner, np.arange(views)])).any():
+            r = int(shared.argmax())
+            pairs.append((int(partner[r]), r))
+            joined[r] = True
+            partner[self.overlap[r] > shared] = r
+        return pairs
+
+
+def check_clusterable(dataset: Dataset, coverage: Coverage | None = None) -> None:
+    """Refuse a view with no sample, a single sample, and groups of samples that share no view.
+
+    Where ``dataset`` is a part of an input, ``coverage`` is that of the whole.
+    """
+    coverage = coverage or Coverage.of(dataset)
+    for view, observed in zip(dataset.views, coverage.observed, strict=True):
+        if not observed:
             raise InputError(f"view {view.name} has no observed sample; leave it out, or pick others with --views")
-    if dataset.mask.any(1).sum() < 2:
+    if coverage.seen < 2:
         raise InputError(f"{dataset.name} has only one observed sample; if it is transposed, pass --samples-in")
-    linked = overlap(dataset.mask) > 0
-    group = linked[0]
-    for _ in dataset.views:
-        group = linked[group].any(0)
+    group = np.isin(np.arange(len(dataset.views)), [0, *(r for _, r in coverage.links())])
     if not group.all():
         sides = [
-            f"{counted(int(dataset.mask[:, side].any(1).sum()), 'sample')} only in "
+            f"{counted(int(coverage.firsts[side].sum()), 'sample')} only in "
             + listed(dataset.views[r].name for r in np.flatnonzero(side))
             for side in (group, ~group)
         ]

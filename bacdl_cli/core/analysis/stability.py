@@ -1,0 +1,185 @@
+"""Whether the clusters come back when a fifth of the samples is left out: consensus clustering.
+
+The consensus of two samples is the share of the subsamples with both in which they are in one cluster. A sample's
+stability is the share of its cluster's other samples that a refit puts with it, on average. It is read off the
+contingency table of each refit, so that only the consensus matrix, of a bounded sample, is about pairs.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bacdl_cli.core.analysis.metrics import scores
+from bacdl_cli.core.data.checks import Coverage
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.sample import LARGE, learning_sample, subset
+from bacdl_cli.core.methods.registry import METHODS
+from bacdl_cli.core.methods.settings import Settings
+from bacdl_cli.core.model.fit import fit
+from bacdl_cli.core.model.model import Model
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.progress import SILENT, Progress
+from bacdl_cli.core.utils.threads import parallel_map
+
+FOLDS = 5
+"""A subsample leaves out one fold, so it has 80% of the samples."""
+CONSENSUS_SAMPLES = 1000
+AMBIGUOUS = (0.1, 0.9)
+"""The PAC is the share of pairs whose consensus lies strictly between these."""
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """A fit of a subsample."""
+
+    labels: Array
+    """Per sample, -1 for those left out."""
+    table: Array
+    """The run's clusters by the refit's: the number of samples in both."""
+    ari: float
+    model: Model | None
+    """Kept only where it has further samples to label."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stability:
+    """What the refits say of a run."""
+
+    resamples: int
+    pac: float
+    ari: float
+    """The mean adjusted Rand index between the run's labels and a refit's."""
+    clusters: Array
+    """Per cluster, the mean stability of its samples; NaN for an empty one."""
+    samples: Array
+    """Per sample that was resampled, from 0 to 1; NaN for one in no view."""
+    rows: Array
+    """The samples of ``consensus``."""
+    consensus: Array
+    """NaN for a pair that no subsample had."""
+    refits: list[Refit]
+
+    def record(self) -> dict[str, Any]:
+        """The figures, as JSON holds them."""
+        clusters = [None if np.isnan(value) else float(value) for value in self.clusters]
+        return {"resamples": self.resamples, "pac": self.pac, "ari": self.ari, "clusters": clusters}
+
+
+def stability(
+    dataset: Dataset, settings: Settings, labels: Array, resamples: int, progress: Progress = SILENT
+) -> Stability:
+    """Refit subsamples with a fit's ``settings``, and compare with its ``labels``.
+
+    A method that learns a large input from a sample is judged on that sample.
+    """
+    if dataset.samples <= LARGE or not METHODS[settings.method].fits_on_a_sample:
+        return resample(dataset, settings, labels, resamples, progress)
+    rows, sample = learning_sample(dataset, settings.seed)
+    found = resample(sample, settings, labels[rows], resamples, progress)
+    return replace(found, rows=rows[found.rows])
+
+
+def resample(
+    dataset: Dataset,
+    settings: Settings,
+    labels: Array,
+    resamples: int,
+    progress: Progress = SILENT,
+    keep_models: bool = False,
+) -> Stability:
+    """``stability``, of exactly these samples. With ``keep_models``, ``stability_of`` can judge others."""
+    progress.stage(f"Refitting {resamples} times")
+    assert isinstance(settings.clusters, int)
+    k, dataset = settings.clusters, dataset.without_labels()
+    members = np.flatnonzero(labels >= 0)
+    if dataset.ids:
+        members = np.array(sorted(members, key=dataset.ids.__getitem__))
+    if (fewest := len(members) * (FOLDS - 1) // FOLDS) < k:
+        raise InputError(f"--resamples keeps {fewest} of {len(members)} samples, too few for {k} clusters")
+    links = Coverage.of(dataset).links()
+
+    def refit(stream: tuple[int, Array]) -> Refit:
+        seed, fold = stream
+        rows = _keeping_links(dataset.mask, members, fold, links)
+        anchors = settings.anchors and min(settings.anchors, len(rows))
+        try:
+            result = fit(subset(dataset, rows), replace(settings, seed=seed, anchors=anchors))
+        except InputError as error:
+            raise InputError(f"a subsample of --resamples cannot be clustered: {error}") from error
+        found = np.full(dataset.samples, -1, np.int16)
+        found[rows] = result.prediction.labels
+        table = np.bincount(labels[rows].astype(np.int64) * k + found[rows], minlength=k * k).reshape(k, k)
+        ari = scores(labels[rows], found[rows])["ari"]
+        return Refit(found, table.astype(np.int32), ari, result.model if keep_models else None)
+
+    shown_rng, folds_rng = np.random.default_rng(settings.seed).spawn(2)
+    refits = parallel_map(refit, _folds(len(members), resamples, folds_rng))
+    shown = np.sort(shown_rng.choice(members, min(len(members), CONSENSUS_SAMPLES), replace=False))
+    consensus = consensus_matrix(np.array([one.labels[shown] for one in refits]))
+    samples = _sample_stability(labels, refits)
+    sizes = np.bincount(labels[members], minlength=k)
+    clusters = np.bincount(labels[members], samples[members], k) / np.where(sizes, sizes, np.nan)
+    ari = float(np.mean([one.ari for one in refits]))
+    return Stability(resamples, ambiguous_share(consensus), ari, clusters, samples, shown, consensus, refits)
+
+
+def stability_of(dataset: Dataset, labels: Array, refits: list[Refit]) -> Array:
+    """The stability of any samples of a large input, which each refit's model labels."""
+    total = np.zeros(dataset.samples)
+    for refit in refits:
+        assert refit.model is not None
+        total += refit.table[labels, refit.model.predict(dataset)[0].labels] / np.maximum(refit.table.sum(1), 1)[labels]
+    return np.where(labels >= 0, total / len(refits), np.nan)
+
+
+def consensus_matrix(labelings: Array) -> Array:
+    """Samples by samples, from refits by samples with -1 for those left out."""
+    drawn = (labelings >= 0).astype(np.float32)
+    both = (drawn.T @ drawn).astype(np.float64)
+    together = np.zeros(both.shape, np.int32)
+    for labels in labelings:
+        together += (labels[:, None] == labels) & (labels >= 0)
+    consensus: Array = together / np.where(both > 0, both, np.nan)
+    return consensus
+
+
+def ambiguous_share(consensus: Array) -> float:
+    """The proportion of ambiguous clustering (PAC)."""
+    pairs = consensus[np.triu_indices(len(consensus), 1)]
+    pairs = pairs[~np.isnan(pairs)]
+    return float(np.mean((pairs > AMBIGUOUS[0]) & (pairs < AMBIGUOUS[1])))
+
+
+def _folds(samples: int, resamples: int, rng: np.random.Generator) -> Iterator[tuple[int, Array]]:
+    """Per refit, its seed and which samples it leaves out. Five in turn leave out each sample once."""
+    for number in range(resamples):
+        if number % FOLDS == 0:
+            folds = rng.permutation(samples) % FOLDS
+        yield int(rng.integers(2**31)), folds == number % FOLDS
+
+
+def _keeping_links(mask: Array, members: Array, left_out: Array, links: list[tuple[int, int]]) -> Array:
+    """A subsample's rows, with a sample put back wherever a view or a link between views would be lost."""
+    kept = ~left_out
+    for r, s in links:
+        in_both = mask[members, r] & mask[members, s]
+        if not (in_both & kept).any():
+            kept[in_both.argmax()] = True
+    rows: Array = members[kept]
+    return rows
+
+
+def _sample_stability(labels: Array, refits: list[Refit]) -> Array:
+    total, times = np.zeros(len(labels)), np.zeros(len(labels))
+    for refit in refits:
+        rows = np.flatnonzero(refit.labels >= 0)
+        own, found = labels[rows], refit.labels[rows]
+        mates, kept = refit.table.sum(1)[own] - 1, refit.table[own, found] - 1
+        # With no mate in the subsample, a sample is stable if it stays alone.
+        alone = 1 / refit.table.sum(0)[found]
+        total[rows] += np.where(mates > 0, kept / np.maximum(mates, 1), alone)
+        times[rows] += 1
+    return total / np.where(times > 0, times, np.nan)
