@@ -12,6 +12,8 @@ from scipy import sparse
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.scan import Rows, scan
 from bacdl_cli.core.io.classes import Labels, align
+from bacdl_cli.core.io.ids import require_distinct as require_distinct
+from bacdl_cli.core.io.ids import require_no_shared_prefix, unify
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory
@@ -30,6 +32,10 @@ class RawView:
     stored: Array | None = None
     """Which samples the file has a row for, where that is not all."""
     samples_in: str = "rows"
+    annotations: dict[str, Array] = field(default_factory=dict)
+    """Columns that are no features, with a value per row: floats with NaN, or text with "", where unknown."""
+    zero_rows: str | None = None
+    """``--zero-rows``, where it was given for this view's file."""
 
     @cached_property
     def rows(self) -> Rows:
@@ -61,7 +67,8 @@ class RawView:
             require_memory(float(samples) * shape[1] * self.values.itemsize, self.where)
             values = np.zeros(shape, self.values.dtype)
             values[rows] = self.values
-        return replace(self, values=values, stored=stored, ids=None)
+        annotations = {name: _spread_column(column, rows, samples) for name, column in self.annotations.items()}
+        return replace(self, values=values, stored=stored, ids=None, annotations=annotations)
 
 
 @dataclass
@@ -77,16 +84,32 @@ class DatasetBuilder:
     labels: Labels | None = None
     mask: Array | None = None
     normalized: str = "none"
+    annotations: dict[str, Array] = field(default_factory=dict)
+    """Columns in the samples' order that belong to no view."""
     notices: list[str] = field(default_factory=list)
     roles: dict[str, str] = field(default_factory=dict)
 
-    def join(self, order: Sequence[str] = ()) -> None:
-        """Give every part a row for each ID in ``order`` or in any part, by first appearance."""
+    def join(self, order: Sequence[str] = (), patterned: bool = False) -> None:
+        """Give every part a row for each ID in ``order`` or in any part, by first appearance.
+
+        ``patterned`` says that ``--id-pattern`` has cut the IDs, so that no other pattern is asked for.
+        """
         for part in self.parts:
             require_distinct(part.ids or (), part.where)
-        self.ids = tuple(dict.fromkeys(itertools.chain(order, *(part.ids or () for part in self.parts))))
+        lists, notices = unify([part.ids or () for part in self.parts])
+        self.notices += notices
+        if not patterned:
+            require_no_shared_prefix(lists, [part.where for part in self.parts])
+        if notices:
+            respelled = {
+                old: new
+                for part, own in zip(self.parts, lists, strict=True)
+                for old, new in zip(part.ids or (), own, strict=True)
+            }
+            order = [respelled.get(name, name) for name in order]
+        self.ids = tuple(dict.fromkeys(itertools.chain(order, *lists)))
         place = {name: row for row, name in enumerate(self.ids)}
-        rows = [np.array([place[name] for name in part.ids or ()], np.int64) for part in self.parts]
+        rows = [np.array([place[name] for name in own], np.int64) for own in lists]
         in_step = len(rows[0]) == len(place) and all((np.diff(own) > 0).all() for own in rows)
         self.ordered = in_step or bool(order)
         self.parts = [part.spread(own, len(place)) for part, own in zip(self.parts, rows, strict=True)]
@@ -130,7 +153,7 @@ class DatasetBuilder:
             raise InputError(f"{self.where} has {len(self.parts)} views; the limit is {MAX_VIEWS}")
         if twice := [name for name, count in Counter(part.name for part in self.parts).items() if count > 1]:
             raise InputError(f"two views are called {twice[0]}; give each once, under a name of its own")
-        views = tuple(self._view(r, zero_rows == "missing") for r in range(len(self.parts)))
+        views = tuple(self._view(r, (part.zero_rows or zero_rows) == "missing") for r, part in enumerate(self.parts))
         if zeros := [f"{view.all_zero.sum()} in {view.name}" for view in views if view.all_zero.any()]:
             hint = "" if zero_rows else "; if zeros stand for a missing view, pass --zero-rows missing"
             self.notices.append(f"all-zero samples count as observed ({listed(zeros)}){hint}")
@@ -156,8 +179,18 @@ class DatasetBuilder:
             normalized=self.normalized,
             notices=tuple(self.notices),
             roles=self.roles,
+            annotations=self._annotations(),
             zero_rows=zero_rows,
         )
+
+    def _annotations(self) -> dict[str, Array]:
+        """Columns of one name fill each other's gaps; one that differs goes by ``view:name``."""
+        columns = dict(self.annotations)
+        for part in self.parts:
+            for name, column in part.annotations.items():
+                merged = _merged(columns[name], column) if name in columns else column
+                columns |= {f"{part.name}:{name}": column} if merged is None else {name: merged}
+        return columns
 
     def _view(self, r: int, zeros_are_missing: bool) -> View:
         part = self.parts[r]
@@ -177,8 +210,20 @@ class DatasetBuilder:
         return view
 
 
-def require_distinct(ids: Sequence[str], where: str) -> None:
-    """Refuse an ID that occurs twice."""
-    if len(set(ids)) < len(ids):
-        name, count = Counter(ids).most_common(1)[0]
-        raise InputError(f"{where}: the ID {name!r} occurs {count} times; duplicate IDs cannot be matched")
+def _spread_column(column: Array, rows: Array, samples: int) -> Array:
+    spread = np.full(samples, np.nan) if column.dtype.kind == "f" else np.full(samples, "", column.dtype)
+    spread[rows] = column
+    return spread
+
+
+def _is_known(column: Array) -> Array:
+    known: Array = ~np.isnan(column) if column.dtype.kind == "f" else column != ""
+    return known
+
+
+def _merged(one: Array, other: Array) -> Array | None:
+    """Two annotation columns as one, unless they contradict each other."""
+    if (one.dtype.kind == "f") != (other.dtype.kind == "f"):
+        return None
+    both = _is_known(one) & _is_known(other)
+    return np.where(_is_known(one), one, other) if (one[both] == other[both]).all() else None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bacdl_cli.core.io.ids import match, rows_of
 from bacdl_cli.core.io.tables.cells import counts_rows
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
@@ -14,6 +15,8 @@ from bacdl_cli.core.utils.limits import require_memory
 from bacdl_cli.core.utils.wording import counted, sized
 
 UNKNOWN = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "?")
+_FEWEST_TELLING = 8
+"""So few whole numbers may be classes, whatever they are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,24 @@ def look_like_classes(column: Any) -> bool:
     return bool(1 < len(values) <= column.shape[0] / 3 and np.ptp(values) <= len(values) and not (values % 1).any())
 
 
+def plausible(values: Array) -> bool:
+    """Whether a column that is named like labels also looks like them, and not like counts or measurements.
+
+    Text does. Numbers are whole, and either count up from 0 or 1 without a gap or nearly all recur.
+    """
+    try:
+        labels = encode(values, "")
+    except InputError:
+        return False
+    sizes = np.bincount(labels.codes[labels.codes >= 0])
+    if sizes.sum() < _FEWEST_TELLING or not all(name.lstrip("-").isdecimal() for name in labels.names):
+        return True
+    first, last = int(labels.names[0]), int(labels.names[-1])
+    if first in (0, 1) and last - first + 1 == len(sizes):
+        return bool(2 * len(sizes) <= sizes.sum())
+    return bool(3 * len(sizes) <= sizes.sum() and (sizes == 1).sum() <= 1 + len(sizes) // 20)
+
+
 def from_variable(value: Any, where: str) -> Labels:
     """Labels from a vector, a one-hot matrix, or the same vector once per view."""
     if isinstance(value, list):
@@ -125,13 +146,11 @@ def spread(labels: Labels, rows: Array, samples: int) -> Labels:
 def align(labels: Labels, samples: int, ids: Sequence[str] | None, other: str) -> Labels:
     """The labels in the order of the samples of ``other``: by ID where both have IDs, else by position."""
     codes, notices, warning = labels.codes, list(labels.notices), None
-    place = {name: row for row, name in enumerate(labels.ids or ())}
-    rows = np.array([place.get(name, -1) for name in ids or ()], np.int64)
-    if ids and labels.ids and (not labels.numbered or (rows >= 0).all()):
-        if (rows < 0).all():
-            raise InputError(f"no ID in {labels.where} (such as {labels.ids[0]!r}) is in {other} (such as {ids[0]!r})")
+    if ids and labels.ids and (not labels.numbered or (rows_of(labels.ids, ids)[0] >= 0).all()):
+        rows, respelled = match(labels.ids, ids, labels.where, other)
+        notices += respelled
         codes = np.where(rows >= 0, codes[rows], -1)
-        if extra := len(place) - int((rows >= 0).sum()):
+        if extra := len(labels.ids) - int((rows >= 0).sum()):
             notices.append(f"{labels.where} has {counted(extra, 'ID')} not in {other}")
     elif len(codes) != samples:
         raise InputError(f"{labels.where} has {len(codes)} labels, but {other} has {samples} samples")

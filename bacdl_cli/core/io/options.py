@@ -1,6 +1,9 @@
 """What the user may say about how input is read."""
 
-from dataclasses import dataclass, fields
+import re
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
 
 from bacdl_cli.core.utils.errors import InputError
 
@@ -43,7 +46,7 @@ class ReadOptions:
     batch: str | None = None
 
     def __post_init__(self) -> None:
-        for name in (field.name for field in fields(self)):
+        for name in (own.name for own in fields(self)):
             value, flag = getattr(self, name), "--" + name.replace("_", "-")
             if value is None:
                 continue
@@ -62,6 +65,14 @@ class ReadOptions:
             object.__setattr__(self, name, value)
         if set(items(self.samples_in)) - {"rows", "columns"}:
             raise InputError(f"--samples-in takes rows or columns, or one per view, not {self.samples_in!r}")
+        try:
+            re.compile(self.id_pattern or "")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise InputError(f"--id-pattern takes a regular expression, not {self.id_pattern!r}: {error}") from error
+
+    def given(self) -> dict[str, Any]:
+        """The flags that are set."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     def in_columns(self, views: int) -> list[bool] | None:
         """Per view, whether ``samples_in`` puts its samples in columns."""
@@ -69,6 +80,31 @@ class ReadOptions:
         if len(sides) not in (0, 1, views):
             raise InputError(f"--samples-in has {len(sides)} entries for {views} views")
         return sides * views if len(sides) == 1 else sides or None
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input file, with what a config says about it alone."""
+
+    path: Path
+    options: ReadOptions = field(default_factory=ReadOptions)
+    name: str | None = None
+    """The name of its view."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @classmethod
+    def of(cls, entry: "Input | Path | str") -> "Input":
+        """The entry itself, or a plain file as an input."""
+        return entry if isinstance(entry, Input) else cls(Path(entry))
+
+    def under(self, shared: ReadOptions) -> "Input":
+        """The input with the flags for all files filled in where it has none of its own."""
+        return replace(self, options=replace(shared, **self.options.given()))
 
 
 def items(listed: str | None) -> list[str]:
