@@ -37,6 +37,7 @@ def test_an_edited_file_needs_force_and_a_refusal_changes_nothing(tmp_path, edit
     assert contents(tmp_path) == before
     write(tmp_path, {"loss.svg": b"2", "map.svg": b"2"}, force=True)
     assert b"mine" not in path.read_bytes()
+    assert path.with_suffix(f".kept{path.suffix}").read_bytes() == before[path.name]
 
 
 def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch):
@@ -49,7 +50,7 @@ def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch):
         return write_bytes(path, content)
 
     monkeypatch.setattr(Path, "write_bytes", fail_on_the_map)
-    with pytest.raises(OSError, match="no space"):
+    with pytest.raises(InputError, match="cannot write .*report-figures.*no space"):
         write(tmp_path, {"loss.svg": b"2", "map.svg": b"2"})
     assert contents(tmp_path) == before
 
