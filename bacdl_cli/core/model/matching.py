@@ -1,6 +1,7 @@
 """Line up new samples' views and features with those that a model was fitted on."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,11 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.model.derived import derived
+from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted, listed
 
-_NUMBERED = re.compile(r"(x|v|view|data|fea)[_{(]?\d+[})]?", re.IGNORECASE)
+_NUMBERED = re.compile(r"(?:x|v|view|data|fea)[_{(]?(\d+)[})]?", re.IGNORECASE)
 """A name that says nothing but a view's position."""
 
 
@@ -25,74 +27,173 @@ class FittedView:
     fill: Array
     """Per feature, what an empty cell becomes; never the new samples' own mean, which depends on the batch."""
 
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return len(self.fill)
 
-def match_views(fitted: Sequence[FittedView], dataset: Dataset, same_format: bool) -> tuple[Dataset, list[str]]:
-    """The dataset with the fitted views in their order, those that it lacks as missing; and notices.
 
-    X1 is the first view of a .mat and the second of an .npz, so across formats a numbered name is no match.
+@dataclass(frozen=True, eq=False)
+class Match:
+    """The view of the input that stands for a fitted one."""
+
+    position: int
+    name: str
+    columns: Array
+    """Per fitted feature, its column in the input, or -1."""
+    unknown: tuple[str, ...] = ()
+    """The input's features that the run did not have."""
+
+
+def match_views(
+    fitted: Sequence[FittedView], dataset: Dataset, same_format: bool, named: bool = False
+) -> list[Match | None]:
+    """Per fitted view, its match; None if the input lacks it.
+
+    X1 is the first view of a .mat and the second of an .npz, so across formats a numbered name is no match. Nor is
+    it where views were left out and the rest numbered anew, unless they were ``named`` on purpose.
     """
-    names = [view.name for view in fitted]
-    new_names = [view.name for view in dataset.views]
-    same_names = all(name in names and (same_format or not _NUMBERED.fullmatch(name)) for name in new_names)
-    found: dict[int, View] = {}
-    notices = []
+    names, new_names = [view.name for view in fitted], [view.name for view in dataset.views]
+    by_number = named or not _numbered_anew(fitted, dataset)
+    trusted = all(name in names and ((same_format and by_number) or not _number(name)) for name in new_names)
+    found: dict[int, Match] = {}
     for position, view in enumerate(dataset.views):
-        r = names.index(view.name) if same_names else _counterpart(fitted, view, position, new_names)
+        r = names.index(view.name) if trusted else _counterpart(fitted, view, position, new_names, by_number)
         if r in found:
             raise InputError(f"views {found[r].name} and {view.name} both match the run's view {names[r]}")
-        if view.name != names[r]:
-            notices.append(f"read {view.name} as the run's view {names[r]}")
-        found[r] = _aligned(fitted[r], view)
+        found[r] = _match_features(fitted[r], view, position)
+    return [found.get(r) for r in range(len(fitted))]
+
+
+def match_notices(fitted: Sequence[FittedView], matches: Sequence[Match | None]) -> list[str]:
+    """What the user should know of the matches."""
+    said = []
+    for old, match in zip(fitted, matches, strict=True):
+        if match is None:
+            continue
+        if match.name != old.name:
+            said.append(f"read {match.name} as the run's view {old.name}")
+        absent = [name for name, column in zip(old.features or (), match.columns, strict=False) if column < 0]
+        if absent:
+            said.append(
+                f"view {match.name} has {old.width - len(absent)} of the run's {old.width} features "
+                f"({1 - len(absent) / old.width:.0%}); the others count as empty cells: {listed(absent)}"
+            )
+        if match.unknown:
+            extra = counted(len(match.unknown), "feature")
+            said.append(f"left out {extra} of view {match.name} that the run did not have: {listed(match.unknown)}")
+    return said
+
+
+def aligned(fitted: Sequence[FittedView], matches: Sequence[Match | None], dataset: Dataset) -> Dataset:
+    """The dataset with the fitted views and features, in their order; those that it lacks are missing."""
     nobody = np.zeros(dataset.samples, bool)
     views = [
-        found.get(r) or View(view.name, _nothing(dataset.samples, len(view.fill)), nobody, nobody)
-        for r, view in enumerate(fitted)
+        _aligned(old, dataset.views[match.position], match.columns)
+        if match
+        else View(old.name, sparse.csr_array((len(nobody), old.width), dtype=np.float32), nobody, nobody, old.features)
+        for old, match in zip(fitted, matches, strict=True)
     ]
-    return replace(dataset, views=tuple(views)), notices
+    return replace(dataset, views=tuple(views))
 
 
-def _nothing(samples: int, width: int) -> sparse.csr_array:
-    return sparse.csr_array((samples, width), dtype=np.float32)
+def _number(name: str) -> str:
+    """The digits of a numbered name; else nothing."""
+    found = _NUMBERED.fullmatch(name)
+    return found[1] if found else ""
 
 
-def _counterpart(fitted: Sequence[FittedView], view: View, position: int, new_names: list[str]) -> int:
+def _numbered_anew(fitted: Sequence[FittedView], dataset: Dataset) -> bool:
+    """Whether there are fewer views than the run's, numbered from the start, and widths do not confirm the numbers."""
+    given, left_out = dataset.views, fitted[len(dataset.views) :]
+    numbers = [_number(view.name) for view in given]
+    from_the_start = numbers in (list(map(str, range(len(given)))), [_number(old.name) for old in fitted[: len(given)]])
+    if not (left_out and all(numbers) and from_the_start):
+        return False
+    confirmed = all(view.width == old.width for view, old in zip(given, fitted, strict=False))
+    return not confirmed or any(old.width == view.width for old in left_out for view in given)
+
+
+def _counterpart(fitted: Sequence[FittedView], view: View, position: int, new_names: list[str], by_number: bool) -> int:
     """The fitted view that one with another name stands for: the first kind of clue that singles one out."""
-    own = set(view.features or ())
-    numbered = [bool(_NUMBERED.fullmatch(view.name) or _NUMBERED.fullmatch(old.name)) for old in fitted]
+    own = set(_feature_names(view.features))
+    numbered = [bool(_number(view.name) or _number(old.name)) for old in fitted]
     clues = (
-        [old.name == view.name and not _NUMBERED.fullmatch(old.name) for old in fitted],
-        [2 * len(own.intersection(old.features or ())) > len(old.fill) for old in fitted],
-        [old.name in view.name and not _NUMBERED.fullmatch(old.name) for old in fitted],
+        [old.name == view.name and not _number(old.name) for old in fitted],
+        [2 * len(own.intersection(old.features or ())) >= old.width for old in fitted],
+        [_has_word(view.name, old.name) and not _number(old.name) for old in fitted],
         [loose and len(new_names) == len(fitted) and r == position for r, loose in enumerate(numbered)],
-        ["X0" in new_names and view.name == f"X{r}" for r in range(len(fitted))],
-        [loose and len(old.fill) == view.width for old, loose in zip(fitted, numbered, strict=True)],
+        [by_number and "X0" in new_names and view.name == f"X{r}" for r in range(len(fitted))],
+        [loose and old.width == view.width for old, loose in zip(fitted, numbered, strict=True)],
     )
     for clue in clues:
         if sum(clue) == 1:
             return clue.index(True)
-    known = listed(f"{old.name} ({counted(len(old.fill), 'feature')})" for old in fitted)
+    known = listed(f"{old.name} ({counted(old.width, 'feature')})" for old in fitted)
+    cure = "give it the name of the view that it stands for"
+    if not by_number:
+        cure = "give all of the run's views, with rows of NaN for those that are missing"
     raise InputError(
-        f"view {view.name} ({counted(view.width, 'feature')}) matches no one view of the run, which has {known}; "
-        "give it the name of the view that it stands for"
+        f"view {view.name} ({counted(view.width, 'feature')}) matches no one view of the run, which has {known}; {cure}"
     )
 
 
-def _aligned(old: FittedView, view: View) -> View:
-    values = view.values
-    if old.features and view.features and old.features != view.features:
-        column = {name: j for j, name in enumerate(view.features)}
-        known = set(old.features)
-        if lacking := [name for name in old.features if name not in column]:
-            raise InputError(f"view {view.name} lacks {counted(len(lacking), 'feature')} of the run: {listed(lacking)}")
-        if extra := [name for name in view.features if name not in known]:
+def _has_word(name: str, word: str) -> bool:
+    """Whether ``word`` stands in ``name`` with no letter beside it, and no digit beside a digit of its own."""
+    before, after = (r"\d" if edge.isdigit() else r"[^\W\d_]" for edge in (word[:1], word[-1:]))
+    return bool(re.search(f"(?<!{before}){re.escape(word)}(?!{after})", name))
+
+
+def _feature_names(features: tuple[str, ...] | None) -> tuple[str, ...]:
+    """The names, unless they only count the columns, as a data frame's do by default."""
+    return () if not features or all(name == str(j) for j, name in enumerate(features)) else features
+
+
+def _match_features(old: FittedView, view: View, position: int) -> Match:
+    wanted, given = old.features or (), view.features or ()
+    numbers_only = not _feature_names(given) and not _feature_names(wanted)
+    if wanted == given or not wanted or not given or numbers_only:
+        if view.width != old.width:
             raise InputError(
-                f"view {view.name} has {counted(len(extra), 'feature')} that the run did not: {listed(extra)}"
+                f"view {view.name} has {counted(view.width, 'feature')}, but the run's {old.name} has {old.width}"
             )
-        if not len(old.features) == len(column) == view.width:
-            raise InputError(f"view {view.name} repeats feature names, so they must be in the run's order")
-        values = values[:, [column[name] for name in old.features]]
-    elif view.width != len(old.fill):
+        return Match(position, view.name, np.arange(old.width))
+    column = {key: j for j, key in enumerate(_with_repeats(given))}
+    columns = np.array([column.pop(key, -1) for key in _with_repeats(wanted)])
+    if 2 * (shared := np.count_nonzero(columns >= 0)) < old.width:
+        lacking = listed(name for name, j in zip(wanted, columns, strict=True) if j < 0)
         raise InputError(
-            f"view {view.name} has {counted(view.width, 'feature')}, but the run's {old.name} has {len(old.fill)}"
+            f"view {view.name} has only {shared} of the {old.width} features of the run's {old.name}, and half are "
+            f"needed; it lacks {lacking}"
         )
-    return replace(view, values=values, features=old.features, fill=None if view.fill is None else old.fill)
+    return Match(position, view.name, columns, tuple(name for name, _ in column))
+
+
+def _with_repeats(names: Sequence[str]) -> list[tuple[str, int]]:
+    """Each name, and how often it has occurred so far: features of one name are matched in their order."""
+    so_far: Counter[str] = Counter()
+    keys = []
+    for name in names:
+        keys.append((name, so_far[name]))
+        so_far[name] += 1
+    return keys
+
+
+def _aligned(old: FittedView, view: View, columns: Array) -> View:
+    absent = np.flatnonzero(columns < 0)
+    fill = None if view.fill is None and not len(absent) else old.fill
+    if np.array_equal(columns, np.arange(view.width)):
+        return replace(view, features=old.features or view.features, fill=fill)
+
+    def picked(rows: Array) -> Matrix:
+        block = view.raw(rows)[:, np.maximum(columns, 0)]
+        if not view.is_sparse:
+            block[:, absent] = np.nan
+            return np.ascontiguousarray(block)
+        gaps = np.full(len(rows) * len(absent), np.nan, block.dtype)
+        edges = len(absent) * np.arange(len(rows) + 1)
+        block.sort_indices()
+        return block + sparse.csr_array((gaps, np.tile(absent, len(rows)), edges), block.shape)
+
+    cost = view.row_cost + len(absent) if view.is_sparse else max(view.width, old.width)
+    return replace(derived(view, picked, old.width, cost), features=old.features, fill=fill)

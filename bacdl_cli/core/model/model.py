@@ -1,13 +1,15 @@
 """A fitted model: what labels new samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.predictors.base import Prediction, Predictor
-from bacdl_cli.core.model.matching import FittedView, match_views
+from bacdl_cli.core.model.batches import Correction
+from bacdl_cli.core.model.matching import FittedView, aligned, match_notices, match_views
+from bacdl_cli.core.model.reference import Reference
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 
@@ -21,11 +23,33 @@ class Model:
     suffix: str
     views: list[FittedView]
     predictor: Predictor[Any] | None
+    correction: Correction | None = None
+    """The batch effects that were removed before the fit."""
+    reference: Reference | None = None
+    """None until ``remembering``, and in a model of format 1."""
 
     @property
     def weights(self) -> Array:
         """Per view, its weight; they sum to 1."""
         return self.predictor.weights if self.predictor else np.full(len(self.views), 1 / len(self.views))
+
+    def corrected(self, dataset: Dataset) -> Dataset:
+        """Samples of the fitted input as the method saw them: with the model's fill, and without batch effects."""
+        views = [
+            view if view.fill is None else replace(view, fill=old.fill)
+            for view, old in zip(dataset.views, self.views, strict=True)
+        ]
+        dataset = replace(dataset, views=tuple(views))
+        return self.correction.apply(dataset) if self.correction else dataset
+
+    def label(self, dataset: Dataset) -> Prediction:
+        """Label samples of the fitted input, each by itself."""
+        assert self.predictor is not None
+        return unlabel_unseen(dataset, self.predictor.predict(self.corrected(dataset)))
+
+    def remembering(self, dataset: Dataset) -> "Model":
+        """With a reference from the fitted dataset, which only a model that outlives its fit needs."""
+        return replace(self, reference=Reference.of(dataset, self.corrected(dataset)))
 
     def predict(self, dataset: Dataset) -> tuple[Prediction, list[str]]:
         """Label new samples that have any of the views; and say how the views were matched."""
@@ -36,7 +60,8 @@ class Model:
                 f"the run's input had --normalize {self.normalized}, and {dataset.name} has "
                 f"--normalize {dataset.normalized}; fit and predict on data that are not normalised"
             )
-        matched, notices = match_views(self.views, dataset, dataset.suffix == self.suffix)
+        matches = match_views(self.views, dataset, dataset.suffix == self.suffix)
+        matched, notices = aligned(self.views, matches, dataset), match_notices(self.views, matches)
         return unlabel_unseen(matched, self.predictor.predict(matched)), notices
 
 

@@ -1,0 +1,90 @@
+"""A bounded sample of the fitted samples. New samples are compared with it, and imputed from it."""
+
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
+from scipy import sparse
+
+from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.model.values import LOOK_ROWS, Kind, cells_of, some, telling_rows
+from bacdl_cli.core.numeric.arrays import Array, Matrix
+
+CELLS = 2_000_000
+FEWEST, MOST = 300, 3000
+"""The samples kept: as many as ``CELLS`` stored cells allow, within these bounds."""
+SPARSE_FROM = 0.6
+"""The share of zeros from which rows are kept sparse."""
+
+
+class Limits(TypedDict):
+    """How new samples are held against the reference: see ``resemblance``."""
+
+    features: int
+    far: float
+    fading: float
+
+
+LIMITS = Limits(features=1000, far=1.25, fading=0.4)
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Some of the fitted samples, free of batch effects and without their IDs."""
+
+    present: Array
+    """Samples by views."""
+    rows: list[Matrix]
+    """Per view, the samples that are present, with NaN in their gaps."""
+    counts: list[bool]
+    """Per view, whether the input held counts."""
+    limits: Limits
+
+    @classmethod
+    def of(cls, dataset: Dataset, corrected: Dataset) -> "Reference":
+        """Draw from the fitted dataset."""
+        pilots = [view.raw(some(telling_rows(view), LOOK_ROWS)) for view in dataset.views]
+        kinds = [Kind.of_rows(pilot) for pilot in pilots]
+        thin = [view.is_sparse or kind.zeros > SPARSE_FROM for view, kind in zip(dataset.views, kinds, strict=True)]
+        seen = np.flatnonzero(np.logical_or.reduce([view.observed for view in dataset.views]))
+        cost = sum(
+            view.width * (1 - kind.zeros * few) * np.count_nonzero(view.observed) / len(seen)
+            for view, kind, few in zip(dataset.views, kinds, thin, strict=True)
+        )
+        size = int(np.clip(CELLS / max(cost, 1), FEWEST, MOST))
+        rows = some(seen, size)
+        for view in dataset.views:
+            if np.count_nonzero(view.observed[rows]) < size // 6:
+                rows = np.union1d(rows, some(np.flatnonzero(view.observed), size // 6))
+        present = np.column_stack([view.observed[rows] for view in dataset.views])
+        kept = [_kept(view, rows[at], few) for view, at, few in zip(corrected.views, present.T, thin, strict=True)]
+        return cls(present, kept, [kind.counts for kind in kinds], LIMITS)
+
+    def state(self) -> dict[str, Any]:
+        """As nested dicts and lists of arrays."""
+        views = [_packed(rows) | {"counts": counts} for rows, counts in zip(self.rows, self.counts, strict=True)]
+        return {"present": self.present, "views": views, "limits": self.limits}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Reference":
+        """Undo ``state``."""
+        views = state["views"]
+        return cls(state["present"], list(map(_unpacked, views)), [view["counts"] for view in views], state["limits"])
+
+
+def _kept(view: View, rows: Array, thin: bool) -> Matrix:
+    block = view.raw(rows)
+    return sparse.csr_array(block) if thin else block
+
+
+def _packed(rows: Matrix) -> dict[str, Any]:
+    packed = {"cells": cells_of(rows), "width": rows.shape[1]}
+    return packed | ({"indices": rows.indices, "indptr": rows.indptr} if sparse.issparse(rows) else {})
+
+
+def _unpacked(view: dict[str, Any]) -> Matrix:
+    if "indptr" not in view:
+        return view["cells"]
+    rows = sparse.csr_array((view["cells"], view["indices"], view["indptr"]), (len(view["indptr"]) - 1, view["width"]))
+    rows.check_format()
+    return rows
