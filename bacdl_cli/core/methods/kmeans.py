@@ -1,12 +1,13 @@
-"""The baseline: fill missing views with their means, join the views, and run k-means."""
+"""The baseline: scale each view, fill missing ones with their means, join them, and run k-means."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.standardize import Scaling, learn_scaling, scaled
 from bacdl_cli.core.methods.base import NARROW, Outcome
-from bacdl_cli.core.methods.predictors.kmeans import CentrePredictor, CentreState, joined
+from bacdl_cli.core.methods.predictors.kmeans import ScaledCentrePredictor, ScaledCentreState, joined
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import polar
@@ -15,12 +16,16 @@ from bacdl_cli.core.numeric.sampling import POOL, draw
 from bacdl_cli.core.solvers.loop import History
 from bacdl_cli.core.utils.progress import Progress, Step
 
+SCALING_CELLS, SCALING_ROWS = 1 << 23, 1000
+"""A view's scaling is learned from so many cells, or so many samples if that is more."""
+
 
 @dataclass(frozen=True, eq=False)
 class Filled:
     """The joined views of the samples that the centres are learned from."""
 
     dataset: Dataset
+    scalings: list[Scaling]
     means: list[Array]
     pool: Matrix
     k: int
@@ -30,8 +35,15 @@ class Filled:
         assert settings.max_iter is not None and settings.tol is not None
         best = kmeans(self.pool, self.k, np.random.default_rng(settings.seed), 10, settings.max_iter, settings.tol)
         equal, span = np.full(len(self.means), 1 / len(self.means)), polar(best.centres.T).astype(best.centres.dtype)
-        predictor = CentrePredictor(
-            CentreState(weights=equal, narrow=NARROW, means=self.means, centres=best.centres, to_embedding=span)
+        predictor = ScaledCentrePredictor(
+            ScaledCentreState(
+                weights=equal,
+                narrow=NARROW,
+                scalings=self.scalings,
+                means=self.means,
+                centres=best.centres,
+                to_embedding=span,
+            )
         )
         weights = tuple(equal.tolist())
         steps = [Step(i, {"reconstruction": loss}, weights) for i, loss in enumerate(best.losses)]
@@ -43,8 +55,14 @@ class Filled:
 
 
 def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Filled:
-    """Fill and join the views."""
+    """Scale, fill and join the views."""
     progress.stage("Filling")
-    means = [view.feature_means() for view in dataset.views]
-    rows = draw(dataset.mask, POOL, np.random.default_rng(seed))
-    return Filled(dataset, means, joined(dataset, means, rows), k)
+    rng = np.random.default_rng(seed)
+    rows = draw(dataset.mask, POOL, rng)
+    scalings, means = [], []
+    for view in dataset.views:
+        enough = max(SCALING_ROWS, SCALING_CELLS // view.row_cost)
+        observed = view.take(draw(view.observed[:, None], enough, rng))
+        scalings.append(learn_scaling(observed))
+        means.append(np.asarray(scaled(observed, scalings[-1]).sum(axis=0)) / max(observed.shape[0], 1))
+    return Filled(dataset, scalings, means, joined(dataset, rows, means, scalings), k)

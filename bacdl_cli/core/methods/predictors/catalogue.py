@@ -5,8 +5,14 @@ from typing import Any
 from bacdl_cli.core.methods.predictors.anchor_walk import AnchorWalkPredictor
 from bacdl_cli.core.methods.predictors.base import Predictor
 from bacdl_cli.core.methods.predictors.cbg import BipartitePredictor
-from bacdl_cli.core.methods.predictors.kmeans import CentrePredictor
+from bacdl_cli.core.methods.predictors.kmeans import CentrePredictor, ScaledCentrePredictor
 from bacdl_cli.core.methods.predictors.paper import ReplayPredictor
 
-_ALL: list[type[Predictor[Any]]] = [AnchorWalkPredictor, BipartitePredictor, CentrePredictor, ReplayPredictor]
+_ALL: list[type[Predictor[Any]]] = [
+    AnchorWalkPredictor,
+    BipartitePredictor,
+    CentrePredictor,
+    ReplayPredictor,
+    ScaledCentrePredictor,
+]
 PREDICTORS = {kind.ID: kind for kind in _ALL}
