@@ -63,8 +63,8 @@ def test_one_view_is_enough_but_less_sure(bacdl, tables):
 @pytest.mark.parametrize(
     ("name", "change", "words"),
     [
-        ("rna", lambda frame: frame.drop(columns="rna4"), ("view rna", "lacks", "rna4")),
-        ("rna", lambda frame: frame.assign(age=1.5), ("view rna", "age")),
+        ("rna", lambda frame: frame.iloc[:, :4], ("view rna", "only 4 of the 10", "rna4")),
+        ("mirna", lambda frame: frame.add_prefix("x"), ("view mirna", "matches no one view")),
         ("lipid", lambda frame: frame.add_prefix("x"), ("view lipid", "matches no one view")),
     ],
 )

@@ -150,7 +150,7 @@ def _restore(effects: ViewEffects, cells: Array, at: At) -> Array:
 def _with_no_batch(effects: ViewEffects) -> ViewEffects:
     """With a last group, which the correction leaves as it is."""
     mean, gain = effects["centre"], np.ones_like(effects["centre"])
-    return effects | {"mean": np.vstack([effects["mean"], mean]), "gain": np.vstack([effects["gain"], gain])}
+    return {**effects, "mean": np.vstack([effects["mean"], mean]), "gain": np.vstack([effects["gain"], gain])}
 
 
 def _in_space(effects: ViewEffects, block: Matrix) -> Matrix:
@@ -216,4 +216,4 @@ def _with_batches(effects: ViewEffects, moments: Array) -> ViewEffects:
         wanted = np.sqrt(variance)
         found = np.sqrt((counts * variances + enough * variance) / (np.maximum(counts - 1, 0) + enough))
     gain = np.divide(wanted, found, out=np.ones_like(mean), where=(found > 0) & (wanted > 0))
-    return effects | {"seen": counts.any(1), "mean": mean, "gain": gain}
+    return {**effects, "seen": counts.any(1), "mean": mean, "gain": gain}

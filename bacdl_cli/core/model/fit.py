@@ -7,11 +7,13 @@ import numpy as np
 
 from bacdl_cli.core.data.checks import check_clusterable
 from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.sample import learning_sample, subset
 from bacdl_cli.core.methods.base import Prepared
 from bacdl_cli.core.methods.default.choose_k import Choice, choose_k
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings
+from bacdl_cli.core.model.batches import Correction, without_batches
 from bacdl_cli.core.model.matching import FittedView
 from bacdl_cli.core.model.model import Model, unlabel_unseen
 from bacdl_cli.core.numeric.arrays import Array
@@ -65,7 +67,11 @@ class PreparedFit:
         check_clusterable(dataset)
         require_enough_samples(dataset, k)
         self._fixed: dict[str, Any] = {"method": method, "clusters": k, "seed": seed}
-        self._dataset, self._back = _in_id_order(dataset.without_labels())
+        sample = learning_sample(dataset, seed)[1] if METHODS[method].fits_on_a_sample else dataset
+        self._whole = None if sample is dataset else dataset.without_labels()
+        sample, self._back = _in_id_order(sample.without_labels())
+        self._correction = Correction.fit(sample)
+        self._dataset = self._correction.apply(sample) if self._correction else sample
         self._prepared: Prepared = METHODS[method].prepare(self._dataset, k, seed, progress)
         self._views = [FittedView(view.name, view.features, _fill(view)) for view in self._dataset.views]
 
@@ -73,8 +79,9 @@ class PreparedFit:
         """Fit with the rest of the settings."""
         settings = replace(settings, **self._fixed).effective()
         outcome = self._prepared.fit(settings, progress)
-        model = Model(settings.method, self._dataset.normalized, self._dataset.suffix, self._views, outcome.predictor)
-        prediction = unlabel_unseen(self._dataset, outcome.prediction)[self._back]
+        seen = self._dataset
+        model = Model(settings.method, seen.normalized, seen.suffix, self._views, outcome.predictor, self._correction)
+        prediction = model.label(self._whole) if self._whole else unlabel_unseen(seen, outcome.prediction)[self._back]
         return Fit(settings, model, prediction, outcome.history, outcome.cluster_weights, outcome.details)
 
 
@@ -97,7 +104,8 @@ def count_clusters(dataset: Dataset, settings: Settings, progress: Progress = SI
         return dataset.classes, None
     check_clusterable(dataset)
     progress.stage("Choosing k")
-    choice = choose_k(_in_id_order(dataset.without_labels())[0], settings.seed)
+    sample = learning_sample(dataset.without_labels(), settings.seed)[1]
+    choice = choose_k(without_batches(_in_id_order(sample)[0]), settings.seed)
     return choice.k, choice
 
 
@@ -115,8 +123,7 @@ def _in_id_order(dataset: Dataset) -> tuple[Dataset, Array | slice]:
     if ids is None or list(ids) == sorted(ids):
         return dataset, slice(None)
     order = np.array(sorted(range(len(ids)), key=ids.__getitem__))
-    views = tuple(view.reordered(order) for view in dataset.views)
-    return replace(dataset, views=views, ids=tuple(sorted(ids))), np.argsort(order)
+    return subset(dataset, order), np.argsort(order)
 
 
 def _fill(view: View) -> Array:

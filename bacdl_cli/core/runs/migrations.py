@@ -25,6 +25,8 @@ def model_from_format_1(outline: State, stored: Mapping[str, Array]) -> State:
         **{key: outline[key] for key in ("method", "normalized", "suffix")},
         "views": [view | {"fill": stored[view["fill"]]} for view in outline["views"]],
         "predictor": {"id": name, "state": convert(resolved(outline["placer"])) | {"narrow": 8}},
+        "correction": None,
+        "reference": None,
     }
 
 

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from bacdl_cli.core.methods.predictors.catalogue import PREDICTORS
+from bacdl_cli.core.model.batches import Correction
 from bacdl_cli.core.model.matching import FittedView
 from bacdl_cli.core.model.model import Model
+from bacdl_cli.core.model.reference import Reference
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.migrations import model_from_format_1
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.folders.scratch import clear_stale
 from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.storage import require_known_format
 
@@ -21,13 +24,15 @@ FORMAT_VERSION = 2
 
 def save_model(model: Model, path: Path) -> None:
     """Write the model."""
-    predictor = model.predictor
+    predictor, correction = model.predictor, model.correction
     state = {
         "method": model.method,
         "normalized": model.normalized,
         "suffix": model.suffix,
         "views": [{"name": view.name, "features": view.features, "fill": view.fill} for view in model.views],
         "predictor": predictor and {"id": predictor.ID, "state": predictor.state},
+        "correction": correction and {"names": correction.names, "views": correction.views},
+        "reference": model.reference and model.reference.state(),
     }
     arrays: dict[str, Any] = {}
     outline = json.dumps(_outline(state, "model", arrays)).encode()
@@ -36,6 +41,7 @@ def save_model(model: Model, path: Path) -> None:
 
 def load_model(path: Path) -> Model:
     """Read a model file, or the one in a run folder."""
+    clear_stale(path)
     path = path / "model.npz" if path.is_dir() else path
     if not path.exists():
         raise InputError(f"{path} does not exist; give the folder that bacdl cluster saved")
@@ -50,7 +56,10 @@ def load_model(path: Path) -> Model:
         views = [FittedView(v["name"], v["features"] and tuple(v["features"]), v["fill"]) for v in state["views"]]
         own = state["predictor"]
         predictor = PREDICTORS[own["id"]](own["state"]) if own else None
-        return Model(state["method"], state["normalized"], state["suffix"], views, predictor)
+        batches = state["correction"]
+        correction = Correction(batches["names"], batches["views"]) if batches else None
+        reference = Reference.from_state(state["reference"]) if state["reference"] else None
+        return Model(state["method"], state["normalized"], state["suffix"], views, predictor, correction, reference)
 
 
 def _outline(value: Any, key: str, arrays: dict[str, Array]) -> Any:
