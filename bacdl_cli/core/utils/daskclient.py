@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-from bacdl_cli import __version__
 from bacdl_cli.core.utils.errors import InputError
 
 Client = Any
@@ -53,6 +52,7 @@ def require_same_version(client: Client, workers: list[str] | None = None) -> No
 
     It asks through the standard library, which needs no bacdl at the other end.
     """
+    version = pkgutil.resolve_name(_VERSION)
     answers = client.run(pkgutil.resolve_name, _VERSION, workers=workers, on_error="return")
     found = {f"worker {name}": answer for name, answer in answers.items()}
     if workers is None:
@@ -62,6 +62,6 @@ def require_same_version(client: Client, workers: list[str] | None = None) -> No
             found["scheduler"] = error
     for who, answer in found.items():
         # Any other answer is the failure of a worker that has just gone.
-        if isinstance(answer, str | ImportError) and answer != __version__:
+        if isinstance(answer, str | ImportError) and answer != version:
             has = f"bacdl {answer}" if isinstance(answer, str) else "no bacdl"
-            raise InputError(f"the Dask {who} has {has}; install bacdl-cli {__version__} there")
+            raise InputError(f"the Dask {who} has {has}; install bacdl-cli {version} there")
