@@ -1,8 +1,6 @@
 """``bacdl cluster``: fit, print the labels, save the run."""
 
 import shlex
-import sys
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,8 +12,7 @@ from bacdl_cli.commands.display import showing_progress
 from bacdl_cli.commands.inputs import InputFlags, OptionalInputs
 from bacdl_cli.commands.options import Config, Force, Json, Quiet, Threads
 from bacdl_cli.core.methods.registry import METHODS
-from bacdl_cli.core.methods.settings import ABLATIONS, Settings, flag_of, whole
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.methods.settings import ABLATIONS, flag_of
 
 
 def _flag(metavar: str, text: str, default: Any, *names: str) -> Any:
@@ -55,6 +52,14 @@ def cluster(
         typer.Option("--output", "-o", metavar="DIR", help="The run folder.", show_default="in bacdl-runs/"),
     ] = None,
     no_save: Annotated[bool, typer.Option("--no-save", help="Write no run folder.")] = False,
+    resamples: Annotated[
+        str | None,
+        typer.Option("--resamples", metavar="N", help="Refit on N subsamples, to see how stable the clusters are."),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option("--scheduler", metavar="ADDRESS", help="Let a Dask cluster read and label a .zarr or .npz."),
+    ] = None,
     config: Config = None,
     fitting: FitFlags,
     reading: InputFlags,
@@ -68,59 +73,35 @@ def cluster(
     \b
     bacdl cluster data.mat --lambda 1 --beta 0.1
     bacdl cluster rna.csv protein.csv -k auto -o run
+    bacdl cluster rna.csv protein.csv -k 4 --resamples 20
     bacdl cluster data.npz -k 5 --no-save > labels.txt
     """
-    from bacdl_cli.core.data.digest import digest
-    from bacdl_cli.core.io.load import load, source_files
-    from bacdl_cli.core.io.options import ReadOptions
-    from bacdl_cli.core.model.fit import fit
-    from bacdl_cli.core.runs import config as configs
-    from bacdl_cli.core.runs import folder as runs
-    from bacdl_cli.core.utils.threads import threads
+    from bacdl_cli.core.runs import clustering
+    from bacdl_cli.core.runs.request import Request
 
-    if no_save and folder:
-        raise InputError("--no-save and -o contradict each other; give one")
-    keys = ("input", "output", "threads", *configs.SETTING_KEYS, *configs.READ_KEYS)
-    flags = {"input": inputs, "output": folder, "threads": thread_count, **asdict(fitting), **asdict(reading)}
-    asked = configs.overridden(configs.read_config(config, keys), **flags)
-    settings = Settings(**configs.picked(asked, configs.SETTING_KEYS))
-    options = ReadOptions(**configs.picked(asked, configs.READ_KEYS))
-    paths = asked.get("input", [])
+    flags = {"input": inputs, "output": folder, "threads": thread_count, "resamples": resamples, "scheduler": scheduler}
+    request = Request.of(config, not no_save, force, **flags, **asdict(fitting), **asdict(reading))
+    form = results.form(as_json)
+    with showing_progress(quiet) as progress:
+        run = clustering.cluster(request, form, lambda notice: output.notices([notice], quiet), progress)
 
-    with threads(whole("--threads", asked["threads"], 1) if "threads" in asked else None):
-        dataset = load(paths, options)
-        output.notices(dataset.notices, quiet)
-        if settings.clusters is None and dataset.classes:
-            output.notices([f"k = {dataset.classes}, the number of classes in the labels; -k sets it"], quiet)
-        fingerprint = digest(dataset) if as_json or not no_save else ""
-        folder = None if no_save else asked.get("output") or runs.default_folder(dataset, fingerprint, settings)
-        # The default folder is named after the data and settings, so one that exists holds this very run.
-        saved = folder is not None and "output" not in asked and not force and runs.is_run(folder)
-        saving = runs.new_run(folder, force, source_files(paths, options)) if folder and not saved else nullcontext()
-        with saving as draft, showing_progress(quiet) as progress:
-            result = fit(dataset, settings, progress)
-            summary = runs.record(result, dataset, fingerprint)
-            if draft:
-                progress.stage("Saving")
-                repeat = configs.config_text(paths, options, result.settings.record())
-                runs.write_run(draft, result, dataset, summary, repeat)
-
-    if result.choice and not quiet:
-        results.print_evidence(result.choice)
+    summary, settings = run.summary, request.settings
+    if not quiet:
+        results.explain_fit(run.choice, summary["details"])
     ignored = [f"--method {settings.method} has no {flag_of(name)}; it was ignored" for name in settings.ignored()]
-    for message in (*ignored, *result.warnings, *filter(None, [METHODS[settings.method].warning])):
+    for message in (*ignored, *summary["warnings"], *filter(None, [METHODS[settings.method].warning])):
         output.warn(message)
 
-    if as_json:
-        output.print_json(
-            summary | {"folder": folder and str(folder)} | results.per_sample(result.prediction, dataset.ids)
-        )
-    elif sys.stdout.isatty():
-        results.print_clusters(result.prediction)
-        results.print_views(summary["views"])
-        if folder:
-            print(f"\nLabels: {folder / 'labels.csv'}\nNext:   bacdl report {shlex.quote(str(folder))}")
+    if form == "json":
+        results.print_as_json(run.labelled, summary | {"folder": run.folder and str(run.folder)})
+    elif form == "lines":
+        if "stability" in summary:
+            output.notices([results.stability_in_words(summary["stability"])], quiet)
+        if run.folder:
+            output.notices([f"the run is in {run.folder}"], quiet)
+        results.print_as_lines(run.labelled)
     else:
-        if folder:
-            output.notices([f"the run is in {folder}"], quiet)
-        results.print_labels(result.prediction)
+        results.print_tally(run.labelled.tally, summary.get("stability"))
+        results.print_views(summary["views"])
+        if run.folder:
+            print(f"\nLabels: {run.folder / 'labels.csv'}\nNext:   bacdl report {shlex.quote(str(run.folder))}")

@@ -1,7 +1,9 @@
 """What ``cluster`` and ``predict`` print."""
 
+import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
@@ -11,10 +13,94 @@ from bacdl_cli.commands import output
 if TYPE_CHECKING:
     from bacdl_cli.core.methods.default.choose_k import Choice
     from bacdl_cli.core.methods.predictors.base import Prediction
+    from bacdl_cli.core.runs.labelling import Form, Labelled, Tally
 
 LINES_AT_ONCE = 65536
 SHOWN_CLUSTERS = 30
 BAR = 24
+
+
+def form(as_json: bool) -> "Form | None":
+    """How each sample's label is to be printed. A terminal gets a summary instead."""
+    return "json" if as_json else None if sys.stdout.isatty() else "lines"
+
+
+def print_as_lines(labelled: "Labelled") -> None:
+    """One integer a line."""
+    sys.stdout.writelines(labelled.text("lines"))
+
+
+def print_as_json(labelled: "Labelled", before: Mapping[str, Any]) -> None:
+    """One object: these members, then ``labels``, ``confidence`` and ``sample_ids``."""
+    sys.stdout.write(json.dumps(before, allow_nan=False).removesuffix("}") + ", " * bool(before))
+    sys.stdout.writelines(labelled.text("json"))
+    sys.stdout.write("}\n")
+
+
+def print_tally(tally: "Tally", stability: Mapping[str, Any] | None = None) -> None:
+    """A table of the clusters' sizes and mean confidence; and their stability, from that part of run.json."""
+    sizes = tally.sizes
+    sums = {"confidence": tally.confidence} | ({"stability": tally.stability} if stability else {})
+    table = _table("cluster", "samples", *sums)
+    table.add_column()
+    (used,) = sizes.nonzero()
+    for i in used[:SHOWN_CLUSTERS]:
+        means = (f"{total[i] / sizes[i]:.2f}" if i else "" for total in sums.values())
+        bar = "█" * max(1, round(BAR * sizes[i] / sizes.max()))
+        table.add_row(str(i - 1) if i else "no view", f"{sizes[i]:,}", *means, bar)
+    if len(used) > SHOWN_CLUSTERS:
+        table.add_row(f"{len(used) - SHOWN_CLUSTERS} more", f"{sizes[used[SHOWN_CLUSTERS:]].sum():,}")
+    output.out().print("", table)
+    if stability:
+        output.out().print("", stability_in_words(stability), sep="\n")
+
+
+def stability_in_words(stability: Mapping[str, Any]) -> str:
+    """The figures for the whole run, and how to read them."""
+    return (
+        f"stability over {stability['resamples']} subsamples: "
+        f"PAC {stability['pac']:.2f} (0 is best), ARI {stability['ari']:.2f} (1 is best)"
+    )
+
+
+def print_views(views: Sequence[dict[str, Any]]) -> None:
+    """A table of the views' weights."""
+    table = _table("view", "observed", "weight")
+    table.columns[0].justify = "left"
+    for view in views:
+        table.add_row(view["view"], f"{view['observed']:,}", f"{view['a']:.2f}")
+    output.out().print("", table)
+
+
+def explain_fit(choice: "Choice | None", details: Mapping[str, Any]) -> None:
+    """On standard error, what the fit chose by itself: k, and its start."""
+    if choice:
+        print_evidence(choice)
+    if "start" in details:
+        output.notices([f"the start that won is {details['start']}"], quiet=False)
+
+
+def print_evidence(choice: "Choice") -> None:
+    """On standard error, the measures and the score of every candidate for k."""
+    rows = [asdict(row) for row in choice.evidence]
+    measures = [name for name, value in rows[0].items() if name not in ("k", "score") and isinstance(value, float)]
+    table = _table("k", *(name.replace("_", " ") for name in measures), "score")
+    table.add_column(no_wrap=True)
+    best = max(row["score"] for row in rows)
+    for row in rows:
+        numbers = (f"{row[name]:.3f}" for name in (*measures, "score"))
+        bar = "█" * round(BAR / 2 * row["score"] / best) if best > 0 else ""
+        chosen = row["k"] == choice.k
+        table.add_row(str(row["k"]), *numbers, bar + " chosen" * chosen, style="bold" if chosen else None)
+    output.err().print(table)
+    output.notices([f"k = {choice.k} {choice.reason}; -k sets it", choice.comparison], quiet=False)
+
+
+def _table(*titles: str) -> Table:
+    table = Table(box=None, header_style="bold", pad_edge=False)
+    for title in titles:
+        table.add_column(title, justify="right")
+    return table
 
 
 def print_labels(prediction: "Prediction") -> None:
@@ -44,33 +130,3 @@ def print_clusters(prediction: "Prediction") -> None:
     if len(used) > SHOWN_CLUSTERS:
         table.add_row(f"{len(used) - SHOWN_CLUSTERS} more", f"{sizes[used[SHOWN_CLUSTERS:]].sum():,}")
     output.out().print("", table)
-
-
-def print_views(views: Sequence[dict[str, Any]]) -> None:
-    """A table of the views' weights."""
-    table = _table("view", "observed", "weight")
-    table.columns[0].justify = "left"
-    for view in views:
-        table.add_row(view["view"], f"{view['observed']:,}", f"{view['a']:.2f}")
-    output.out().print("", table)
-
-
-def print_evidence(choice: "Choice") -> None:
-    """On standard error, the scores of every candidate for k."""
-    table = _table("k", "modularity", "silhouette", "gap", "score")
-    table.add_column()
-    best = max(row.score for row in choice.evidence) or 1
-    for row in choice.evidence:
-        numbers = (f"{value:.3f}" for value in (row.modularity, row.silhouette, row.gap, row.score))
-        bar = "█" * round(BAR * row.score / best)
-        chosen = row.k == choice.k
-        table.add_row(str(row.k), *numbers, bar + " chosen" * chosen, style="bold" if chosen else None)
-    output.err().print(table)
-    output.notices([f"k = {choice.k} {choice.reason}; -k sets it", choice.comparison], quiet=False)
-
-
-def _table(*titles: str) -> Table:
-    table = Table(box=None, header_style="bold", pad_edge=False)
-    for title in titles:
-        table.add_column(title, justify="right")
-    return table

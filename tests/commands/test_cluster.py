@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from bacdl_cli.core.methods.settings import ABLATIONS
+from bacdl_cli.core.runs.stability import read_stability
 
 COMMAND = [sys.executable, "-m", "bacdl_cli"]
 
@@ -103,6 +104,8 @@ def test_a_flag_that_the_method_lacks_is_reported(bacdl, data):
         (("--method", "bacd"), ("--method", "bacdl, paper, cbg, kmeans")),
         (("--without", "rotate"), ("--without", "rotation")),
         (("--without", "shared,specific"), ("keep one",)),
+        (("--resamples", 1), ("--resamples", "from 2")),
+        (("--resamples", 5, "-k", 100), ("--resamples", "96 of 120")),
         (("--no-save", "-o", "run"), ("contradict",)),
         (("--method", "cbg", "--anchors", 2), ("--anchors", "k = 3")),
         (("--config", "typo.yaml"), ("lamda", "did you mean lambda")),
@@ -157,14 +160,16 @@ def test_a_terminal_gets_live_iterations_and_a_summary(data):
     pty = pytest.importorskip("pty")
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "80"}
-    child = subprocess.Popen([*COMMAND, "cluster", data], stdout=terminal, stderr=terminal, env=environment)
+    command = [*COMMAND, "cluster", data, "--resamples", "2"]
+    child = subprocess.Popen(command, stdout=terminal, stderr=terminal, env=environment)
     os.close(terminal)
     shown = b""
     with os.fdopen(screen, "rb", 0) as stream, contextlib.suppress(OSError):
         while chunk := stream.read(65536):
             shown += chunk
     assert child.wait() == 0
-    assert all(word in shown for word in (b"iteration", b"view weights", b"confidence", b"bacdl report bacdl-runs"))
+    assert all(word in shown for word in (b"iteration", b"view weights", b"confidence", b"stability", b"PAC"))
+    assert b"bacdl report bacdl-runs" in shown
 
 
 def test_a_closed_pipe_ends_quietly(data):
@@ -191,3 +196,30 @@ def test_help_imports_no_numerical_library(words):
     assert done.returncode == 0
     assert "typer" in imported
     assert not imported & {"numpy", "scipy", "sklearn", "pandas", "matplotlib"}
+
+
+def test_resamples_give_a_table_a_record_and_a_matrix_that_agree(bacdl, blobs, save, method):
+    views = blobs(apart=0.5)[0]
+    for view in views:
+        view[7] = np.nan
+    done = bacdl("cluster", save("a.npz", views), "-k", 3, "--method", method, "--resamples", 3, "-o", "run", "--json")
+    table, record = pd.read_csv("run/stability.csv"), json.loads(Path("run/run.json").read_text())
+    assert (list(table), table["sample"].tolist()) == (["sample", "stability"], list(range(120)))
+    assert np.flatnonzero(table["stability"].isna()).tolist() == [7]
+    assert done.json["stability"] == record["stability"]
+    saved = read_stability(Path("run"), record)
+    means = table["stability"].groupby(np.array(done.json["labels"])).mean().reindex(range(3))
+    assert np.allclose(saved.clusters, means, atol=1e-4, equal_nan=True)
+    assert (saved.resamples, saved.consensus.shape, 7 in saved.rows) == (3, (119, 119), False)
+
+
+def test_resamples_are_repeated_by_the_config_on_any_threads_and_ignore_true_labels(bacdl, data):
+    first = bacdl("cluster", data, "--resamples", 3, "--threads", 1, "--json").json
+    again = bacdl(
+        "cluster", "--config", f"{first['folder']}/config.yaml", "--labels", "none", "--threads", 3, "-o", "b"
+    )
+    assert Path("b/stability.csv").read_text() == Path(first["folder"], "stability.csv").read_text()
+    assert f"PAC {first['stability']['pac']:.2f}" in again.err
+    plain = bacdl("cluster", data, "--json").json
+    assert (plain["labels"], "stability" in plain) == (first["labels"], False)
+    assert plain["folder"] != first["folder"]

@@ -5,7 +5,7 @@ stability is the share of its cluster's other samples that a refit puts with it,
 contingency table of each refit, so that only the consensus matrix, of a bounded sample, is about pairs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,12 +14,12 @@ import numpy as np
 from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.data.checks import Coverage
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.sample import LARGE, learning_sample, subset
+from bacdl_cli.core.data.sample import learning_sample, subset
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import fit
 from bacdl_cli.core.model.model import Model
-from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.numeric.arrays import Array, stochastic_rows
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.progress import SILENT, Progress
 from bacdl_cli.core.utils.threads import parallel_map
@@ -29,6 +29,9 @@ FOLDS = 5
 CONSENSUS_SAMPLES = 1000
 AMBIGUOUS = (0.1, 0.9)
 """The PAC is the share of pairs whose consensus lies strictly between these."""
+
+Clusterer = Callable[[Dataset, int], Array]
+"""From a subsample and a seed to its labels, from 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,16 @@ class Refit:
     ari: float
     model: Model | None
     """Kept only where it has further samples to label."""
+
+    @classmethod
+    def of(cls, labels: Array, k: int, rows: Array, found: Array, model: Model | None = None) -> "Refit":
+        """Compare the labels ``found`` for these rows with the run's."""
+        rows, found = rows[found >= 0], found[found >= 0]
+        own = np.full(len(labels), -1, np.int32)
+        own[rows] = found
+        table = np.zeros((k, max(k, int(own.max()) + 1)), np.int32)
+        np.add.at(table, (labels[rows], found), 1)
+        return cls(own, table, scores(labels[rows], found)["ari"], model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +80,30 @@ class Stability:
         clusters = [None if np.isnan(value) else float(value) for value in self.clusters]
         return {"resamples": self.resamples, "pac": self.pac, "ari": self.ari, "clusters": clusters}
 
+    def of_others(self, dataset: Dataset, labels: Array) -> Array:
+        """The stability of any samples of a large input, which each refit's model labels."""
+        total = np.zeros(dataset.samples)
+        for refit in self.refits:
+            assert refit.model is not None
+            shares = stochastic_rows(refit.table)
+            total += shares[labels, refit.model.label(dataset).labels]
+        return np.where(labels >= 0, total / len(self.refits), np.nan)
+
 
 def stability(
-    dataset: Dataset, settings: Settings, labels: Array, resamples: int, progress: Progress = SILENT
+    dataset: Dataset,
+    settings: Settings,
+    labels: Array,
+    resamples: int,
+    progress: Progress = SILENT,
+    cluster: Clusterer | None = None,
 ) -> Stability:
-    """Refit subsamples with a fit's ``settings``, and compare with its ``labels``.
+    """Refit subsamples with a fit's ``settings``, or else by ``cluster``, and compare with the fit's ``labels``.
 
     A method that learns a large input from a sample is judged on that sample.
     """
-    if dataset.samples <= LARGE or not METHODS[settings.method].fits_on_a_sample:
-        return resample(dataset, settings, labels, resamples, progress)
+    if cluster or not METHODS[settings.method].fits_on_a_sample:
+        return resample(dataset, settings, labels, resamples, progress, cluster)
     rows, sample = learning_sample(dataset, settings.seed)
     found = resample(sample, settings, labels[rows], resamples, progress)
     return replace(found, rows=rows[found.rows])
@@ -88,12 +115,13 @@ def resample(
     labels: Array,
     resamples: int,
     progress: Progress = SILENT,
+    cluster: Clusterer | None = None,
     keep_models: bool = False,
 ) -> Stability:
-    """``stability``, of exactly these samples. With ``keep_models``, ``stability_of`` can judge others."""
+    """``stability``, of exactly these samples. With ``keep_models``, ``of_others`` can judge others."""
     progress.stage(f"Refitting {resamples} times")
     assert isinstance(settings.clusters, int)
-    k, dataset = settings.clusters, dataset.without_labels()
+    k, dataset = max(settings.clusters, int(labels.max()) + 1), dataset.without_labels()
     members = np.flatnonzero(labels >= 0)
     if dataset.ids:
         members = np.array(sorted(members, key=dataset.ids.__getitem__))
@@ -104,16 +132,14 @@ def resample(
     def refit(stream: tuple[int, Array]) -> Refit:
         seed, fold = stream
         rows = _keeping_links(dataset.mask, members, fold, links)
+        if cluster:
+            return Refit.of(labels, k, rows, cluster(subset(dataset, rows), seed))
         anchors = settings.anchors and min(settings.anchors, len(rows))
         try:
             result = fit(subset(dataset, rows), replace(settings, seed=seed, anchors=anchors))
         except InputError as error:
             raise InputError(f"a subsample of --resamples cannot be clustered: {error}") from error
-        found = np.full(dataset.samples, -1, np.int16)
-        found[rows] = result.prediction.labels
-        table = np.bincount(labels[rows].astype(np.int64) * k + found[rows], minlength=k * k).reshape(k, k)
-        ari = scores(labels[rows], found[rows])["ari"]
-        return Refit(found, table.astype(np.int32), ari, result.model if keep_models else None)
+        return Refit.of(labels, k, rows, result.prediction.labels, result.model if keep_models else None)
 
     shown_rng, folds_rng = np.random.default_rng(settings.seed).spawn(2)
     refits = parallel_map(refit, _folds(len(members), resamples, folds_rng))
@@ -124,15 +150,6 @@ def resample(
     clusters = np.bincount(labels[members], samples[members], k) / np.where(sizes, sizes, np.nan)
     ari = float(np.mean([one.ari for one in refits]))
     return Stability(resamples, ambiguous_share(consensus), ari, clusters, samples, shown, consensus, refits)
-
-
-def stability_of(dataset: Dataset, labels: Array, refits: list[Refit]) -> Array:
-    """The stability of any samples of a large input, which each refit's model labels."""
-    total = np.zeros(dataset.samples)
-    for refit in refits:
-        assert refit.model is not None
-        total += refit.table[labels, refit.model.predict(dataset)[0].labels] / np.maximum(refit.table.sum(1), 1)[labels]
-    return np.where(labels >= 0, total / len(refits), np.nan)
 
 
 def consensus_matrix(labelings: Array) -> Array:

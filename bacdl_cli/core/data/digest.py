@@ -1,29 +1,72 @@
-"""A fingerprint of what a fit can see of a dataset."""
+"""A fingerprint of what a fit can see of a dataset: observed values, mask, shapes, IDs, names and batches.
+
+It is a hash of the hashes of fixed blocks of samples, so each chunk of an input can work out its own part.
+"""
 
 import hashlib
 import json
 from functools import partial
 
 import numpy as np
+import xxhash
 
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
+BLOCK_ROWS = 2048
+
 
 def digest(dataset: Dataset) -> str:
-    """SHA-256 of the observed values, the mask, shapes, IDs and names; not of labels or hidden values."""
+    """The fingerprint. True labels and hidden values do not move it."""
+    return combined(dataset, block_digests(dataset))
+
+
+def block_digests(dataset: Dataset) -> bytes:
+    """A chunk's part of the fingerprint. The chunk must begin at a multiple of ``BLOCK_ROWS``."""
+    blocks = [slice(start, start + BLOCK_ROWS) for start in range(0, dataset.samples, BLOCK_ROWS)]
+    return b"".join(parallel_map(partial(_block, dataset), blocks))
+
+
+def combined(dataset: Dataset, blocks: bytes) -> str:
+    """The fingerprint of an input, from any of its samples and all its chunks' ``block_digests`` in turn."""
+    outline = [(view.name, view.width, view.features, view.is_sparse) for view in dataset.views]
+    return hashlib.sha256(json.dumps([outline, dataset.normalized]).encode() + blocks).hexdigest()
+
+
+def _block(dataset: Dataset, at: slice) -> bytes:
+    ids = dataset.ids and dataset.ids[at]
+    batches = None if dataset.batches is None else dataset.batches[at].tolist()
+    block = xxhash.xxh3_128(json.dumps([ids, batches]).encode())
+    for view in dataset.views:
+        observed = view.observed[at]
+        block.update(observed.tobytes())
+        rows = at.start + np.flatnonzero(observed)
+        if view.is_sparse:
+            cells = view.raw(rows)
+            for array in (cells.indptr.astype(np.int64), cells.indices.astype(np.int64), cells.data):
+                block.update(array.tobytes())
+        else:
+            for some in row_blocks(len(rows), view.width):
+                block.update(np.ascontiguousarray(view.raw(rows[some])).data)
+    return block.digest()
+
+
+def format1_digest(dataset: Dataset) -> str:
+    """The digest by which runs and sweeps of format 1 know their data."""
     outline = [(view.name, view.values.shape, view.features, view.is_sparse) for view in dataset.views]
     whole = hashlib.sha256(json.dumps([outline, dataset.ids, dataset.normalized]).encode())
     for view in dataset.views:
         whole.update(np.packbits(view.observed).tobytes())
         rows = np.flatnonzero(view.observed)
-        for part in parallel_map(partial(_block, view), [rows[at] for at in row_blocks(len(rows), view.row_cost)]):
+        for part in parallel_map(
+            partial(_format1_block, view), [rows[at] for at in row_blocks(len(rows), view.row_cost)]
+        ):
             whole.update(part)
     return whole.hexdigest()
 
 
-def _block(view: View, rows: Array) -> bytes:
+def _format1_block(view: View, rows: Array) -> bytes:
     block = view.take(rows)
     arrays = [block]
     if view.is_sparse:

@@ -60,7 +60,7 @@ class Reserves:
 
     def chances(self, mask: Array) -> Array:
         """Per sample, its chance as a reserve; 0 for the common kind."""
-        chances: Array = mask.any(1) * self.in_any_view
+        chances = np.where(mask.any(1), self.in_any_view, 0.0)
         for (r, s), chance in self.in_both.items():
             np.maximum(chances, chance, out=chances, where=mask[:, r] & mask[:, s])
         return chances

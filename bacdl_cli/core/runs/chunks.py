@@ -1,0 +1,197 @@
+"""Apply a function to every chunk of an input's rows, on this machine's threads or on the workers of a Dask cluster.
+
+Where the chunks end depends on the input alone, so a result does not depend on who works them out.
+"""
+
+import itertools
+import math
+import os
+import pickle
+import socket
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.digest import BLOCK_ROWS
+from bacdl_cli.core.data.sample import subset
+from bacdl_cli.core.utils.daskclient import connect, require_same_version
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.threads import parallel_map, threads, usable_cores
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+CHUNK_CELLS = 1 << 23
+MOST_ROWS = 1 << 15
+AHEAD = 16
+"""Chunks handed out at once, per thread. Only so many results wait to be taken."""
+PATIENCE = 2
+"""Seconds without a result before we look whether any worker is left."""
+
+
+class Source(Protocol):
+    """An input from which any range of samples can be read."""
+
+    @property
+    def samples(self) -> int: ...
+
+    @property
+    def widths(self) -> Sequence[int]:
+        """Per view, the stored cells of a row."""
+
+    @property
+    def chunk_rows(self) -> int:
+        """The rows that the store unpacks at once."""
+
+    def load(self, start: int, stop: int) -> Dataset:
+        """These samples, checked."""
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """A dataset as a source."""
+
+    dataset: Dataset
+    chunk_rows: int = 1
+
+    @property
+    def samples(self) -> int:
+        return self.dataset.samples
+
+    @property
+    def widths(self) -> list[int]:
+        return [view.row_cost for view in self.dataset.views]
+
+    def load(self, start: int, stop: int) -> Dataset:
+        return subset(self.dataset, np.arange(start, stop))
+
+
+class Chunks:
+    """The chunks of a source, worked through on the threads of the enclosing ``threads`` block."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        rows = min(2 ** int(math.log2(max(CHUNK_CELLS // sum(source.widths), 1))), MOST_ROWS)
+        self.rows = BLOCK_ROWS * math.ceil(max(rows, source.chunk_rows) / BLOCK_ROWS)
+        self.ranges = [
+            slice(start, min(start + self.rows, source.samples)) for start in range(0, source.samples, self.rows)
+        ]
+
+    def map(self, function: Callable[[Dataset, slice], T], ranges: Sequence[slice] | None = None) -> Iterator[T]:
+        """``function(chunk, its rows in the input)`` for each chunk, or each of these, in order.
+
+        The function must pickle, and may be called again for a chunk whose worker was lost.
+        """
+        return self.each(partial(_on_chunk, self.source, function), self.ranges if ranges is None else ranges)
+
+    def each(self, function: Callable[[U], T], items: Sequence[U]) -> Iterator[T]:
+        """``map`` for work that is not about one chunk."""
+        step = AHEAD * usable_cores()
+        for start in range(0, len(items), step):
+            yield from parallel_map(function, items[start : start + step])
+
+    def require_writable(self, folder: Path) -> None:
+        """Refuse a folder of ours in which those who work through the chunks cannot write."""
+
+
+class DaskChunks(Chunks):
+    """The chunks of a source that every worker can read at the same path."""
+
+    def __init__(self, source: Source, client: Any, address: str, notify: Callable[[str], None]) -> None:
+        super().__init__(source)
+        self._client, self._address, self._notify = client, address, notify
+        self._known: dict[str, int] = client.nthreads()
+        self._waiting = False
+
+    def each(self, function: Callable[[U], T], items: Sequence[U]) -> Iterator[T]:
+        name, left = f"bacdl-{uuid.uuid4().hex}", enumerate(items)
+
+        def submit() -> list[Any]:
+            batch = dict(itertools.islice(left, AHEAD * max(self._threads(), 1)))
+            # Keys with one name form a group, which the scheduler deals out to whichever worker is idle.
+            keys = [(name, number) for number in batch]
+            return list(self._client.map(_on_worker, list(batch.values()), key=keys, job=job)) if batch else []
+
+        with self._losses_explained():
+            # As a task, unlike scattered data, it reaches each worker once and outlives them all.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                job = self._client.submit(pickle.loads, pickle.dumps(function), key=f"model-{name}")
+            running = submit()
+            while running:
+                following = submit()
+                while running:
+                    yield self._result(running.pop(0))
+                running = following
+
+    def require_writable(self, folder: Path) -> None:
+        with self._losses_explained():
+            answers = self._client.run(os.access, folder, os.W_OK, on_error="ignore")
+        for worker in (worker for worker, allowed in answers.items() if not allowed):
+            raise InputError(
+                f"the Dask worker {worker} cannot write in {folder}; choose an -o that all workers share, "
+                "at the same path, and run them as the same user"
+            )
+
+    def _threads(self) -> int:
+        """The cluster's threads. A worker that has joined since we last looked must have our version."""
+        present: dict[str, int] = self._client.nthreads()
+        if joined := [worker for worker in present if worker not in self._known]:
+            require_same_version(self._client, joined)
+        if not present and not self._waiting:
+            self._notify(f"waiting for a worker; start one with: dask worker {self._address}")
+        self._known, self._waiting = present, not present
+        return sum(present.values())
+
+    def _result(self, future: Any) -> Any:
+        while True:
+            try:
+                return future.result(timeout=PATIENCE)
+            except TimeoutError:
+                self._threads()
+
+    @contextmanager
+    def _losses_explained(self) -> Iterator[None]:
+        from distributed import KilledWorker
+
+        try:
+            yield
+        except KilledWorker as error:
+            raise InputError("one Dask worker after another died on the same chunk; give each more memory") from error
+        except Exception as error:
+            if isinstance(error, OSError | CancelledError) or self._client.status != "running":
+                raise InputError(f"lost the Dask scheduler at {self._address}; nothing was saved") from error
+            raise
+
+
+@contextmanager
+def open_chunks(source: Source, scheduler: str | None, notify: Callable[[str], None]) -> Iterator[Chunks]:
+    """The source's chunks: on the cluster at the address ``scheduler``, or else here."""
+    if scheduler is None:
+        yield Chunks(source)
+    else:
+        with connect(scheduler) as client:
+            yield DaskChunks(source, client, scheduler, notify)
+
+
+def _on_chunk(source: Source, function: Callable[[Dataset, slice], T], at: slice) -> T:
+    return function(source.load(at.start, at.stop), at)
+
+
+def _on_worker(item: U, job: Callable[[U], T]) -> T:
+    try:
+        with threads(1):
+            return job(item)
+    except OSError as error:
+        raise InputError(
+            f"a Dask worker on {socket.gethostname()} cannot use {error.filename or 'a file'} ({error.strerror}); "
+            "every worker must reach the input and the output at the same path"
+        ) from error

@@ -1,0 +1,149 @@
+"""From a request to a saved run: survey the input, fit its sample, then label and write it chunk by chunk."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.io.load import load, source_files
+from bacdl_cli.core.methods.default.choose_k import Choice
+from bacdl_cli.core.methods.predictors.base import Prediction
+from bacdl_cli.core.model.fit import Fit, fit
+from bacdl_cli.core.model.model import Model
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.runs.chunks import Chunks, InMemory
+from bacdl_cli.core.runs.config import config_text
+from bacdl_cli.core.runs.folder import folder_for, is_run, new_run
+from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, begin_embedding, label_chunks, rows_of
+from bacdl_cli.core.runs.request import Request
+from bacdl_cli.core.runs.stability import write_consensus
+from bacdl_cli.core.runs.survey import Survey, survey_dataset
+from bacdl_cli.core.runs.write import record, write_description
+from bacdl_cli.core.utils.folders.scratch import FolderTaken
+from bacdl_cli.core.utils.progress import SILENT, Progress
+from bacdl_cli.core.utils.threads import threads
+
+if TYPE_CHECKING:
+    from bacdl_cli.core.analysis.stability import Stability
+
+
+@dataclass(frozen=True, eq=False)
+class Clustered:
+    """A finished run."""
+
+    summary: dict[str, Any]
+    """What run.json says."""
+    folder: Path | None
+    choice: Choice | None
+    labelled: Labelled
+
+
+def cluster(request: Request, form: Form | None, notify: Any, progress: Progress = SILENT) -> Clustered:
+    """Cluster the input, save the run if that is asked for, and keep the labels to be printed in this form."""
+    with_digest = request.save or form == "json"
+    with threads(request.threads), ExitStack() as stack:
+        dataset = load(request.inputs, request.options)
+        notices = dataset.notices
+        chunks = Chunks(InMemory(dataset))
+        survey = survey_dataset(dataset, request.settings, with_digest)
+        for notice in (*notices, *survey.notices):
+            notify(notice)
+        if request.settings.clusters is None and survey.classes:
+            notify(f"k = {survey.classes}, the number of classes in the labels; -k sets it")
+        folder, draft = stack.enter_context(_destination(request, survey))
+        if draft:
+            chunks.require_writable(draft)
+
+        result = fit(survey.sample, request.settings, progress)
+        stability = _stability(request, survey, result, progress)
+        job = _job(request, survey, result, stability, form)
+        if not survey.is_whole or request.scheduler:
+            progress.stage("Labelling all" + " and saving" * bool(draft))
+        elif draft:
+            progress.stage("Saving")
+        labelled = label_chunks(chunks, _writing_in(draft, job, survey, result) if draft else job)
+        summary = _summary(survey, result, stability, labelled.tally)
+        if draft:
+            if stability:
+                write_consensus(draft, survey.rows[stability.rows], stability.consensus)
+            repeat = config_text(request.inputs, request.options, result.settings.record() | request.extras)
+            write_description(draft, result, survey.sample, summary, repeat, None if survey.is_whole else survey.rows)
+    return Clustered(summary, folder, result.choice, labelled)
+
+
+@contextmanager
+def _destination(request: Request, survey: Survey) -> Iterator[tuple[Path | None, Path | None]]:
+    """The run's folder, and the draft of it that is to be filled."""
+    if not request.save:
+        yield None, None
+        return
+    inputs = source_files(request.inputs, request.options)
+    if request.output:
+        with new_run(request.output, request.force, inputs) as draft:
+            yield request.output, draft
+        return
+    # The default folder is named after the data and settings, so one that exists holds this very run.
+    folder = folder_for(survey.sample.name, survey.classes, survey.digest, request.settings, **request.extras)
+    if is_run(folder) and not request.force:
+        yield folder, None
+    else:
+        with suppress(FolderTaken), new_run(folder, request.force, inputs) as draft:
+            yield folder, draft
+
+
+def _stability(request: Request, survey: Survey, result: Fit, progress: Progress) -> "Stability | None":
+    if not request.resamples:
+        return None
+    from bacdl_cli.core.analysis.stability import resample
+
+    labels = result.prediction.labels
+    return resample(
+        survey.sample, result.settings, labels, request.resamples, progress, keep_models=not survey.is_whole
+    )
+
+
+def _job(request: Request, survey: Survey, result: Fit, stability: "Stability | None", form: Form | None) -> Job:
+    """What the fit has not worked out already is left to the models."""
+    known = survey.is_whole and not request.scheduler
+    predict = partial(rows_of, result.prediction) if known else partial(_label, result.model)
+    job = Job(len(result.sizes), predict, form)
+    if stability is None:
+        return job
+    if survey.is_whole:
+        return replace(job, judge=partial(_known_stability, stability.samples))
+    return replace(job, judge=partial(_judge, stability))
+
+
+def _writing_in(draft: Path, job: Job, survey: Survey, result: Fit) -> Job:
+    begin_embedding(draft / "embedding.npy", survey.samples, result.prediction.embedding.shape[1])
+    stability = draft / "stability.csv" if job.judge else None
+    return replace(job, table=draft / "labels.csv", embedding=draft / "embedding.npy", stability=stability)
+
+
+def _label(model: Model, chunk: Dataset, at: slice) -> Prediction:
+    return model.label(chunk)
+
+
+def _known_stability(samples: Array, chunk: Dataset, at: slice, labels: Array) -> Array:
+    return samples[at]
+
+
+def _judge(stability: "Stability", chunk: Dataset, at: slice, labels: Array) -> Array:
+    return stability.of_others(chunk, labels)
+
+
+def _summary(survey: Survey, result: Fit, stability: "Stability | None", tally: Tally) -> dict[str, Any]:
+    """The fit's record, with the counts of the whole input in the place of its sample's."""
+    summary, sizes = record(result, survey.sample, survey.digest), tally.sizes[1:]
+    summary["input"]["samples"], summary["sizes"] = survey.samples, sizes.tolist()
+    for view, observed in zip(summary["views"], survey.observed.tolist(), strict=True):
+        view["observed"] = observed
+    if stability:
+        clusters = tally.stability[1:] / np.where(sizes, sizes, np.nan)
+        summary["stability"] = replace(stability, clusters=clusters).record()
+    return summary

@@ -1,0 +1,181 @@
+"""Label an input chunk by chunk. Whoever labels a chunk writes it, and only sums and text to print come back."""
+
+import json
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import IO, Literal
+
+import numpy as np
+
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.methods.predictors.base import Prediction
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.runs import samplefiles
+from bacdl_cli.core.runs.chunks import Chunks
+from bacdl_cli.core.runs.samplefiles import joined, label_cells, share_cells
+
+Form = Literal["lines", "json"]
+"""How the labels are to be printed: one a line, or as the JSON lists ``labels``, ``confidence`` and ``sample_ids``."""
+
+SPOOLED_BYTES = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What to work out for each chunk, and where it goes. The functions get a chunk and its rows in the input."""
+
+    k: int
+    predict: Callable[[Dataset, slice], Prediction]
+    form: Form | None = None
+    table: Path | None = None
+    """labels.csv, or a file like it."""
+    embedding: Path | None = None
+    """A file that ``begin_embedding`` has made."""
+    judge: Callable[[Dataset, slice, Array], Array] | None = None
+    """The samples' stability, given their labels too."""
+    stability: Path | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Sums over the samples with each label. The first entry is for -1."""
+
+    sizes: Array
+    confidence: Array
+    stability: Array
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.sizes + other.sizes, self.confidence + other.confidence, self.stability + other.stability)
+
+
+@dataclass(eq=False)
+class Labelled:
+    """All that is kept of an input's labels."""
+
+    tally: Tally
+    _spools: dict[str, IO[bytes]] = field(default_factory=dict)
+
+    def spool(self, name: str, text: bytes) -> None:
+        """Keep more text to print, on disk once there is much."""
+        if name not in self._spools:
+            self._spools[name] = tempfile.SpooledTemporaryFile(SPOOLED_BYTES)  # noqa: SIM115
+        self._spools[name].write(text)
+
+    def text(self, form: Form) -> Iterator[str]:
+        """In pieces, and only once: a label a line, or the members of a JSON object."""
+        if form == "lines":
+            yield from self._drained("labels", 0)
+            return
+        for name, before in (("labels", ""), ("confidence", ", "), ("sample_ids", ", ")):
+            yield f'{before}"{name}": '
+            if name in self._spools:
+                yield "["
+                yield from self._drained(name, len(", "))
+                yield "]"
+            else:
+                yield "null"
+
+    def _drained(self, name: str, start: int) -> Iterator[str]:
+        with self._spools.pop(name) as spool:
+            spool.seek(start)
+            while piece := spool.read(SPOOLED_BYTES):
+                yield piece.decode()
+
+
+def rows_of(prediction: Prediction, chunk: Dataset, at: slice) -> Prediction:
+    """With its first argument bound, the ``predict`` of a job whose labels are known already."""
+    return prediction[at]
+
+
+def begin_embedding(path: Path, samples: int, width: int) -> None:
+    """Make an .npy file of float32 in which each chunk can write its own rows."""
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (samples, width)})
+
+
+def label_chunks(chunks: Chunks, job: Job) -> Labelled:
+    """Do the job. Its paths must be absolute, and in one draft folder that is dropped if this fails."""
+    labelled = Labelled(Tally(np.zeros(job.k + 1, np.int64), np.zeros(job.k + 1), np.zeros(job.k + 1)))
+    headers = ((job.table, samplefiles.LABELS_HEADER), (job.stability, samplefiles.STABILITY_HEADER))
+    with ExitStack() as stack:
+        parts = stack.enter_context(_parts_folder(job.table.parent)) if job.table else None
+        tables = {path: stack.enter_context(path.open("wb")) for path, _ in headers if path}
+        for path, header in headers:
+            if path:
+                tables[path].write(header)
+        for at, (tally, printed) in zip(chunks.ranges, chunks.map(partial(_label, job, parts)), strict=True):
+            labelled.tally += tally
+            for name, text in printed.items():
+                labelled.spool(name, text)
+            for path, file in tables.items():
+                assert parts is not None
+                with _part(parts, path, at).open("rb") as part:
+                    shutil.copyfileobj(part, file)
+                _part(parts, path, at).unlink()
+    return labelled
+
+
+@contextmanager
+def _parts_folder(beside: Path) -> Iterator[Path]:
+    """Where each chunk's rows of a table wait for their turn, since their place in it is not known before."""
+    folder = beside / "parts"
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        # Moved first, so that a chunk still under way cannot add to it.
+        shutil.rmtree(folder.rename(beside / "spent"))
+
+
+def _part(parts: Path, table: Path, at: slice) -> Path:
+    return parts / f"{at.start}-{table.name}"
+
+
+def _label(job: Job, parts: Path | None, chunk: Dataset, at: slice) -> tuple[Tally, dict[str, bytes]]:
+    """One chunk. Done twice, even at once, it leaves the same bytes."""
+
+    def write_part(table: Path, rows: bytes) -> None:
+        assert parts is not None
+        draft = parts / uuid.uuid4().hex
+        draft.write_bytes(rows)
+        draft.replace(_part(parts, table, at))
+
+    prediction = job.predict(chunk, at)
+    stability = job.judge(chunk, at, prediction.labels) if job.judge else np.zeros(chunk.samples)
+    if job.table:
+        write_part(job.table, samplefiles.label_rows(at.start, chunk.ids, prediction))
+    if job.stability:
+        write_part(job.stability, samplefiles.table_rows(at.start, chunk.ids, share_cells(stability)))
+    if job.embedding:
+        _write_embedding(job.embedding, at, prediction.embedding)
+    sums = (
+        np.bincount(prediction.labels + 1, weights, job.k + 1) for weights in (None, prediction.confidence, stability)
+    )
+    return Tally(*sums), _printed(job.form, prediction, chunk)
+
+
+def _write_embedding(path: Path, at: slice, embedding: Array) -> None:
+    rows = np.ascontiguousarray(embedding, "<f4")
+    with path.open("rb") as file:
+        np.lib.format.read_magic(file)
+        np.lib.format.read_array_header_1_0(file)
+        header = file.tell()
+    with path.open("r+b") as file:
+        file.seek(header + at.start * rows[0].nbytes)
+        file.write(rows.data)
+
+
+def _printed(form: Form | None, prediction: Prediction, chunk: Dataset) -> dict[str, bytes]:
+    if form is None:
+        return {}
+    labels = label_cells(prediction.labels)
+    if form == "lines":
+        return {"labels": joined(labels, b"\n")}
+    lists = {"labels": joined(b", ", labels), "confidence": joined(b", ", share_cells(prediction.confidence))}
+    return lists | ({"sample_ids": b", " + json.dumps(chunk.ids)[1:-1].encode()} if chunk.ids else {})
