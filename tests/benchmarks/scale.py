@@ -1,6 +1,6 @@
 """Time and memory on generated data. Name the cases to run, or none for all:
 
-python tests/benchmarks/scale.py [race growth sparse iteration startup cores mapped rare]
+python tests/benchmarks/scale.py [race growth many sparse iteration startup cores mapped rare]
 """
 
 import statistics
@@ -11,24 +11,39 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from harness import BACDL, LARGEST, measure, write_clusters
+from harness import BACDL, EVEN, LARGEST, NARROW, measure, write_clusters
 from scipy import io, sparse
 
 from bacdl_cli.core.io.load import load
 from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.methods import paper
-from bacdl_cli.core.methods.settings import DEFAULTS, Settings
+from bacdl_cli.core.methods.registry import METHODS
+from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.utils.progress import SILENT
 from bacdl_cli.core.utils.threads import threads
 
-EVEN = np.full(10, 0.1)
-NARROW = (64, 64, 32)
-KMEANS = """
-import sys, numpy, sklearn.cluster
-views = list(numpy.load(sys.argv[1]).values())
-filled = numpy.hstack([numpy.where(numpy.isnan(x), numpy.nanmean(x, axis=0), x) for x in views])
-numpy.savetxt(sys.stdout, sklearn.cluster.KMeans(10, n_init=10, random_state=0).fit(filled).labels_, "%d")
+PEER = """
+import sys, numpy
+file, k = numpy.load(sys.argv[1]), int(sys.argv[2])
+views = [file[name] for name in file]
+for view in views:
+    seen = view[:, 0] == view[:, 0]
+    view[~seen] = view[seen].mean(axis=0)
+x = numpy.concatenate(views, axis=1)
+views = view = None
+{}
+sys.stdout.write("\\n".join(map(str, labels.ravel().tolist())))
 """
+PEERS = {
+    "FAISS": "from faiss import Kmeans; fitted = Kmeans(x.shape[1], k); fitted.train(x); _, labels = fitted.assign(x)",
+    "scikit-learn": "import sklearn.cluster; labels = sklearn.cluster.KMeans(k, random_state=0).fit(x).labels_",
+}
+SHAPES = {
+    "the paper's largest": (*LARGEST, EVEN, 1.3),
+    "a million": (1_000_000, NARROW, EVEN, 1.3),
+    "a million, curved": (1_000_000, NARROW, EVEN, 0.3, True),
+    "100 clusters": (100_000, NARROW, np.full(100, 0.01), 1.3),
+}
 
 
 def cluster(data: Path, *flags: object, k: int = 10):
@@ -36,12 +51,18 @@ def cluster(data: Path, *flags: object, k: int = 10):
 
 
 def race(data: Path) -> None:
-    """Beside mean filling and scikit-learn's k-means."""
-    for samples, widths in (LARGEST, (1_000_000, NARROW)):
-        classes = write_clusters(data, samples, widths, EVEN, 1.3)
-        print(f"{samples:,} x {widths}, {data.stat().st_size >> 20} MB")
-        for name, cost in (("bacdl", cluster(data)), ("k-means", measure(sys.executable, "-c", KMEANS, data))):
-            print(f"  {name:8} {cost.seconds:6.1f} s {cost.peak_mb:6.0f} MB  accuracy {cost.accuracy(classes):.1f}")
+    """Beside mean filling and the default k-means of FAISS and of scikit-learn; the median of three runs in turn."""
+    for shape, recipe in SHAPES.items():
+        classes, k = write_clusters(data, *recipe), len(recipe[2])
+        print(f"{shape}: {recipe[0]:,} x {recipe[1]}, k = {k}, {data.stat().st_size >> 20} MB")
+        costs = {name: [] for name in ("bacdl", *PEERS)}
+        for _ in range(3):
+            costs["bacdl"].append(cluster(data, k=k))
+            for name, code in PEERS.items():
+                costs[name].append(measure(sys.executable, "-c", PEER.format(code), data, k))
+        for name, runs in costs.items():
+            cost = sorted(runs, key=lambda run: run.seconds)[1]
+            print(f"  {name:12} {cost.seconds:6.1f} s {cost.peak_mb:6.0f} MB  accuracy {cost.accuracy(classes):.1f}")
 
 
 def growth(data: Path) -> None:
@@ -49,15 +70,26 @@ def growth(data: Path) -> None:
     costs, run, truth = {}, data.with_name("run"), data.with_name("truth.txt")
     for samples in (100_000, 1_000_000):
         np.savetxt(truth, write_clusters(data, samples, NARROW, EVEN, 1.3), "%d")
-        for method in DEFAULTS:
+        for method in METHODS:
             costs.setdefault(method, []).append(cluster(data, "--method", method))
             costs.setdefault(f"predict, {method}", []).append(measure(*BACDL, "predict", run, data, "--quiet"))
+        costs.setdefault("--resamples 5", []).append(cluster(data, "--resamples", 5))
+        filled = ("-o", data.with_name("filled.npz"), "--force", "--quiet")
+        costs.setdefault("impute", []).append(measure(*BACDL, "impute", run, data, *filled))
         costs.setdefault("evaluate", []).append(measure(*BACDL, "evaluate", run, "--truth", truth))
     for name, (small, large) in costs.items():
         times = f"{small.seconds:5.1f} to {large.seconds:5.1f} s ({large.seconds / small.seconds:4.1f} times)"
         print(
             f"{name:16} {times} {small.peak_mb:5.0f} to {large.peak_mb:5.0f} MB ({large.peak_mb / small.peak_mb:.1f})"
         )
+
+
+def many_clusters(data: Path) -> None:
+    """k = 500 on 2,500 samples, and k = 1,000 on 5,000."""
+    for k in (500, 1000):
+        classes = write_clusters(data, 5 * k, NARROW, np.full(k, 1 / k), 0.3)
+        cost = cluster(data, k=k)
+        print(f"k = {k:4} {cost.seconds:5.1f} s {cost.peak_mb:5.0f} MB  accuracy {cost.accuracy(classes):.1f}")
 
 
 def sparse_views(data: Path) -> None:
@@ -70,7 +102,7 @@ def sparse_views(data: Path) -> None:
         cells = (np.ones(words.size), (np.arange(samples).repeat(50), words.ravel()))
         views[r] = sparse.csc_array(cells, shape=(samples, width))
     io.savemat(data.with_suffix(".mat"), {"X": views})
-    for method in DEFAULTS:
+    for method in METHODS:
         cost = cluster(data.with_suffix(".mat"), "--method", method, "--samples-in", "rows")
         print(f"{method:7} {cost.seconds:5.1f} s {cost.peak_mb:5.0f} MB  accuracy {cost.accuracy(classes):.1f}")
 
@@ -110,7 +142,7 @@ def startup(data: Path) -> None:
 def cores(data: Path) -> None:
     """The cores kept busy, and whether their number moves a label."""
     write_clusters(data, 300_000, NARROW, EVEN, 1.3)
-    for method in DEFAULTS:
+    for method in METHODS:
         one, every = cluster(data, "--method", method, "--threads", 1), cluster(data, "--method", method)
         said = f"--threads 1: {one.seconds:.1f} s, {one.cores:.2f} cores; all: {every.seconds:.1f} s, {every.cores:.2f}"
         print(f"{method:7} {said}; same labels: {one.out == every.out}")
@@ -119,7 +151,7 @@ def cores(data: Path) -> None:
 def mapped(data: Path) -> None:
     """A 5 GB file."""
     classes = write_clusters(data, 2_100_000, (256, 256, 128), EVEN, 1.3)
-    for method in DEFAULTS:
+    for method in METHODS:
         cost = cluster(data, "--method", method)
         print(
             f"{method:7} {data.stat().st_size >> 20} MB: {cost.seconds:.0f} s, {cost.private_mb:.0f} MB private, "
@@ -146,7 +178,7 @@ def _median_seconds(work: Callable[[], object]) -> float:
 
 CASES = {
     case.__name__.partition("_")[0]: case
-    for case in (race, growth, sparse_views, iteration, startup, cores, mapped, rare)
+    for case in (race, growth, many_clusters, sparse_views, iteration, startup, cores, mapped, rare)
 }
 
 if __name__ == "__main__":
