@@ -1,7 +1,6 @@
 """The ``bacdl`` command: its subcommands and its exit statuses."""
 
 import importlib
-import io
 import os
 import sys
 from typing import Annotated
@@ -11,6 +10,7 @@ import typer
 from bacdl_cli import __version__
 from bacdl_cli.commands import output
 from bacdl_cli.commands.options import with_groups
+from bacdl_cli.commands.terminal import tolerate_any_encoding
 from bacdl_cli.core.utils.errors import InputError
 
 COMMANDS = ("cluster", "sweep", "inspect", "preprocess", "evaluate", "predict", "report")
@@ -48,8 +48,7 @@ def bacdl(
 
 def main() -> None:
     """Run the command line, turning what the user can fix into one line and exit status 2."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    tolerate_any_encoding()
     try:
         try:
             app(prog_name="bacdl")

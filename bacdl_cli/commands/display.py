@@ -53,9 +53,9 @@ class _Plain(_Stages):
 
 
 class _Live(_Stages):
-    def __init__(self) -> None:
+    def __init__(self, console: Console) -> None:
         super().__init__()
-        self.spinner = Spinner("dots", style="cyan")
+        self.spinner = Spinner("line" if console.options.ascii_only else "dots", style="cyan")
 
     def __rich__(self) -> RenderableType:
         grid = Table.grid(padding=(0, 1))
@@ -93,7 +93,7 @@ def showing_progress(quiet: bool) -> Iterator[Progress]:
     if quiet:
         yield SILENT
     elif console.is_interactive:
-        live = _Live()
+        live = _Live(console)
         with Live(live, console=console, refresh_per_second=12, redirect_stdout=False):
             yield live
             live.end()

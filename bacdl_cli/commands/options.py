@@ -2,12 +2,16 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from bacdl_cli.commands.terminal import PlainStream
 
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE.yaml", help="Read flags from a file; those given here win.")
@@ -21,7 +25,10 @@ Threads = Annotated[
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each field of a dataclass parameter as a flag, and hand the command the dataclass."""
+    """Show Typer each field of a dataclass parameter as a flag, and hand the command the dataclass.
+
+    What the command prints is filtered here, so that Typer's own help keeps its colours.
+    """
     groups: dict[str, Any] = {}
     flags: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command).parameters.items():
@@ -35,7 +42,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     def run(**values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(**{field: values.pop(field) for field in inspect.signature(group).parameters})
-        command(**values)
+        with redirect_stdout(PlainStream(sys.stdout)):
+            command(**values)
 
     run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [flag.replace(kind=inspect.Parameter.KEYWORD_ONLY) for flag in flags]

@@ -8,15 +8,17 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from bacdl_cli.commands.terminal import PlainConsole
+
 
 def out() -> Console:
-    """Standard output. Users' text is never read as markup."""
-    return Console(markup=False, highlight=False, emoji=False)
+    """Standard output."""
+    return PlainConsole()
 
 
 def err() -> Console:
     """Standard error."""
-    return Console(stderr=True, markup=False, highlight=False, emoji=False)
+    return PlainConsole(stderr=True)
 
 
 def _say(kind: str, style: str, message: str) -> None:

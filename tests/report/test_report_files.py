@@ -50,7 +50,7 @@ def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch):
         return write_bytes(path, content)
 
     monkeypatch.setattr(Path, "write_bytes", fail_on_the_map)
-    with pytest.raises(InputError, match="cannot write .*report-figures.*no space"):
+    with pytest.raises(InputError, match=r"cannot write .*report-figures.*no space"):
         write(tmp_path, {"loss.svg": b"2", "map.svg": b"2"})
     assert contents(tmp_path) == before
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.resources import free_memory
 from bacdl_cli.core.utils.wording import sized
 
 MAX_SIDE = 200_000_000
@@ -20,12 +21,10 @@ def require_shape(shape: Sequence[int], where: str) -> None:
 
 
 def require_memory(size: float, where: str, cure: str = "") -> None:
-    """Refuse to hold ``size`` bytes where the machine has not that much free."""
+    """Refuse to hold ``size`` bytes where not that much is free."""
     if size <= _ALWAYS_FITS:
         return
-    import psutil
-
-    free = psutil.virtual_memory().available
+    free = free_memory()
     if size > free:
         cure = cure or "an uncompressed .npz (numpy.savez) is read from disk in blocks"
         raise InputError(f"{where} needs {size / 1e9:,.1f} GB of memory and {free / 1e9:.1f} are free; {cure}")

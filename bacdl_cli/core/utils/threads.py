@@ -3,7 +3,6 @@
 Block edges never depend on the thread count and results come back in order, so neither do the sums.
 """
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,6 +10,8 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
+
+from bacdl_cli.core.utils.resources import usable_cores as usable_cores
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -21,14 +22,9 @@ BLOCK_CELLS = 1 << 20
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
 
-def usable_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def threads(count: int | None = None) -> Iterator[None]:
-    """Let ``parallel_map`` use ``count`` threads (default: every core), each with a serial BLAS."""
+    """Let ``parallel_map`` use ``count`` threads (default: every usable core), each with a serial BLAS."""
     count = count or usable_cores()
     pool = ThreadPoolExecutor(count) if count > 1 else None
     token = _pool.set(pool)
