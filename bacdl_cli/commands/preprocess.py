@@ -14,7 +14,7 @@ from bacdl_cli.core.utils.wording import counted, listed
 
 def preprocess(
     inputs: Inputs,
-    target: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The .npz or .mat file to write.")],
+    target: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The .npz, .mat or .zarr to write.")],
     reading: InputFlags,
     normalize: Annotated[
         str,
@@ -34,7 +34,7 @@ def preprocess(
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
-    """Convert the input to .npz or .mat, hide views on purpose, normalise.
+    """Convert the input to .npz, .mat or .zarr, hide views on purpose, normalise.
 
     \b
     bacdl preprocess rna.csv protein.csv -o data.npz
@@ -64,7 +64,7 @@ def preprocess(
             output.notices(["the input is normalised already, and is not normalised again"], quiet)
         shares = missing_shares(dataset.mask)
         hiding = {"ratio": missing_ratio, "scheme": missing_scheme, "seed": seed} if missing_ratio else None
-        write_dataset(dataset, target, scale, {"hidden": hiding, "missing": shares})
+        write_dataset(dataset, target, scale, {"hidden": hiding, "missing": shares}, force=force)
 
     views = [
         {"name": view.name, "features": view.width, "observed": int(view.observed.sum())} for view in dataset.views

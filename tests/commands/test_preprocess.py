@@ -82,7 +82,7 @@ def test_nothing_is_replaced_without_force_and_an_input_never(bacdl, complete):
         (("--missing-scheme", "rows"), "samples, views or entries"),
         (("--normalize", "l2"), "none or paper"),
         (("--seed", -1), "seed"),
-        (("-o", "out.csv"), ".npz or .mat"),
+        (("-o", "out.csv"), ".npz, .mat"),
     ],
 )
 def test_a_refusal_writes_nothing(flags, words, bacdl, complete):

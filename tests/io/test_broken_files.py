@@ -111,7 +111,7 @@ def test_inputs_that_do_not_go_together(refusal):
 
 @pytest.mark.parametrize(
     "bad",
-    [{"fold": 0}, {"fold": "1"}, {"index_base": True}, {"samples_in": "up"}, {"labels": 3.5}, {"mask": ""}],
+    [{"fold": 0}, {"fold": "one"}, {"index_base": True}, {"samples_in": "up"}, {"labels": 3.5}, {"mask": ""}],
 )
 def test_options_are_validated(bad):
     with pytest.raises(InputError, match=next(iter(bad)).replace("_", "-")):

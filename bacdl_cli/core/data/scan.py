@@ -43,7 +43,7 @@ def as_matrix(values: Any, where: str) -> Matrix:
     if not sparse.issparse(values):
         return values.astype(np.float64) if values.dtype.itemsize > 8 else values
     require_memory(_BYTES_PER_SIDE * sum(values.shape), where, "is its declared size right?")
-    values = sparse.csr_array(values)
+    values = sparse.csr_array(values.astype(np.float32) if values.dtype == np.float16 else values)
     if not values.has_canonical_format:
         values = values.copy()
         values.sum_duplicates()

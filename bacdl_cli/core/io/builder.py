@@ -56,7 +56,7 @@ class RawView:
     def spread(self, rows: Array, samples: int) -> "RawView":
         """The view with a row for every sample, given which sample each of its rows is."""
         stored = np.zeros(samples, bool)
-        stored[rows] = True
+        stored[rows] = True if self.stored is None else self.stored
         if len(rows) == samples and (rows == np.arange(samples)).all():
             return self
         shape = samples, self.values.shape[1]
@@ -88,6 +88,12 @@ class DatasetBuilder:
     """Columns in the samples' order that belong to no view."""
     notices: list[str] = field(default_factory=list)
     roles: dict[str, str] = field(default_factory=dict)
+    offset: int = 0
+    """Where these are only some of a file's rows: how many come before."""
+
+    def sample(self, row: int) -> str:
+        """A sample as messages name it."""
+        return sample_name(row, self.ids) if self.ids else sample_name(self.offset + row, None)
 
     def join(self, order: Sequence[str] = (), patterned: bool = False) -> None:
         """Give every part a row for each ID in ``order`` or in any part, by first appearance.
@@ -154,12 +160,10 @@ class DatasetBuilder:
         if twice := [name for name, count in Counter(part.name for part in self.parts).items() if count > 1]:
             raise InputError(f"two views are called {twice[0]}; give each once, under a name of its own")
         views = tuple(self._view(r, (part.zero_rows or zero_rows) == "missing") for r, part in enumerate(self.parts))
-        if zeros := [f"{view.all_zero.sum()} in {view.name}" for view in views if view.all_zero.any()]:
-            hint = "" if zero_rows else "; if zeros stand for a missing view, pass --zero-rows missing"
-            self.notices.append(f"all-zero samples count as observed ({listed(zeros)}){hint}")
+        if zeros := {view.name: int(view.all_zero.sum()) for view in views if view.all_zero.any()}:
+            self.notices.append(zeros_notice(zeros, zero_rows))
         if len(lost := np.flatnonzero(~np.any([view.observed for view in views], axis=0))):
-            first = sample_name(lost[0], self.ids)
-            self.notices.append(f"in no view, and so labelled -1: {counted(len(lost), 'sample')}, first {first}")
+            self.notices.append(unseen_notice(len(lost), self.sample(lost[0])))
         labels = self.labels
         if labels:
             if labels.ids is None or (labels.numbered and not set(self.ids or ()) <= set(labels.ids)):
@@ -199,15 +203,41 @@ class DatasetBuilder:
             observed &= ~part.rows.zero
         if len(bad := np.flatnonzero(observed & part.rows.infinite)):
             raise InputError(
-                f"{part.where} holds an infinite value in {sample_name(bad[0], self.ids)}; "
+                f"{part.where} holds an infinite value in {self.sample(bad[0])}; "
                 "replace it with a number, or with NaN to have it filled"
             )
         zero = observed & part.rows.zero
         view = View(part.name, part.values, observed, zero, part.features, samples_in=part.samples_in)
         if gaps := int(part.rows.nans[observed].sum()):
-            self.notices.append(f"{part.where}: filled {counted(gaps, 'empty cell')} with the feature's mean")
+            row = int(np.argmax(observed & (part.rows.nans > 0)))
+            self.notices.append(gaps_notice(part.where, gaps, f"{self.sample(row)}, {first_gap(view, row)}"))
             view = replace(view, fill=view.feature_means())
         return view
+
+
+def zeros_notice(counts: dict[str, int], zero_rows: str | None) -> str:
+    """On the all-zero samples of these views."""
+    hint = "" if zero_rows else "; if zeros stand for a missing view, pass --zero-rows missing"
+    return (
+        f"all-zero samples count as observed ({listed(f'{count} in {name}' for name, count in counts.items())}){hint}"
+    )
+
+
+def unseen_notice(count: int, first: str) -> str:
+    """On the samples that no view has."""
+    return f"in no view, and so labelled -1: {counted(count, 'sample')}, first {first}"
+
+
+def gaps_notice(where: str, count: int, first: str) -> str:
+    """On a view's empty cells. ``first`` names the sample and the feature of the first."""
+    return f"{where}: filled {counted(count, 'empty cell')} with the feature's mean, first in {first}"
+
+
+def first_gap(view: View, row: int) -> str:
+    """The first feature in which a sample has an empty cell, as messages name it."""
+    cells = view.raw(np.array([row]))
+    column = int(cells.indices[np.isnan(cells.data)].min() if view.is_sparse else np.isnan(cells).argmax())
+    return f"feature {view.features[column]!r}" if view.features else f"feature {column + 1}"
 
 
 def _spread_column(column: Array, rows: Array, samples: int) -> Array:

@@ -33,6 +33,8 @@ class Labels:
     notices: tuple[str, ...] = ()
     by_position: str | None = None
     """A warning, where only one side had IDs."""
+    alternatives: tuple["Labels", ...] = ()
+    """The same labels under their table's other ID columns."""
 
 
 def encode(values: Array, where: str) -> Labels:
@@ -41,7 +43,8 @@ def encode(values: Array, where: str) -> Labels:
         return _encode_numbers(values, where)
     if values.dtype.kind == "c":
         raise InputError(f"{where} holds complex numbers, not classes")
-    text = np.strings.decode(values, "utf-8") if values.dtype.kind == "S" else values
+    text = np.strings.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
+    text = text.astype(text.dtype.newbyteorder("="), copy=False) if text.dtype.kind == "U" else text
     text = np.strings.replace(text.astype(np.dtypes.StringDType()), "\N{NO-BREAK SPACE}", " ")
     names, codes = np.unique(np.strings.strip(text), return_inverse=True)
     known = np.array([name not in UNKNOWN for name in names], bool)
@@ -77,7 +80,7 @@ def look_like_classes(column: Any) -> bool:
 def plausible(values: Array) -> bool:
     """Whether a column that is named like labels also looks like them, and not like counts or measurements.
 
-    Text does. Numbers are whole, and either count up from 0 or 1 without a gap or nearly all recur.
+    Text does. Numbers are whole, and either count up from 0 or 1 with hardly a gap or nearly all recur.
     """
     try:
         labels = encode(values, "")
@@ -87,7 +90,7 @@ def plausible(values: Array) -> bool:
     if sizes.sum() < _FEWEST_TELLING or not all(name.lstrip("-").isdecimal() for name in labels.names):
         return True
     first, last = int(labels.names[0]), int(labels.names[-1])
-    if first in (0, 1) and last - first + 1 == len(sizes):
+    if first in (0, 1) and last - first <= 1.1 * len(sizes):
         return bool(2 * len(sizes) <= sizes.sum())
     return bool(3 * len(sizes) <= sizes.sum() and (sizes == 1).sum() <= 1 + len(sizes) // 20)
 
@@ -145,6 +148,8 @@ def spread(labels: Labels, rows: Array, samples: int) -> Labels:
 
 def align(labels: Labels, samples: int, ids: Sequence[str] | None, other: str) -> Labels:
     """The labels in the order of the samples of ``other``: by ID where both have IDs, else by position."""
+    if ids and labels.alternatives:
+        labels = max((labels, *labels.alternatives), key=lambda own: int((rows_of(own.ids or (), ids)[0] >= 0).sum()))
     codes, notices, warning = labels.codes, list(labels.notices), None
     if ids and labels.ids and (not labels.numbered or (rows_of(labels.ids, ids)[0] >= 0).all()):
         rows, respelled = match(labels.ids, ids, labels.where, other)

@@ -15,7 +15,7 @@ from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import require_memory, require_shape
-from bacdl_cli.core.utils.wording import listed, sample_name, sized
+from bacdl_cli.core.utils.wording import listed, sized
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,7 +237,7 @@ def _require_no_values(builder: DatasetBuilder, marks: Marks, hidden: Array) -> 
 
 def _contradiction(builder: DatasetBuilder, marks: Marks, row: int, r: int, state: str, has: str) -> InputError:
     return InputError(
-        f"{marks.where} contradicts the NaNs: it has {sample_name(row, builder.ids)} {state} in "
+        f"{marks.where} contradicts the NaNs: it has {builder.sample(row)} {state} in "
         f"{builder.parts[r].where}, which has {has} for it; check --index-lists and --index-base, "
         "or go by the NaNs with --mask none"
     )

@@ -7,22 +7,23 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from bacdl_cli.core.io import classes, names
 from bacdl_cli.core.io.arrays.variables import (
-    SUFFIXES,
     Files,
     Variables,
     is_measurement,
     is_numeric,
     is_text,
     is_vector,
-    strings,
 )
-from bacdl_cli.core.io.builder import require_distinct
+from bacdl_cli.core.io.builder import DatasetBuilder
 from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.options import ReadOptions
-from bacdl_cli.core.io.presence import Marks, folds, read_marks
+from bacdl_cli.core.io.formats import Kind, format_of
+from bacdl_cli.core.io.ids import cut, require_distinct
+from bacdl_cli.core.io.options import NONE, ReadOptions
+from bacdl_cli.core.io.presence import Marks, apply_marks, folds, read_marks
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
@@ -93,29 +94,59 @@ def unnamed_labels(file: Variables, used: set[str], samples: int) -> Labels | No
     return replace(found[0], notices=(f"took {found[0].where} as the true classes; if not, pass --labels none",))
 
 
-def read_labels(source: str, files: Files) -> Labels:
-    """The labels that ``--labels`` or ``--truth`` points at."""
+def read_labels(source: str, files: Files, options: ReadOptions | None = None) -> Labels:
+    """The labels that ``--labels`` or ``--truth`` points at. Of ``options``, only ``id_pattern`` counts."""
     path, variable = files.locate(source)
     if path is None:
         raise InputError(f"{source}: no such file")
-    if path.suffix.lower() == ".h5mu":
-        from bacdl_cli.core.io.arrays.h5mu import h5mu_labels
-
-        return h5mu_labels(path, variable)
-    if path.suffix.lower() not in SUFFIXES:
+    form, pattern = format_of(path), options.id_pattern if options else None
+    if form.kind is Kind.TABLE:
         from bacdl_cli.core.io.tables.annotations import table_labels
 
         return table_labels(path, variable)
+    if form.kind is Kind.MODALITIES:
+        modalities = form.read(path, [])
+        if not (column := variable or modalities.label_column(None, [])):
+            raise InputError(f"found no labels in {path}; name a column of obs as {path}:COLUMN")
+        found: Labels = modalities.labels(column, pattern)
+        return found
     file = files.open(path)
     variable = variable or label_variable(file, set()) or (next(iter(file.values)) if len(file.values) == 1 else None)
     if variable is None:
         raise InputError(f"found no labels in {path}, which has {file.listing()}; name them as {path}:VARIABLE")
-    labels, ids = variable_labels(file, variable), stored_ids(file)
+    saved = saved_annotations(file)
+    labels = (
+        classes.encode(saved[variable], file.where(variable)) if variable in saved else variable_labels(file, variable)
+    )
+    ids = stored_ids(file, pattern)
     return replace(labels, ids=ids) if ids and len(ids) == len(labels.codes) else labels
 
 
-def stored_ids(file: Variables) -> tuple[str, ...] | None:
-    """The samples' IDs, where the file has them."""
+def restore(builder: DatasetBuilder, file: Variables, marks: Marks, options: ReadOptions) -> None:
+    """Apply what bacdl recorded in a file of its own. ``--mask none`` uncovers the estimates of ``impute``."""
+    if options.mask != NONE or any(sparse.issparse(part.values) for part in builder.parts):
+        apply_marks(builder, marks, ReadOptions(index_lists="present", index_base=1))
+        # As part of each view, this outlasts a further mask from --mask.
+        builder.parts = [part.only(builder.observed(r)) for r, part in enumerate(builder.parts)]
+    builder.annotations = saved_annotations(file)
+    builder.normalized = (file.text("normalized", 1) or ("none",))[0]
+    if builder.normalized not in ("none", "paper"):
+        raise InputError(f"{file.where('normalized')} is {builder.normalized!r}, not none or paper")
+
+
+def saved_annotations(file: Variables) -> dict[str, Array]:
+    """The annotations that ``preprocess`` wrote."""
+    saved = file.text("annotationnames") if file.is_ours else None
+    return {name: as_annotation(file, file.get(f"annotation_{at}")) for at, name in enumerate(saved or ())}
+
+
+def as_annotation(file: Variables, vector: Array) -> Array:
+    """A vector as floats or as text."""
+    return np.array(file.strings(vector), str) if is_text(vector) else vector.reshape(-1).astype(np.float64)
+
+
+def stored_ids(file: Variables, pattern: str | None = None, one_too: bool = False) -> tuple[str, ...] | None:
+    """The samples' IDs, where the file has them. A single one is taken for the file's own, unless ``one_too``."""
     ids = file.text(_IDS)
     for name, value in file.values.items():
         if not ids and re.fullmatch(_IDS, names.leaf(name)) and is_vector(value) and isinstance(value, np.ndarray):
@@ -124,10 +155,10 @@ def stored_ids(file: Variables) -> tuple[str, ...] | None:
             # Numbers from 0 or 1 may only count the rows.
             if whole and len(numbers) and numbers[0] > 1 and np.diff(numbers).all():
                 ids = tuple(str(int(number)) for number in value.flat)
-    if ids and len(ids) == 1 and not file.is_ours:
+    if ids and len(ids) == 1 and not file.is_ours and not one_too:
         return None
     require_distinct(ids or (), str(file.path))
-    return ids
+    return cut(ids, pattern, str(file.path)) if ids else None
 
 
 def require_same_ids(file: Variables, views: int) -> None:
@@ -162,7 +193,7 @@ def feature_names(file: Variables, slot: int, slots: int, width: int) -> tuple[s
     elif cell is not None and is_text(cell):
         # A cell of one name a view reads as plain text, as do the names of a lone view.
         value = cell if slots == 1 else cell[slot : slot + 1] if cell.size == slots else value
-    return strings(value) if value is not None and is_text(value) and value.size == width else None
+    return file.strings(value) if value is not None and is_text(value) and value.size == width else None
 
 
 def variable_marks(file: Variables, name: str, views: int, fold: int | None) -> Marks:
@@ -223,7 +254,9 @@ def read_mask(
     path, variable = files.locate(str(options.mask))
     if path is None:
         raise InputError(f"{options.mask}: no such file")
-    if path.suffix.lower() not in SUFFIXES:
+    if format_of(path).kind is Kind.MODALITIES:
+        raise InputError(f"--mask takes a table, or a .mat, .npz or .npy file, not {path}")
+    if format_of(path).kind is Kind.TABLE:
         from bacdl_cli.core.io.tables.annotations import table_marks
 
         return table_marks(path, variable, views, options.fold, ids, view_names)

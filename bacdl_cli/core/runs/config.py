@@ -1,15 +1,17 @@
 """YAML files that stand in for flags."""
 
 import difflib
+import os
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from bacdl_cli.core.io.arrays.variables import split_source
-from bacdl_cli.core.io.options import ReadOptions, items
+from bacdl_cli.core.io.formats import split_source
+from bacdl_cli.core.io.options import SOURCES, Input, ReadOptions, items
+from bacdl_cli.core.io.options import switch as switch
 from bacdl_cli.core.methods.settings import Settings, key_of
 from bacdl_cli.core.utils.errors import InputError
 
@@ -18,35 +20,30 @@ SETTING_KEYS = tuple(field.name for field in fields(Settings))
 MAX_BYTES = 1 << 20
 
 _ALIASES = {"k": "clusters", "lambda": "lam", "inputs": "input"}
-_SOURCES = ("views", "labels", "mask")
+_NULLS = ("", "~", "null", "Null", "NULL")
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which PyYAML would silently keep the last."""
+class _Loader(yaml.BaseLoader):
+    """Every scalar is text, as a flag's value is: YAML would read 007 as 7, 2024_01_15 as 20240115 and NO as false."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for key in keys:
-            if keys.count(key) > 1:
-                raise yaml.YAMLError(f"the key {key} is given twice")
-        return super().construct_mapping(node, deep)
-
-    def construct_whole(self, node: yaml.ScalarNode) -> int | str:
-        """Decimal, as a flag is. PyYAML would read 010 as 8 and 1:30 as 90."""
-        try:
-            return int(node.value)
-        except ValueError:
-            return str(node.value)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole)
+        """Refuse a repeated key, drop those without a value, and take in what ``<<`` points at."""
+        mapping = super().construct_mapping(node, True)
+        seen = set()
+        for key, value in node.value:
+            if key.value in seen:
+                raise yaml.YAMLError(f"the key {key.value} is given twice")
+            seen.add(key.value)
+            if isinstance(value, yaml.ScalarNode) and not value.style and value.value in _NULLS:
+                del mapping[key.value]
+        return {**mapping.pop("<<", {}), **mapping}
 
 
 def read_config(path: Path | None, allowed: Collection[str]) -> dict[str, Any]:
-    """The file's values under the fields' names, without the empty ones; nothing if there is no file.
+    """The file's values under the fields' names, as text or lists of text; nothing if there is no file.
 
-    Keys are the long flags' names. ``input`` becomes a list of paths and ``output`` a path. Paths count from the
-    file's own folder.
+    Keys are the long flags' names. ``input`` becomes a list of paths, with an ``Input`` for a file that has flags of
+    its own, and ``output`` a path. Paths count from the file's own folder.
     """
     if path is None:
         return {}
@@ -55,34 +52,22 @@ def read_config(path: Path | None, allowed: Collection[str]) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             loaded = yaml.load(file, _Loader)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, TypeError, RecursionError) as error:
         pasted = "; retype its no-break spaces" if "\N{NO-BREAK SPACE}".encode() in path.read_bytes() else ""
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}{pasted}") from error
-    if not isinstance(loaded, dict | None):
+    if loaded and not isinstance(loaded, dict):
         raise InputError(f"{path} must hold keys and values, such as 'lambda: 1'")
-    values: dict[str, Any] = {}
-    for key, value in (loaded or {}).items():
-        name = str(key).lstrip("-").replace("-", "_")
-        name = _ALIASES.get(name, name)
-        if name not in allowed:
-            known = [key_of(field).replace("_", "-") for field in allowed]
-            close = difflib.get_close_matches(str(key).lower(), known, 1)
-            raise InputError(
-                f"{path}: unknown key {key!r}; " + (f"did you mean {close[0]}?" if close else "see --help")
-            )
-        if name in values:
-            raise InputError(f"{path}: the key {key} is given twice")
-        entries = value if isinstance(value, list) else [value]
-        if any(isinstance(entry, list | dict) for entry in entries):
-            raise InputError(f"{path}: {key} takes a value or a flat list of values")
-        if value is not None:
-            values[name] = _located(name, entries, path.parent) if name in ("input", "output", *_SOURCES) else value
-    return values
+    try:
+        return _values(loaded or {}, allowed, path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def overridden(config: dict[str, Any], **flags: Any) -> dict[str, Any]:
-    """The config's values, with each flag that was given in the place of its key."""
-    return config | {name: value for name, value in flags.items() if value is not None and value != []}
+    """The config's values, with each flag that was given in the place of its key, also in an input's own flags."""
+    given = {name: value for name, value in flags.items() if value is not None and value != []}
+    inputs = [own.without(given) if isinstance(own, Input) else own for own in config.get("input", [])]
+    return config | ({"input": inputs} if inputs else {}) | given
 
 
 def picked(values: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
@@ -90,21 +75,76 @@ def picked(values: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key in keys}
 
 
-def config_text(inputs: Sequence[Path], options: ReadOptions, settings: dict[str, Any]) -> str:
+def config_text(inputs: Sequence[Input | Path], options: ReadOptions, settings: dict[str, Any]) -> str:
     """A config that repeats a command from any folder."""
-    sources = {name: getattr(options, name) for name in _SOURCES if getattr(options, name)}
-    located = {name: _located(name, [source], Path.cwd()) for name, source in sources.items()}
-    values = {"input": [str(path.resolve()) for path in inputs], **asdict(replace(options, **located)), **settings}
-    given = {key.replace("_", "-"): value for key, value in values.items() if value is not None}
-    return yaml.safe_dump(given, sort_keys=False, allow_unicode=True)
+    entries: list[Any] = []
+    for own in map(Input.of, inputs):
+        file, about = str(own.path.resolve()), _keyed({"name": own.name} | _absolute(own.options))
+        entries.append({"file": file} | about if about else file)
+    values = _keyed({"input": entries} | _absolute(options) | settings)
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 
-def _located(name: str, entries: list[Any], folder: Path) -> Any:
-    if name == "input":
-        return [folder / Path(str(entry)).expanduser() for entry in entries]
-    if name != "views" and len(entries) != 1:
+def _keyed(values: dict[str, Any]) -> dict[str, Any]:
+    return {key.replace("_", "-"): value for key, value in values.items() if value is not None}
+
+
+def _absolute(options: ReadOptions) -> dict[str, Any]:
+    given = options.given()
+    return given | {name: _located(name, [given[name]], Path.cwd()) for name in SOURCES if name in given}
+
+
+def _values(written: dict[str, Any], allowed: Collection[str], folder: Path) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in written.items():
+        name = key.lstrip("-").replace("-", "_")
+        name = _ALIASES.get(name, name)
+        if name not in allowed:
+            close = difflib.get_close_matches(key.lower(), [key_of(field).replace("_", "-") for field in allowed], 1)
+            raise InputError(f"unknown key {key!r}; " + (f"did you mean {close[0]}?" if close else "see --help"))
+        if name in values:
+            raise InputError(f"the key {key} is given twice")
+        entries = value if isinstance(value, list) else [value]
+        if name == "input":
+            values[name] = [_input(entry, folder) for entry in entries]
+            continue
+        if name in ("view_weights", "command") and isinstance(value, dict):
+            value = entries = [f"{own}={text}" if isinstance(text, str) else text for own, text in value.items()]
+        if not all(isinstance(entry, str) for entry in entries):
+            raise InputError(f"{key} takes a value or a flat list of values")
+        if name == "output":
+            values[name] = folder / _expanded(_single(name, entries))
+        elif name in SOURCES:
+            values[name] = _located(name, entries, folder)
+        else:
+            values[name] = ",".join(entries) if name == "view_weights" else value
+    return values
+
+
+def _input(entry: Any, folder: Path) -> Input | Path:
+    if isinstance(entry, str):
+        return folder / _expanded(entry)
+    if not isinstance(entry, dict) or not isinstance(entry.get("file"), str):
+        raise InputError("an entry of input is a file's name, or a mapping such as {file: rna.csv, name: rna}")
+    own = _values(entry, ("file", "name", *READ_KEYS), folder)
+    name = own.get("name")
+    if name is not None and (not isinstance(name, str) or items(name) != [name]):
+        raise InputError(f"name takes one name without a comma, not {name!r}")
+    return Input(folder / _expanded(own["file"]), ReadOptions(**picked(own, READ_KEYS)), name)
+
+
+def _single(name: str, entries: list[str]) -> str:
+    if len(entries) != 1:
         raise InputError(f"the key {name} takes one value, not {len(entries)}")
-    if name == "output":
-        return folder / Path(str(entries[0])).expanduser()
-    sources = items(",".join(map(str, entries))) if name == "views" else [str(entries[0])]
-    return ",".join(str(folder / source) if split_source(source)[0] else source for source in sources)
+    return entries[0]
+
+
+def _expanded(path: str) -> Path:
+    return Path(os.path.expanduser(path))
+
+
+def _located(name: str, entries: list[str], folder: Path) -> str:
+    """Sources, with those that are files counted from ``folder``."""
+    sources = items(",".join(entries)) if name == "views" else [_single(name, entries)]
+    places = [split_source(os.path.expanduser(source), folder) for source in sources]
+    return ",".join(":".join(str(part) for part in place if part) for place in places)

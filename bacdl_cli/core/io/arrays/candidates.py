@@ -167,7 +167,7 @@ def _named(file: Variables, members: dict[str, Any]) -> list[Found]:
         require_shape(value.shape, where)
     if getattr(file.values.get(next(iter(members)).partition("{")[0]), "ndim", 0) == 3:
         file.notices.append(f"{file.path}: read a stack of graphs, with similarities as the features")
-    saved = file.text(r"views?(meanings?|names?)|modalitynames?", len(members))
+    saved = file.view_names(len(members))
     if saved is None and (struct := next(iter(members)).rpartition(".")[0]):
         saved = file.text("names?", len(members)) if f"{struct}.name" in file.values else None
     if saved is None or len(set(saved)) < len(saved) or not all(saved):

@@ -13,9 +13,10 @@ from bacdl_cli.core.data.scan import as_matrix
 from bacdl_cli.core.io import classes, names, sources
 from bacdl_cli.core.io.arrays.candidates import Found, find_views, from_triplets, pick_views
 from bacdl_cli.core.io.arrays.orientation import orient
-from bacdl_cli.core.io.arrays.variables import SUFFIXES, Files, Variables, is_measurement, is_numeric, is_vector
+from bacdl_cli.core.io.arrays.variables import Files, Variables, is_measurement, is_numeric, is_vector
 from bacdl_cli.core.io.builder import DatasetBuilder, RawView
-from bacdl_cli.core.io.options import NONE, ReadOptions, items
+from bacdl_cli.core.io.formats import Kind, format_of
+from bacdl_cli.core.io.options import NONE, Fitted, Input, ReadOptions, items
 from bacdl_cli.core.io.presence import (
     Marks,
     apply_marks,
@@ -28,10 +29,9 @@ from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
 
-def read_arrays(
-    paths: Sequence[Path], options: ReadOptions, files: Files, widths: Sequence[int] | None
-) -> DatasetBuilder:
+def read_arrays(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted) -> DatasetBuilder:
     """Read one file that holds all views, or several that hold some each."""
+    paths, widths = [own.path for own in inputs], fitted.widths
     views = _views(paths, options, files, widths)
     main = files.open(paths[0])
     builder = DatasetBuilder(paths[0].stem, listed(paths))
@@ -42,10 +42,10 @@ def read_arrays(
     used |= set(main.members(label_source)) if label_source else set()
     per_view = _labels_per_view(main, label_source, slots, count)
     if options.labels not in (None, NONE):
-        builder.labels = sources.read_labels(str(options.labels), files)
+        builder.labels = sources.read_labels(str(options.labels), files, options)
     elif label_source and not per_view:
         builder.labels = sources.variable_labels(main, label_source)
-    ids = sources.stored_ids(main)
+    ids = sources.stored_ids(main, options.id_pattern)
     n = len(builder.labels.codes) if builder.labels and not (ids and builder.labels.ids) else None
 
     marks: Marks | None = None
@@ -72,7 +72,8 @@ def read_arrays(
         builder.notices.append(f"{builder.where}: took the columns as samples; if not, pass --samples-in rows")
     builder.parts = [_part(main, view, side) for view, side in zip(views, sides, strict=True)]
     if main.is_ours:
-        _restore(builder, main, slots, count)
+        saved = sources.variable_marks(main, "index" if main.is_matlab else "mask", count, None)
+        sources.restore(builder, main, saved.for_views(slots), options)
 
     if marks and compact:
         rows = place_rows(builder, marks, n, options)
@@ -112,7 +113,7 @@ def _views(paths: Sequence[Path], options: ReadOptions, files: Files, widths: Se
     wanted: dict[Path, list[str]] = {} if options.views else {path: [] for path in paths}
     for source in items(options.views):
         path, variable = files.locate(source)
-        if path is None or path.suffix.lower() not in SUFFIXES:
+        if path is None or format_of(path).kind is not Kind.VARIABLES:
             raise InputError(f"--views {source}: write FILE:VARIABLE, with a .mat, .npz or .npy file")
         wanted.setdefault(path, []).extend([variable] if variable else [])
     views = []
@@ -227,17 +228,6 @@ def _part(file: Variables, view: Found, in_columns: bool) -> RawView:
         values = np.ascontiguousarray(values)
     features = sources.feature_names(file, view.slot, view.slots, values.shape[1])
     return RawView(view.name, view.where, values, features, samples_in="columns" if in_columns else "rows")
-
-
-def _restore(builder: DatasetBuilder, file: Variables, slots: list[int], count: int) -> None:
-    """Apply what ``preprocess`` recorded."""
-    marks = sources.variable_marks(file, "index" if file.is_matlab else "mask", count, None)
-    apply_marks(builder, marks.for_views(slots), ReadOptions(index_lists="present", index_base=1))
-    # As part of each view, this outlasts a further mask from --mask.
-    builder.parts = [part.only(builder.observed(r)) for r, part in enumerate(builder.parts)]
-    builder.normalized = (file.text("normalized", 1) or ("none",))[0]
-    if builder.normalized not in ("none", "paper"):
-        raise InputError(f"{file.where('normalized')} is {builder.normalized!r}, not none or paper")
 
 
 def _zero_fill_mask(builder: DatasetBuilder, others: list[Marks], options: ReadOptions) -> Marks | None:

@@ -1,11 +1,12 @@
-"""MATLAB files of every version, as plain arrays, lists (cells) and dicts (structs)."""
+"""MATLAB files of every version, as plain arrays, data frames (tables), lists (cells) and dicts (structs)."""
 
 import math
-import shutil
+import mmap
 import struct
-import tempfile
 import warnings
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,31 +19,47 @@ from bacdl_cli.core.utils.limits import reading, require_hdf5_fits, require_memo
 _HEADER = 128
 _MATRIX, _COMPRESSED = 14, 15
 _BYTES = {"logical": 1, "int8": 1, "uint8": 1, "char": 2, "int16": 2, "uint16": 2, "single": 4, "sparse": 0}
+_OCTAVE = (b"\x89HDF", b"# Created by Octave", b"# name:", b"Octave-1-")
+_SCIPY = b"MATLAB 5.0 MAT-file Platform: "
 
 
 def read_mat(path: Path, notices: list[str]) -> dict[str, Any]:
-    """Every variable of the file."""
+    """Every variable of the file.
+
+    mat-io reads MATLAB's own files, with their tables and strings. SciPy reads those that it wrote, whose UTF-8 text
+    mat-io cannot decode, and those that go on after their last variable, since it can be told where to stop.
+    """
     with path.open("rb") as file:
         header = file.read(_HEADER)
-    if header.startswith((b"\x89HDF", b"# Created by Octave")):
+    if header.startswith(_OCTAVE):
         raise InputError(f"{path} is not in MATLAB's format; in Octave, save it again with save -v7")
-    order = {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}.get(header[124:])
-    end, unpacked = _measure(path, order) if order else (path.stat().st_size, 0)
-    require_memory(unpacked, str(path))
-    if not (stray := path.stat().st_size - end):
-        return _load(path, path, header)
-    notices.append(f"{path}: ignored {stray} stray bytes after the last whole variable")
-    with tempfile.TemporaryDirectory() as folder:
-        whole = shutil.copyfile(path, Path(folder, "whole.mat"))
-        with whole.open("r+b") as file:
-            file.truncate(end)
-        return _load(whole, path, header)
+    if header.startswith(b"\x1f\x8b"):
+        raise InputError(f"{path} is packed with gzip; unpack it, or in Octave, save it again with save -v7")
+    size, order = path.stat().st_size, {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}.get(header[124:])
+    with reading(path, "MATLAB file"), warnings.catch_warnings(action="ignore"):
+        warnings.filterwarnings("error", "Unreadable variable")
+        end = _end_of_variables(path, order) if order else size
+        if end < size:
+            notices.append(f"{path}: ignored {size - end} stray bytes after the last whole variable")
+        stored = _by_scipy(path, end) if header.startswith(_SCIPY) or end < size else _by_mat_io(path, header)
+        return {name: _plain(value) for name, value in stored.items() if not name.startswith("__")}
 
 
-def _measure(path: Path, order: str) -> tuple[int, int]:
-    """Where the variables end, and their bytes unpacked, which count what cells and structs hold."""
+@contextmanager
+def mat_io() -> Iterator[Any]:
+    """The library. Importing it switches pandas to another type of text, which must not outlast its use."""
+    import pandas as pd
+
+    with pd.option_context("future.infer_string", True):
+        import matio
+
+        yield matio
+
+
+def _end_of_variables(path: Path, order: str) -> int:
+    """Walk a version 5 file's tags, and refuse it if it is cut off or would unpack beyond the free memory."""
     end, unpacked, size = _HEADER, 0, path.stat().st_size
-    with reading(path, "MATLAB file"), path.open("rb") as file:
+    with path.open("rb") as file:
         while end < size:
             file.seek(end)
             tag, length = struct.unpack(order + "II", file.read(8).ljust(8, b"\0"))
@@ -54,24 +71,37 @@ def _measure(path: Path, order: str) -> tuple[int, int]:
             unpacked += length
     if end > size:
         raise InputError(f"{path} is truncated: it ends inside a variable; copy or download it again")
-    return end, unpacked
+    require_memory(unpacked, str(path))
+    return end
 
 
-def _load(path: Path, shown: Path, header: bytes) -> dict[str, Any]:
-    import matio
+def _by_scipy(path: Path, end: int) -> dict[str, Any]:
+    from scipy.io import loadmat, whosmat
 
-    with reading(shown, "MATLAB file"), warnings.catch_warnings(action="ignore"):
-        warnings.filterwarnings("error", "Unreadable variable")
+    with path.open("rb") as file, mmap.mmap(file.fileno(), end, access=mmap.ACCESS_READ) as content:
+        listing = whosmat(content)
+        _require_fit(((shape, kind) for _, shape, kind in listing), path)
+        stored: dict[str, Any] = loadmat(content, spmatrix=False)
+    return stored | {name: stored[name].astype(bool) for name, _, kind in listing if kind == "logical"}
+
+
+def _by_mat_io(path: Path, header: bytes) -> dict[str, Any]:
+    with mat_io() as matio:
         if header[124:] in (b"\x00\x02IM", b"\x02\x00MI"):
-            require_hdf5_fits(path, str(shown))
+            require_hdf5_fits(path, str(path))
         else:
-            listing = matio.whosmat(path).values()
-            size = sum(math.prod(map(int, shape)) * _BYTES.get(kind, 8) for shape, kind in listing)
-            require_memory(size, str(shown))
-            for shape, kind in listing:
-                require_shape(shape if kind == "sparse" else (), str(shown))
-        stored = matio.load_from_mat(path, spmatrix=False)
-        return {name: _plain(value) for name, value in stored.items() if not name.startswith("__")}
+            _require_fit(matio.whosmat(path).values(), path)
+        stored: dict[str, Any] = matio.load_from_mat(path, spmatrix=False)
+    return stored
+
+
+def _require_fit(variables: Iterable[tuple[tuple[int, ...], str]], path: Path) -> None:
+    """Refuse by the declared shapes and classes, since MATLAB stores whole doubles in fewer bytes."""
+    size = 0
+    for shape, kind in variables:
+        require_shape(shape if kind == "sparse" else (), str(path))
+        size += math.prod(map(int, shape)) * _BYTES.get(kind, 8)
+    require_memory(size, str(path))
 
 
 def _plain(value: Any) -> Any:
@@ -80,8 +110,10 @@ def _plain(value: Any) -> Any:
         value = sparse.csc_array(value)
         value.check_format()
         return value
-    if hasattr(value, "columns") or hasattr(value, "categories"):
-        return _from_pandas(value)
+    if hasattr(value, "columns"):
+        return value
+    if hasattr(value, "categories"):
+        return np.asarray(value).astype(str)
     if not isinstance(value, np.ndarray):
         return None
     if value.dtype.names:
@@ -101,10 +133,3 @@ def _cell(items: list[Any]) -> Any:
     if items and all(isinstance(item, np.ndarray) and item.dtype.kind in "UT" and item.size <= 1 for item in items):
         return np.array([item.item() if item.size else "" for item in items], str)
     return items
-
-
-def _from_pandas(value: Any) -> Any:
-    """A categorical array becomes text, and a table of numbers a matrix."""
-    if hasattr(value, "categories"):
-        return np.asarray(value).astype(str)
-    return value.to_numpy(np.float64) if all(dtype.kind in "biuf" for dtype in value.dtypes) else None

@@ -3,36 +3,95 @@
 import math
 import struct
 import zipfile
-import zlib
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 from scipy import sparse
+from zlib_ng import zlib_ng
 
-from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.io.arrays.csr import StoredCsr, for_scipy, with_sparse
+from bacdl_cli.core.io.formats import NotChunkable
+from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_memory, require_shape
 from bacdl_cli.core.utils.threads import parallel_map
 
-SPARSE_FIELDS = ("data", "indices", "indptr", "shape")
+_PIECE_BYTES = 1 << 25
 
 
-def read_numpy(path: Path) -> dict[str, Any]:
-    """Every array of an .npz file, or the one array of an .npy or SciPy sparse file as ``X``."""
+@dataclass(frozen=True)
+class Checksum:
+    """Where an uncompressed member lies. ``zipfile`` checks only what it reads to the end, and so nothing mapped."""
+
+    path: Path
+    name: str
+    start: int
+    size: int
+    crc: int
+
+    def __call__(self, mapped: Array | None = None) -> None:
+        """Refuse a damaged member. ``mapped`` is the whole file, where it is mapped already."""
+        content = (np.memmap(self.path, np.uint8, "r") if mapped is None else mapped)[self.start :][: self.size]
+        pieces = [content[at : at + _PIECE_BYTES].data for at in range(0, self.size, _PIECE_BYTES)]
+        crc = 0
+        for piece, own in zip(pieces, parallel_map(zlib_ng.crc32, pieces), strict=True):
+            crc = zlib_ng.crc32_combine(crc, own, len(piece))
+        if crc != self.crc:
+            raise InputError(f"{self.path}:{self.name} is damaged: its checksum is wrong; copy or save it again")
+
+
+def read_npy(path: Path, notices: list[str]) -> dict[str, Any]:
+    """The file's one array, as ``X``."""
+    with reading(path, "NumPy file"), path.open("rb") as file:
+        return {"X": _array(file, np.memmap(path, np.uint8, "r"), str(path))}
+
+
+def read_npz(path: Path, notices: list[str]) -> dict[str, Any]:
+    """Every array, or the matrix of one of SciPy's sparse files as ``X``."""
     with reading(path, "NumPy file"):
-        if path.suffix.lower() == ".npy":
-            with path.open("rb") as file:
-                return {"X": _map(path, file, 0, path.stat().st_size, str(path))}
-        with zipfile.ZipFile(path) as archive:
-            members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-            packed = sum(member.file_size for member in members if member.compress_type)
-            require_memory(packed, str(path))
-            arrays = {member.filename[:-4]: _member(path, archive, member) for member in members}
-        parallel_map(partial(_check_sum, path), [member for member in members if not member.compress_type])
-        return _with_sparse(arrays, path)
+        mapped = np.memmap(path, np.uint8, "r")
+        arrays, checksums = _members(path, mapped)
+        for checksum in checksums:
+            checksum(mapped)
+        if {"format", "data", "shape"} <= arrays.keys():
+            return {"X": _scipy_matrix(arrays, path)}
+        return {
+            name: value[:] if isinstance(value, StoredCsr) else value
+            for name, value in with_sparse(arrays, path).items()
+        }
+
+
+def open_npz(path: Path) -> tuple[dict[str, Any], list[Checksum]]:
+    """The arrays of an uncompressed .npz, unread, and the checks that are still to be run."""
+    with reading(path, "NumPy file"), zipfile.ZipFile(path) as archive:
+        if any(member.compress_type for member in archive.infolist()):
+            raise NotChunkable(f"{path} is compressed; convert it to .zarr with bacdl preprocess")
+        return _members(path, np.memmap(path, np.uint8, "r"))
+
+
+def _members(path: Path, mapped: Array) -> tuple[dict[str, Any], list[Checksum]]:
+    arrays, checksums = {}, []
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        require_memory(sum(member.file_size for member in members if member.compress_type), str(path))
+        for member in members:
+            name, size = member.filename.removesuffix(".npy"), member.file_size
+            with archive.open(member) as file:
+                if member.compress_type:
+                    _header(file, size, f"{path}:{name}")
+                    file.seek(0)
+                    arrays[name] = npy.read_array(file, allow_pickle=False)
+                    continue
+                # A member's bytes follow its 30-byte local header, which ends with two lengths to skip.
+                start = (
+                    member.header_offset + 30 + sum(struct.unpack_from("<HH", mapped.data, member.header_offset + 26))
+                )
+                arrays[name] = _array(file, mapped[start : start + size], f"{path}:{name}")
+                checksums.append(Checksum(path, name, start, size, member.CRC))
+    return arrays, checksums
 
 
 def _header(file: IO[bytes], size: int, where: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -49,51 +108,18 @@ def _header(file: IO[bytes], size: int, where: str) -> tuple[tuple[int, ...], bo
     return shape, fortran, dtype
 
 
-def _map(path: Path, file: IO[bytes], start: int, size: int, where: str) -> Array:
-    shape, fortran, dtype = _header(file, size, where)
+def _array(file: IO[bytes], content: Array, where: str) -> Array:
+    """The array in ``content``, the mapped bytes of the .npy that ``file`` reads."""
+    shape, fortran, dtype = _header(file, len(content), where)
     if not math.prod(shape) * dtype.itemsize:
         return np.zeros(shape, dtype)
-    mapped = np.memmap(path, dtype, "r", start + file.tell(), shape or (1,), "F" if fortran else "C")
-    return np.asarray(mapped).reshape(shape)
+    return np.ndarray(shape, dtype, content, file.tell(), order="F" if fortran else "C")
 
 
-def _member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
-    where = f"{path}:{member.filename[:-4]}"
-    with archive.open(member) as file:
-        if member.compress_type:
-            _header(file, member.file_size, where)
-            file.seek(0)
-            return npy.read_array(file, allow_pickle=False)
-        return _map(path, file, _start(path, member), member.file_size, where)
-
-
-def _start(path: Path, member: zipfile.ZipInfo) -> int:
-    with path.open("rb") as raw:
-        # A member's bytes follow its 30-byte local header, which ends with two lengths to skip.
-        raw.seek(member.header_offset + 26)
-        return int(member.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4))))
-
-
-def _check_sum(path: Path, member: zipfile.ZipInfo) -> None:
-    """``zipfile`` checks only the members that it reads to their end, and so no mapped one."""
-    if zlib.crc32(np.memmap(path, np.uint8, "r", _start(path, member), member.file_size).data) != member.CRC:
-        raise InputError(f"{path}:{member.filename[:-4]} is damaged: its checksum is wrong; copy or save it again")
-
-
-def _with_sparse(arrays: dict[str, Any], path: Path) -> dict[str, Any]:
-    if {"format", "data", "shape"} <= arrays.keys():
-        require_shape(arrays["shape"].tolist(), str(path))
-        matrix = sparse.load_npz(path)
-        if hasattr(matrix, "check_format"):
-            matrix.check_format()
-        return {"X": matrix}
-    for name in [key.removesuffix("_indptr") for key in arrays if key.endswith("_indptr")]:
-        if lacking := [field for field in SPARSE_FIELDS if f"{name}_{field}" not in arrays]:
-            raise InputError(f"{path}: the sparse view {name} lacks {name}_{lacking[0]}")
-        data, indices, indptr, shape = (arrays.pop(f"{name}_{field}") for field in SPARSE_FIELDS)
-        require_shape(shape.tolist(), f"{path}:{name}")
-        # SciPy's compiled routines need aligned arrays, and would otherwise copy them on every call.
-        fields = tuple(np.require(array, requirements="A") for array in (data, indices, indptr))
-        arrays[name] = sparse.csr_array(fields, shape=tuple(shape.tolist()))
-        arrays[name].check_format()
-    return arrays
+def _scipy_matrix(arrays: dict[str, Any], path: Path) -> Matrix:
+    require_shape(arrays["shape"].tolist(), str(path))
+    matrix = sparse.load_npz(path)
+    matrix.data = for_scipy(matrix.data)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()
+    return matrix

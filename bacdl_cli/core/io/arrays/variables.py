@@ -1,4 +1,4 @@
-"""A .mat, .npz or .npy file as named variables, and the ``FILE:VARIABLE`` way to point at one."""
+"""A MATLAB, NumPy or Zarr file as named variables."""
 
 import re
 from collections import defaultdict
@@ -11,14 +11,14 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.io import names
-from bacdl_cli.core.io.arrays.matfile import read_mat
-from bacdl_cli.core.io.arrays.npzfile import read_numpy
+from bacdl_cli.core.io.export import FORMAT_VERSION
+from bacdl_cli.core.io.formats import Kind, format_of
+from bacdl_cli.core.io.formats import require_data as require_data
+from bacdl_cli.core.io.formats import split_source as split_source
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
 SUFFIXES = (".mat", ".npz", ".npy")
-FORMAT_VERSION = 1
-"""Of the files that ``preprocess`` writes."""
 
 
 @dataclass
@@ -28,6 +28,8 @@ class Variables:
     path: Path
     values: dict[str, Any]
     notices: list[str] = field(default_factory=list)
+    tables: dict[str, Any] = field(default_factory=dict)
+    """MATLAB's tables as data frames. In ``values``, their columns of numbers stand for them."""
 
     @property
     def is_matlab(self) -> bool:
@@ -85,19 +87,24 @@ class Variables:
         """The strings in the first variable whose plain name matches, if there are ``count`` of them."""
         for name, value in self.values.items():
             if re.fullmatch(pattern, names.leaf(name)) and is_text(value) and count in (None, value.size):
-                return strings(value)
+                return self.strings(value)
         return None
+
+    def strings(self, value: Any) -> tuple[str, ...]:
+        """An array's entries as text, without the spaces that pad the rows of a char matrix."""
+        entries = value.reshape(-1).tolist()
+        texts = (item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in entries)
+        return tuple(texts if self.is_ours else map(str.strip, texts))
+
+    def view_names(self, count: int) -> tuple[str, ...] | None:
+        """The names that the file gives so many views."""
+        saved = self.text(r"views?(meanings?|names?)|modalitynames?", count)
+        return saved if saved and all(saved) and len(set(saved)) == count else None
 
 
 def is_text(value: Any) -> bool:
     """Whether this is an array of strings."""
     return isinstance(value, np.ndarray) and value.dtype.kind in "UST"
-
-
-def strings(value: Any) -> tuple[str, ...]:
-    """An array's entries as text."""
-    entries = value.reshape(-1).tolist()
-    return tuple(item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in entries)
 
 
 def is_numeric(value: Any) -> bool:
@@ -126,29 +133,16 @@ def is_binary(value: Any) -> bool:
     return all(((part == 0) | (part == 1)).all() for part in (np.atleast_1d(cells)[:4], cells))
 
 
-def require_data(path: Path) -> None:
-    """Refuse what is plainly no data file."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; give the files in it")
-    if not path.exists():
-        raise InputError(f"{path}: no such file")
-    if not path.is_file():
-        return
-    with path.open("rb") as file:
-        start = file.read(64)
-    if not start:
-        raise InputError(f"{path} is empty")
-    if start.startswith(b"version https://git-lfs"):
-        raise InputError(f"{path} is a Git LFS pointer, not the data; fetch the data with git lfs pull")
-    if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
-        raise InputError(f"{path} is a web page, not the data; download the raw file")
-
-
 def read_variables(path: Path) -> Variables:
-    """Open a file with one of ``SUFFIXES``."""
-    require_data(path)
-    found = Variables(path, {})
-    _flatten(read_mat(path, found.notices) if found.is_matlab else read_numpy(path), "", found.values)
+    """Open a file of the kind ``VARIABLES``."""
+    notices: list[str] = []
+    return variables_of(path, format_of(path).read(path, notices), notices)
+
+
+def variables_of(path: Path, stored: dict[str, Any], notices: list[str]) -> Variables:
+    """What a reader gave, with structs opened and tables set aside."""
+    found = Variables(path, {}, notices)
+    _flatten(stored, "", found)
     if found.is_ours:
         version = found.values["bacdl_format"]
         if not (is_numeric(version) and version.size == 1 and version.sum() in range(1, FORMAT_VERSION + 1)):
@@ -156,31 +150,28 @@ def read_variables(path: Path) -> Variables:
     return found
 
 
-def _flatten(struct: dict[str, Any], prefix: str, into: dict[str, Any]) -> None:
+def _flatten(struct: dict[str, Any], prefix: str, into: Variables) -> None:
     for name, value in struct.items():
         if isinstance(value, dict):
             _flatten(value, f"{prefix}{name}.", into)
         else:
-            into[prefix + name] = value
+            into.values[prefix + name] = _without_tables(value, prefix + name, into.tables)
 
 
-def split_source(source: str) -> tuple[Path | None, str | None]:
-    """``FILE``, ``FILE:VARIABLE`` or ``VARIABLE``, as a file and a variable."""
-    file, _, variable = source.rpartition(":")
-    if Path(source).exists() and not Path(source).is_dir():
-        return Path(source), None
-    if file and Path(file).suffix:
-        return Path(file), variable or None
-    if "/" in source or Path(source).suffix.lower() in (*SUFFIXES, ".csv", ".tsv", ".txt", ".xlsx", ".h5mu"):
-        return Path(source), None
-    return None, source
+def _without_tables(value: Any, name: str, tables: dict[str, Any]) -> Any:
+    if isinstance(value, list):
+        return [_without_tables(item, f"{name}{{{at}}}", tables) for at, item in enumerate(value, 1)]
+    if not hasattr(value, "columns"):
+        return value
+    tables[name] = value
+    return value.select_dtypes(["number", "bool"], exclude="timedelta").to_numpy(np.float64)
 
 
 class Files:
     """The variable files of one command, each read once."""
 
     def __init__(self, inputs: Sequence[Path] = ()) -> None:
-        self.main = inputs[0] if len(inputs) == 1 and inputs[0].suffix.lower() in SUFFIXES else None
+        self.main = inputs[0] if len(inputs) == 1 and format_of(inputs[0]).kind is Kind.VARIABLES else None
         self.opened: dict[Path, Variables] = {}
 
     def open(self, path: Path) -> Variables:

@@ -1,0 +1,144 @@
+"""AnnData and MuData files: a modality is a view, and a sample absent from it has no row there."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bacdl_cli.core.data.scan import as_matrix
+from bacdl_cli.core.io import classes, names
+from bacdl_cli.core.io.builder import RawView
+from bacdl_cli.core.io.classes import Labels
+from bacdl_cli.core.io.formats import require_extra
+from bacdl_cli.core.io.ids import Ids, cut, require_distinct
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.limits import reading, require_hdf5_fits
+from bacdl_cli.core.utils.wording import listed
+
+
+@dataclass(frozen=True, eq=False)
+class Modalities:
+    """The AnnData objects of a file, by name."""
+
+    path: Path
+    members: dict[str, Any]
+    obs: Any
+    """The data frame with a row for every sample of the file."""
+    share_features: bool = False
+    """Whether the members are sets of samples with the same features, and so no views."""
+
+    def where(self, name: str) -> str:
+        """A modality as messages name it."""
+        return str(self.path) if self.members[name].obs is self.obs else f"{self.path}:{name}"
+
+    def ids(self, pattern: str | None) -> Ids:
+        """Those of all samples."""
+        return _ids(self.obs, pattern, str(self.path))
+
+    def parts(self, wanted: Sequence[str], layer: str | None, pattern: str | None, notices: list[str]) -> list[RawView]:
+        """The modalities' ``X`` or layer, with their ``obs`` as annotations."""
+        if self.share_features and len(wanted) > 1:
+            raise InputError(
+                f"{self.path} has axis 1: {listed(wanted)} are sets of samples with the same features, not views "
+                "of the same samples; pick one with --views, or concatenate them into one .h5ad"
+            )
+        shared = {name: column for name, column in self.obs.items() if str(name).partition(":")[0] not in self.members}
+        parts = []
+        for name in wanted:
+            member, where = self.members[name], self.where(name)
+            values = member.layers[layer] if layer in self.layers([name]) else getattr(member, "X", None)
+            if layer and layer not in self.layers([name]):
+                notices.append(f"{where} has no layer {layer}, so its X was read")
+            if values is None:
+                has = f"pick one of its layers ({listed(own)}) with --layer" if (own := self.layers([name])) else ""
+                raise InputError(f"{where} has no X; {has or 'choose the other modalities with --views'}")
+            if hasattr(values, "check_format"):
+                with reading(self.path, "sparse matrix"):
+                    values.check_format()
+            ids = _ids(member.obs, pattern, where)
+            rows = self.obs.index.get_indexer(member.obs.index) if self.obs.index.is_unique else None
+            columns = {key: column.iloc[rows] for key, column in shared.items() if rows is not None}
+            columns |= {key: column for key, column in member.obs.items() if key not in columns}
+            annotations = {str(key): _annotation(column) for key, column in columns.items()}
+            features = tuple(map(str, member.var_names))
+            parts.append(RawView(name, where, as_matrix(values, where), features, ids, annotations=annotations))
+        return parts
+
+    def layers(self, wanted: Sequence[str]) -> list[str]:
+        """The names of these modalities' layers."""
+        return list(dict.fromkeys(key for name in wanted for key in getattr(self.members[name], "layers", ()) if key))
+
+    def columns(self) -> list[str]:
+        """The names of the columns of ``obs``, shared or not."""
+        return list(dict.fromkeys(str(name) for frame in self._frames() for name in frame.columns))
+
+    def label_column(self, besides: str | None, notices: list[str]) -> str | None:
+        """The one column of ``obs`` that is named like labels and looks like them."""
+        found = [
+            name
+            for name in self.columns()
+            if ":" not in name and name != besides and names.is_label_column(name)
+            if all(classes.plausible(_annotation(frame[name])) for frame in self._frames() if name in frame)
+        ]
+        found = [name for name in found if names.is_label(name)] or found
+        if len(found) > 1:
+            notices.append(f"{self.path} has several label columns ({listed(found)}); pick one with --labels")
+        return found[0] if len(found) == 1 else None
+
+    def labels(self, column: str, pattern: str | None) -> Labels:
+        """From the shared ``obs`` if it has the column, else from the modalities' own."""
+        if column not in self.columns():
+            has = listed(self.columns()) or "none"
+            raise InputError(f"{column} is neither a file nor a column of obs in {self.path} ({has})")
+        where, ids = f"{self.path}:{column}", self.ids(pattern)
+        copies = []
+        for frame in [self.obs] if column in self.obs else [own for own in self._frames() if column in own]:
+            own = replace(classes.encode(_annotation(frame[column]), where), ids=_ids(frame, pattern, where))
+            copies.append(classes.align(own, len(ids), ids, str(self.path)))
+        return replace(classes.merge(copies, where), ids=ids, numbered=only_count(ids))
+
+    def _frames(self) -> list[Any]:
+        return [self.obs, *(member.obs for member in self.members.values())]
+
+
+def read_h5ad(path: Path, notices: list[str]) -> Modalities:
+    """One modality, named after the file."""
+    data = _read(require_extra("anndata", "h5ad", path).read_h5ad, path, "AnnData file")
+    return Modalities(path, {path.stem: data}, data.obs)
+
+
+def read_h5mu(path: Path, notices: list[str]) -> Modalities:
+    """The modalities, in the file's order."""
+    data = _read(require_extra("mudata", "h5mu", path).read_h5mu, path, "MuData file")
+    if not data.mod:
+        raise InputError(f"{path} holds no modalities")
+    return Modalities(path, dict(data.mod), data.obs, data.axis == 1)
+
+
+def only_count(ids: Sequence[str]) -> bool:
+    """Whether these are the row numbers that AnnData gives samples that have no names."""
+    return all(name == str(row) for row, name in enumerate(ids))
+
+
+def _read(read: Any, path: Path, kind: str) -> Any:
+    with reading(path, kind), warnings.catch_warnings(action="ignore"):
+        require_hdf5_fits(path, str(path))
+        return read(path)
+
+
+def _ids(frame: Any, pattern: str | None, where: str) -> Ids:
+    own = [str(name).strip() for name in frame.index]
+    require_distinct(own, where)
+    return cut(own, pattern, where)
+
+
+def _annotation(column: Any) -> Array:
+    """Numbers as floats with NaN, and anything else, categories too, as text with ""."""
+    if column.dtype.kind in "iuf":
+        numbers: Array = column.to_numpy(np.float64, na_value=np.nan)
+        return numbers
+    return np.array(column.astype(object).to_numpy(na_value=""), str)

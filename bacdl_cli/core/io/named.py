@@ -1,0 +1,161 @@
+"""Inputs whose samples can have names, as tables and AnnData have, joined into one builder."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bacdl_cli.core.io import classes, names
+from bacdl_cli.core.io.arrays.modalities import Modalities, only_count
+from bacdl_cli.core.io.builder import DatasetBuilder, RawView
+from bacdl_cli.core.io.classes import Labels
+from bacdl_cli.core.io.formats import Kind, format_of
+from bacdl_cli.core.io.options import NONE, Fitted, Input, ReadOptions, items
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import listed
+
+
+def read_named(
+    inputs: Sequence[Input],
+    options: ReadOptions,
+    label_column: str | None,
+    labels: Labels | None,
+    fitted: Fitted,
+) -> DatasetBuilder:
+    """Read the views. ``labels``, from another file, only help to tell a table's samples."""
+    tables = [own for own in inputs if format_of(own.path).kind is Kind.TABLE]
+    if len(tables) == len(inputs):
+        return _read_tables(tables, options, label_column, labels, fitted, ())
+    builder = DatasetBuilder(inputs[0].path.stem, listed(inputs))
+    files = {own: format_of(own.path).read(own.path, builder.notices) for own in inputs if own not in tables}
+    parts = _modality_parts(files, options, bool(tables), builder.notices)
+    in_obs = any(label_column in file.columns() for file in files.values())
+    wanted = [name for name in items(options.views) if name not in (part.name for part in parts)]
+    beside = None
+    if tables and (wanted or not options.views):
+        shared = replace(options, views=",".join(wanted) or None)
+        tables = [_with_views(own, options.views, shared.views) for own in tables]
+        known = [name for part in parts for name in part.ids or () if not only_count(part.ids or ())]
+        beside = _read_tables(tables, shared, NONE if in_obs else label_column, labels, fitted, known)
+        parts += [replace(part, ids=beside.ids) for part in beside.parts]
+        builder.notices += beside.notices
+    builder.parts = sorted(parts, key=lambda part: _place(part, inputs, items(options.views)))
+    _join(builder, inputs, files)
+    builder.roles = {"views": listed((part.name for part in builder.parts), 12)}
+    builder.roles |= {"IDs": "obs_names"} if builder.ids else {}
+    if beside and (beside.labels or (label_column and not in_obs)):
+        builder.labels = beside.labels
+    elif label_column != NONE:
+        builder.labels = _obs_labels(builder, files, label_column, options.batch)
+    return builder
+
+
+def _read_tables(
+    inputs: Sequence[Input],
+    options: ReadOptions,
+    label_column: str | None,
+    labels: Labels | None,
+    fitted: Fitted,
+    known_ids: Sequence[str],
+) -> DatasetBuilder:
+    from bacdl_cli.core.io.tables.join import read_tables
+
+    return read_tables([own.path for own in inputs], options, label_column, labels, fitted.widths)
+
+
+def _with_views(own: Input, shared: str | None, views: str | None) -> Input:
+    return replace(own, options=replace(own.options, views=views)) if own.options.views == shared else own
+
+
+def _modality_parts(
+    files: dict[Input, Modalities], options: ReadOptions, beside_tables: bool, notices: list[str]
+) -> list[RawView]:
+    stems = [own.path.stem for own in files if not own.name]
+    parts, layers, known = [], [], []
+    for own, file in files.items():
+        # Files with one stem, as rna/data.h5ad and atac/data.h5ad, go by their folders.
+        twin = f"{own.path.absolute().parent.name}/{own.path.name}" if stems.count(own.path.stem) > 1 else None
+        called = {(own.name or twin or name) if len(file.members) == 1 else name: name for name in file.members}
+        known += called
+        wanted = [name for name in items(own.options.views) or called if name in called]
+        chosen = [called[name] for name in wanted]
+        if own.options.layer != options.layer:
+            _require_layer(own.options.layer, file.layers(chosen), str(own))
+        layers += file.layers(chosen)
+        found = file.parts(chosen, own.options.layer, own.options.id_pattern, notices)
+        parts += [
+            replace(part, name=name, zero_rows=own.options.zero_rows) for part, name in zip(found, wanted, strict=True)
+        ]
+    if not beside_tables and (unknown := [name for name in items(options.views) if name not in known]):
+        raise InputError(f"{listed(files)} has no modality {unknown[0]}; it has {listed(known)}")
+    _require_layer(options.layer, layers, listed(files))
+    return parts
+
+
+def _require_layer(layer: str | None, layers: Sequence[str], where: str) -> None:
+    if layer and layer not in layers:
+        raise InputError(f"there is no layer {layer} in {where}, but {listed(dict.fromkeys(layers)) or 'only X'}")
+
+
+def _place(part: RawView, inputs: Sequence[Input], wanted: Sequence[str]) -> int:
+    """Views keep the order of ``--views``, or else of their files."""
+    if part.name in wanted:
+        return wanted.index(part.name)
+    return next((at for at, own in enumerate(inputs) if f"{part.where}:".startswith(f"{own}:")), len(inputs))
+
+
+def _join(builder: DatasetBuilder, inputs: Sequence[Input], files: dict[Input, Modalities]) -> None:
+    """Join on IDs. Row numbers are none: they match only one another, and only in equal counts."""
+    parts = builder.parts
+    unnamed = [part for part in parts if part.ids is None or only_count(part.ids)]
+    named = [part for part in parts if part not in unnamed]
+    if len({part.values.shape[0] for part in unnamed}) > 1:
+        sizes = listed(f"{part.where} has {part.values.shape[0]}" for part in unnamed)
+        raise InputError(f"the samples have only row numbers, in different counts ({sizes}); set each one's obs_names")
+    # What is left of row numbers once samples were dropped still says which those were.
+    kept_numbers = unnamed and all(set(part.ids or ()) <= set(unnamed[0].ids or ()) for part in named)
+    if unnamed and named and not kept_numbers:
+        raise InputError(
+            f"{named[0].where} names its samples, but {unnamed[0].where} does not; give it IDs or obs_names"
+        )
+    if len(files) > 1:
+        _require_one_study(parts)
+    if any(part.ids is None for part in parts):
+        builder.count()
+        return
+    first = inputs[0]
+    order = files[first].ids(first.options.id_pattern) if len(inputs) == 1 else ()
+    if order and files[first].share_features:
+        order = ()
+    builder.join(order, patterned=any(own.options.id_pattern for own in inputs))
+
+
+def _require_one_study(parts: Sequence[RawView]) -> None:
+    """Files of the same features are views only where their IDs show that they have the same samples."""
+    for one, other in itertools.combinations(parts, 2):
+        if one.features and one.features == other.features and not all(map(names.is_counted_feature, one.features)):
+            ids, others = set(one.ids or ()), set(other.ids or ())
+            if only_count(one.ids or ()) or 2 * len(ids & others) < min(len(ids), len(others)):
+                raise InputError(
+                    f"{one.where} and {other.where} have the same features, and no IDs show that they have the same "
+                    "samples; concatenate two batches into one file, and give two views the same obs_names"
+                )
+
+
+def _obs_labels(
+    builder: DatasetBuilder, files: dict[Input, Modalities], column: str | None, batch: str | None
+) -> Labels | None:
+    """The labels in ``obs``. Files that have the same column must agree on it."""
+    column = column or next(filter(None, (file.label_column(batch, builder.notices) for file in files.values())), None)
+    if column is None:
+        return None
+    having = {own: file for own, file in files.items() if column in file.columns()} or files
+    found = [file.labels(column, own.options.id_pattern) for own, file in having.items()]
+    if column != batch:
+        builder.parts = [
+            replace(part, annotations={name: own for name, own in part.annotations.items() if name != column})
+            for part in builder.parts
+        ]
+    if len(found) == 1:
+        return replace(found[0], numbered=False)
+    copies = [classes.align(own, builder.count(), builder.ids, builder.where) for own in found]
+    return replace(classes.merge(copies, listed(own.where for own in found)), ids=builder.ids)
