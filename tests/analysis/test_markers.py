@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from scipy import sparse, stats
+
+from bacdl_cli.core.analysis import markers
+from bacdl_cli.core.analysis.depth import are_counts
+from bacdl_cli.core.io.memory import from_arrays
+
+SHAPE = (200, 60)
+VIEWS = {
+    "reads": (True, lambda rng: rng.poisson(rng.lognormal(5, 2, 60) * rng.uniform(0.5, 2, (200, 1)))),
+    "even counts": (True, lambda rng: rng.poisson(5, SHAPE)),
+    "sparse counts": (True, lambda rng: rng.negative_binomial(0.2, 0.5, SHAPE)),
+    "mutations": (False, lambda rng: rng.random(SHAPE) < 0.05),
+    "mutation events": (False, lambda rng: rng.poisson(0.08, SHAPE)),
+    "genotypes": (False, lambda rng: rng.binomial(2, 0.3, SHAPE)),
+    "gains and losses": (False, lambda rng: rng.integers(-2, 3, SHAPE)),
+    "copy numbers": (False, lambda rng: np.where(rng.random(SHAPE) < 0.6, 2, rng.poisson(3, SHAPE))),
+    "ratings and an age": (False, lambda rng: np.c_[rng.integers(0, 4, SHAPE), rng.integers(20, 80, 200)]),
+    "a narrow table": (False, lambda rng: rng.poisson(50, (200, 8))),
+    "amounts": (False, lambda rng: rng.lognormal(5, 2, SHAPE)),
+}
+
+
+def found(x, labels):
+    return markers.find_markers(from_arrays([x]).views[0], labels, labels.max() + 1, None, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_counts_are_told_from_other_whole_numbers(name):
+    expected, make = VIEWS[name]
+    x = make(np.random.default_rng(0)).astype(float)
+    assert are_counts(x) == are_counts(sparse.csr_array(x)) == expected
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+def test_depth_alone_makes_no_marker(kind):
+    rng, labels = np.random.default_rng(0), np.arange(200) % 2
+    rates = np.tile(rng.uniform(20, 100, 60), (200, 1)) * (1 + 3 * labels[:, None])
+    rates[labels == 0, 7] *= 1.4
+    x = rng.poisson(rates).astype(float)
+    result = found(kind(x), labels)
+    assert result.leading[0][0].name == "column 7"
+    assert result.significant[0] <= 3
+    shares = x / x.sum(1, keepdims=True)
+    assert result.p[0] == pytest.approx(np.sort(stats.mannwhitneyu(shares[::2], shares[1::2]).pvalue))
+
+
+def test_a_shifted_feature_leads_with_its_means_and_gaps_are_left_out():
+    labels = np.arange(300) % 3
+    x = np.random.default_rng(0).normal(100, 1, (300, 20))
+    x[labels == 1, 7] -= 2
+    x[:90, 7], x[-30:] = np.nan, np.nan
+    marker = found(x, labels).leading[1][0]
+    inside, outside = x[90:270, 7][labels[90:270] == 1], x[90:270, 7][labels[90:270] != 1]
+    assert (marker.name, marker.mean, marker.mean_elsewhere) == (
+        "column 7",
+        *map(pytest.approx, (inside.mean(), outside.mean())),
+    )
+    assert marker.fdr == pytest.approx(20 * stats.mannwhitneyu(inside, outside).pvalue, rel=1e-9, abs=0)
+
+
+def test_a_large_view_is_sampled_with_its_rare_cluster_and_only_the_strongest_tests_are_kept(monkeypatch):
+    monkeypatch.setattr(markers, "SAMPLED_LINES", 15)
+    labels = np.repeat([0, 1, 2], [30_000, 30_000, 25])
+    x = np.random.default_rng(0).standard_normal((len(labels), 12))
+    x[labels == 2, 11] += 3
+    result = found(x, labels)
+    assert len(result.rows) <= markers.STUDY + 25
+    assert (labels[result.rows] == 2).sum() == 25
+    assert result.columns.shape == (3, 5)
+    assert result.columns[2, 0] == 11
+
+
+def test_a_very_wide_sparse_view_is_never_made_dense_and_counts_all_its_features():
+    rng, labels, width = np.random.default_rng(0), np.arange(200) % 2, 5_000_000
+    words = np.c_[rng.integers(width - 2, size=(200, 5)), width - 1 - labels]
+    x = sparse.csr_array((np.ones(words.size), (np.repeat(np.arange(200), 6), words.ravel())), (200, width))
+    result = found(x, labels)
+    assert set(result.columns[0, :2]) == {width - 1, width - 2}
+    assert result.fdr[0, 0] == pytest.approx(result.p[0, 0] * width / 2, rel=1e-9, abs=0)
+
+
+def test_a_mutation_in_one_sample_of_a_small_cluster_is_not_named_but_one_in_all_of_them_is():
+    labels, x = np.repeat([0, 1], [5, 85]), np.zeros((90, 30))
+    x[0, 0], x[:5, 1], x[np.arange(90), 2 + np.arange(90) % 28] = 1, 1, 1
+    result = found(x, labels)
+    assert result.columns[0, :2].tolist() == [1, 0]
+    assert result.fdr[0, 1] < 0.05
+    assert [marker.name for marker in result.leading[0]] == ["column 1"]
