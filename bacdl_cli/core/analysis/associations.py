@@ -1,0 +1,140 @@
+"""Whether the clusters go with what else is known of the samples: a test for each column, by its type."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import stats
+
+from bacdl_cli.core.numeric.arrays import Array
+
+CODES = 10
+"""Whole numbers that repeat and take up to this many values are categories: their order may mean nothing."""
+LEVELS = 30
+"""Categories past this many, the rarest, are tested as one."""
+DRAWS, MORE_DRAWS = 999, 19_999
+"""Random tables for a p-value; the larger number once the smaller gives a low one."""
+_GROUPING = re.compile(r"(^|[\W_])(batch|plate|site|cent(er|re)|lane|run|cluster|donor|code|id)([\W_]|$)", re.I)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Something known of the samples."""
+
+    name: str
+    values: Array
+    """Floats with NaN, or text with "", where unknown."""
+    technical: bool = False
+    """Whether it describes the measurement, so that clusters which follow it are suspect."""
+
+    def known(self) -> Array:
+        """True for the samples that have a value."""
+        known: Array = np.isfinite(self.values) if self.values.dtype.kind == "f" else self.values != ""
+        return known
+
+
+@dataclass(frozen=True, eq=False)
+class Association:
+    """One column against the clusters."""
+
+    column: Column
+    samples: int
+    test: str
+    measure: str
+    effect: float
+    """From 0 to 1, less what chance gives."""
+    p: float
+    levels: list[str] | None
+    """The categories, if the column was tested as such."""
+    fdr: float = np.nan
+
+    def codes(self) -> Array:
+        """Per sample, its place among the ``levels``; -1 where unknown."""
+        return _categories(self.column)[1]
+
+
+def associate(columns: Sequence[Column], labels: Array) -> tuple[list[Association], dict[Column, str]]:
+    """The tests, the lowest p first, with their Benjamini-Hochberg rates; and why any column has none."""
+    tests, untested = [], {}
+    for column in columns:
+        rows = column.known() & (labels >= 0)
+        if reason := _why_not(replace(column, values=column.values[rows]), labels[rows]):
+            untested[column] = reason
+        else:
+            tests.append(_test(column, labels, rows))
+    tests.sort(key=lambda test: (test.p, -test.effect))
+    rates = stats.false_discovery_control([test.p for test in tests]) if tests else []
+    return [replace(test, fdr=float(rate)) for test, rate in zip(tests, rates, strict=True)], untested
+
+
+def _why_not(column: Column, labels: Array) -> str | None:
+    values, distinct = column.values, len(np.unique(column.values))
+    if distinct < 2:
+        return "one value throughout" if distinct else "no values"
+    if len(np.unique(labels)) < 2:
+        return "known in one cluster only"
+    if len(values) <= len(np.unique(labels)):
+        return "too few values"
+    if _is_categorical(column):
+        return "IDs or free text" if distinct > len(values) / 2 else None
+    numbered = distinct == len(values) == np.ptp(values) + 1 and (values == np.rint(values)).all()
+    return "the samples' numbers" if numbered else None
+
+
+def _is_categorical(column: Column) -> bool:
+    if column.values.dtype.kind != "f":
+        return True
+    values = column.values[column.known()]
+    distinct, whole = len(np.unique(values)), bool((values == np.rint(values)).all())
+    coded = distinct <= min(CODES, len(values) / 4) or bool(_GROUPING.search(column.name))
+    return distinct == 2 or (whole and coded)
+
+
+def _categories(column: Column) -> tuple[list[str], Array]:
+    known, codes = column.known(), np.full(len(column.values), -1)
+    levels, found, sizes = np.unique(column.values[known], return_inverse=True, return_counts=True)
+    names = [level if isinstance(level, str) else f"{level:.12g}" for level in levels.tolist()]
+    if len(levels) > LEVELS:
+        kept = np.sort(np.argsort(-sizes, kind="stable")[: LEVELS - 1])
+        place = np.full(len(levels), len(kept))
+        place[kept] = range(len(kept))
+        names, found = [*(names[at] for at in kept), "(others)"], place[found]
+    codes[known] = found
+    return names, codes
+
+
+def _test(column: Column, labels: Array, rows: Array) -> Association:
+    samples = int(rows.sum())
+    if _is_categorical(column):
+        levels, codes = _categories(column)
+        table = stats.contingency.crosstab(labels[rows], codes[rows]).count
+        test, p = _independence(table) if min(table.shape) > 1 else ("chi-square", 1.0)
+        return Association(column, samples, test, "Cramér's V", _cramers_v(table), p, levels)
+    groups = [column.values[rows & (labels == cluster)] for cluster in np.unique(labels[rows])]
+    h, p = stats.kruskal(*groups)
+    eta = np.sqrt(np.clip((h - len(groups) + 1) / (samples - len(groups)), 0, 1))
+    return Association(column, samples, "Kruskal-Wallis", "eta", float(eta), float(p), None)
+
+
+def _independence(table: Array) -> tuple[str, float]:
+    """The chi-square test where Cochran's rule trusts it; else one that holds with any counts."""
+    expected = stats.contingency.expected_freq(table)
+    if expected.min() >= 1 and (expected >= 5).mean() >= 0.8:
+        return "chi-square", float(stats.chi2_contingency(table, correction=False).pvalue)
+    if table.shape == (2, 2):
+        return "Fisher's exact", float(stats.fisher_exact(table).pvalue)
+    for draws in (DRAWS, min(MORE_DRAWS, max(5_000_000 // table.size, DRAWS))):
+        method = stats.MonteCarloMethod(n_resamples=draws, batch=DRAWS, rng=np.random.default_rng(0))
+        p = float(stats.chi2_contingency(table, correction=False, method=method).pvalue)
+        if p > 0.1:
+            break
+    return "chi-square, Monte Carlo", p
+
+
+def _cramers_v(table: Array) -> float:
+    """With Bergsma's correction, without which a large table has a large V by chance."""
+    n, shape = table.sum(), np.array(table.shape)
+    excess = stats.chi2_contingency(table, correction=False).statistic / n - np.prod(shape - 1) / (n - 1)
+    most = (shape - 1 - (shape - 1) ** 2 / (n - 1)).min()
+    return float(np.sqrt(np.clip(excess / most, 0, 1))) if most > 0 else 0.0
