@@ -27,6 +27,17 @@ def report(
         str | None,
         typer.Option("--truth", metavar="FILE", help="Score a run against a data file, label file or FILE:VARIABLE."),
     ] = None,
+    annotations: Annotated[
+        str | None,
+        typer.Option("--annotations", metavar="FILE", help="Test each column of this table against a run's clusters."),
+    ] = None,
+    survival: Annotated[
+        str | None,
+        typer.Option("--survival", metavar="TIME,EVENT", help="Two annotations: compare the clusters' survival."),
+    ] = None,
+    id_pattern: Annotated[
+        str | None, typer.Option("--id-pattern", metavar="REGEX", help="A sample's ID is the first match in its name.")
+    ] = None,
     formats: Annotated[
         str, typer.Option("--format", metavar="LIST", help="The figure files: any of pdf, svg, png.")
     ] = "pdf,svg",
@@ -38,12 +49,14 @@ def report(
 
     \b
     bacdl report run
+    bacdl report run --annotations clinical.csv --survival days,died
     bacdl report run --truth clinical.csv:subtype -o subtypes.html
     bacdl report sweep --format png
     """
-    from bacdl_cli.core.report.publish import publish
+    from bacdl_cli.core.report.publish import Known, publish
 
-    done = publish(folder, page, truth, [kind.strip().lower() for kind in formats.split(",")], force)
+    known = Known(truth, annotations, survival, id_pattern)
+    done = publish(folder, page, known, [kind.strip().lower() for kind in formats.split(",")], force)
     output.notices(done.notices, quiet)
     for message in done.warnings:
         output.warn(message)

@@ -1,53 +1,64 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import pdist
+from sklearn.cluster import KMeans
+from sklearn.metrics import silhouette_score
 
-from bacdl_cli.core.analysis.profile import draw_evenly, profile
+from bacdl_cli.core.analysis.profile import PER_VIEW, SHOWN, profile
+from bacdl_cli.core.analysis.projection import project
+from bacdl_cli.core.analysis.support import support_and_rivals
 from bacdl_cli.core.io.memory import from_arrays
 
 
 @pytest.mark.parametrize("k", [2, 40])
-def test_features_that_differ_by_chance_are_not_telling(k):
+def test_views_that_are_unrelated_to_the_clusters_have_no_support_and_next_to_no_marker(k):
     rng = np.random.default_rng(0)
-    rare = sparse.csr_array(rng.random((800, 600)) < 0.01, dtype=float)
-    views = [rng.standard_normal((800, 200)), rng.lognormal(0, 2, (800, 100)), rare, np.full((800, 3), 0.1)]
-    for view in profile(from_arrays(views), np.arange(800) % k, k)["views"]:
-        assert view["features"] == [[]] * k
-        assert view["rivals"] == [None] * k
-        assert max(view["support"]) < 0.15
-
-
-@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
-def test_a_shifted_feature_is_found_with_its_means(kind):
-    labels = np.arange(300) % 3
-    x = np.random.default_rng(0).normal(100, 1, (300, 20))
-    x[labels == 1, 7] -= 2
-    [found] = profile(from_arrays([kind(x)]), labels, 3)["views"][0]["features"][1]
-    assert found["column"] == 7
-    assert found["effect"] == pytest.approx(-2, abs=0.3)
-    assert (found["mean"], found["mean_elsewhere"]) == pytest.approx(
-        (x[labels == 1, 7].mean(), x[labels != 1, 7].mean())
+    rare = sparse.csr_array(rng.random((800, 600)) < 0.05, dtype=float)
+    found = profile(
+        from_arrays([rng.standard_normal((800, 200)), rng.lognormal(0, 2, (800, 100)), rare]), np.arange(800) % k, k
     )
+    assert found.support.max() < 0.15
+    assert np.isnan(found.rivals).all()
+    assert all(sum(map(len, view.leading)) <= 1 + k / 10 for view in found.markers)
 
 
-def test_a_cluster_that_a_view_lacks_has_no_support_there():
-    labels = np.arange(90) % 3
-    x = labels[:, None] * 9 + np.random.default_rng(0).standard_normal((90, 4))
+def test_a_cluster_that_a_view_lacks_has_no_support_there_and_a_tiny_one_can_have_it_all():
+    labels = np.repeat([0, 1, 2], [60, 4, 30])
+    x = labels[:, None] * 20 + np.random.default_rng(0).standard_normal((94, 4))
     gapped = np.where((labels == 2)[:, None], np.nan, x)
-    assert profile(from_arrays([x, gapped]), labels, 3)["views"][1]["support"] == [1, 1, None]
+    np.testing.assert_allclose(profile(from_arrays([x, gapped]), labels, 3).support[1], [1, 1, np.nan], atol=0.01)
 
 
-def test_an_even_draw_keeps_a_rare_cluster():
-    labels = np.repeat([-1, 0, 2], [50, 5000, 3])
-    assert np.bincount(labels[draw_evenly(labels, 10, np.random.default_rng(0))]).tolist() == [10, 0, 3]
+def test_the_shown_sample_is_bounded_and_keeps_a_rare_cluster_and_a_rare_view():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1], [20_000, 6])
+    x, rare = rng.standard_normal((2, len(labels), 4))
+    rare[300:] = np.nan
+    rows = profile(from_arrays([x, rare]), labels, 2).shown.rows
+    assert len(rows) <= SHOWN + PER_VIEW + 6
+    assert (labels[rows] == 1).sum() == 6
+    assert (rows < 300).sum() >= PER_VIEW
 
 
-def test_a_very_wide_sparse_view_keeps_its_support_and_its_columns():
-    rng, labels = np.random.default_rng(0), np.arange(200) % 2
-    words = np.hstack(
-        [rng.integers(9000, size=(200, 5)), 9000 + 10 * labels[:, None] + rng.integers(10, size=(200, 8))]
-    )
-    x = sparse.csr_array((np.ones(words.size), (np.repeat(np.arange(200), 13), words.ravel())))
-    [view] = profile(from_arrays([x]), labels, 2)["views"]
-    assert min(view["support"]) > 0.9
-    assert min(feature["column"] for feature in view["features"][0]) >= 9000
+def mapped(views, labels):
+    """The map, and how far neighbours on it share their missing pattern."""
+    dataset, k = from_arrays(views), labels.max() + 1
+    points = project(profile(dataset, labels, k).shown.points, k, np.random.default_rng(0))
+    patterns = np.unique(dataset.mask, axis=0, return_inverse=True)[1].ravel()
+    return points, support_and_rivals(points, patterns, patterns.max() + 1)[0].mean()
+
+
+def test_the_map_of_noise_has_no_islands_and_does_not_show_the_missing_pattern(blobs):
+    views, _ = blobs((240,), (40, 15), apart=0, ratio=0.7)
+    points, by_pattern = mapped(views, KMeans(3, random_state=0).fit_predict(np.nan_to_num(np.hstack(views))))
+    assert by_pattern < 0.1
+    # Points spread evenly over a disc score about 0.4.
+    assert max(silhouette_score(points, KMeans(k, random_state=0).fit_predict(points)) for k in (2, 3, 4)) < 0.47
+
+
+def test_the_map_parts_real_clusters_and_leaves_them_their_spread(blobs):
+    views, labels = blobs((80, 80, 80), ratio=0.7)
+    points, by_pattern = mapped(views, labels)
+    assert by_pattern < 0.1
+    assert silhouette_score(points, labels) > 0.6
+    assert all(pdist(points[labels == c]).max() > 0.1 * pdist(points).max() for c in range(3))

@@ -1,8 +1,10 @@
 import base64
 import json
 import re
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -10,14 +12,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bacdl_cli.core.report import samples
+from bacdl_cli.core.analysis import profile
+from bacdl_cli.core.model.fit import PreparedFit
 from bacdl_cli.core.report.drawing import short
 from bacdl_cli.core.report.run_page import run_page
-from bacdl_cli.core.runs.read import read_run
+from bacdl_cli.core.report.sections.choice import choice_section
+from bacdl_cli.core.report.study import study
+from bacdl_cli.core.runs.read import read_choice, read_run
+from bacdl_cli.core.solvers.loop import History
 
 
 def sections(folder):
-    return {section.key: section for section in run_page(read_run(Path(folder)), None).sections}
+    run = read_run(Path(folder))
+    return {section.key: section for section in run_page(run, None, study(run, {}, None), []).sections}
 
 
 def test_the_one_view_that_separates_a_cluster_is_named_with_its_features(bacdl, planted):
@@ -30,7 +37,7 @@ def test_the_one_view_that_separates_a_cluster_is_named_with_its_features(bacdl,
     result = bacdl("report", "run", "--truth", "truth.csv", "--format", "svg", "--json").json
     cluster = result["clusters"][d]
     assert (cluster["only_view"], cluster["separated_by"]) == ("view2", ["view2"])
-    assert {f["name"] for f in cluster["features"] if f["view"] == "view2"} == {"gene_3", "gene_11"}
+    assert {f["name"] for f in cluster["features"] if f["view"] == "view2" and f["fdr"] < 1e-3} == {"gene_3", "gene_11"}
     assert cluster["sentence"].startswith(f"Only view view2 separates cluster {d} ")
     assert "through high gene_3, and low gene_11." in cluster["sentence"]
     assert f"it mixes with cluster {c}." in cluster["sentence"]
@@ -40,35 +47,66 @@ def test_the_one_view_that_separates_a_cluster_is_named_with_its_features(bacdl,
     assert cluster["sentence"] in html
     assert f"Only view view2 separates cluster {d}." in html.partition("</header>")[0]
     assert result["scores"].items() <= bacdl("evaluate", "run", "--truth", "truth.csv", "--json").json.items()
-    keys = {"map", "support", "features", "clusters", "confusion", "missing", "weights", "shared", "loss"}
-    assert {Path(path).stem for path in result["figures"]} == keys
+    keys = {"map", "support", "features", "heatmap", "clusters", "confusion", "missing"}
+    assert {Path(path).stem for path in result["figures"]} - {"loss"} == keys
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)"', html))
     assert not re.search(r"https?:|url\(|@import|<script", html)
 
 
 @pytest.mark.parametrize(
-    ("method", "curves", "has_shared"),
+    ("method", "curves"),
     [
-        ("paper", ["loss", "reconstruction", "alienation", "consensus"], True),
-        ("cbg", ["loss", "reconstruction", "penalty"], False),
-        ("kmeans", ["loss"], False),
+        ("paper", ["loss", "reconstruction", "alienation", "consensus"]),
+        ("cbg", ["loss", "reconstruction", "penalty"]),
+        ("kmeans", ["loss"]),
     ],
 )
-def test_each_method_shows_what_it_has(bacdl, planted, method, curves, has_shared):
+def test_each_method_shows_what_it_has(bacdl, planted, method, curves):
     bacdl("cluster", *planted, "-k", 4, "--method", method, "-o", "run")
     found = sections("run")
     assert [axes.get_title() for axes in found["loss"].figure.axes] == curves
-    assert ("shared" in found) == has_shared
-    assert len(found["weights"].figure.axes[0].containers) == 1 + has_shared
+
+
+def test_a_method_with_no_loss_and_no_predictor_is_saved_and_reported(bacdl, planted, monkeypatch):
+    whole = PreparedFit.fit
+
+    def bare(*args):
+        fit = whole(*args)
+        details = {"start": "graph", "starts": [{"name": "means", "score": 0.4}, {"name": "graph", "score": 0.7}]}
+        return replace(fit, history=History(), model=replace(fit.model, predictor=None), details=details)
+
+    monkeypatch.setattr(PreparedFit, "fit", bare)
+    assert bacdl("cluster", *planted, "-k", 4, "--method", "kmeans", "-o", "run").status == 0
+    found = sections("run")
+    assert "loss" not in found
+    assert found["start"].findings == ["Of 2 starts, the fit kept “graph”."]
+
+
+def test_the_evidence_for_k_is_shown_whatever_its_measures_are_called():
+    rows = [{"k": k, "held_out": k / 10, "score": score} for k, score in ((2, -9.0), (3, -1.0), (4, -1.5))]
+    section = choice_section([read_choice({"k": 3, "clear": True, "evidence": rows})])
+    assert section.findings == ["k = 3 has the best score.", "Also worth a try with -k: 4."]
+    assert (section.table.header, section.table.rows[1]) == (["k", "held out", "score"], ["3", "0.3", "-1"])
+
+
+def test_a_run_of_format_1_says_what_needs_a_new_run_and_takes_annotations(bacdl):
+    shutil.copytree(Path(__file__).parents[1] / "runs" / "format-1" / "bacdl", "old")
+    pd.read_csv("old/labels.csv")["label"].map(dict(enumerate("abc"))).rename("kind").to_csv("a.csv", index=False)
+    result = bacdl("report", "old", "--annotations", "a.csv", "--format", "svg", "--json").json
+    assert "need a new run" in result["summary"][-1]
+    assert not {"map", "heatmap"} & set(result["findings"])
+    assert result["clusters"][1]["features"][0]["fdr"] is None
+    assert result["associations"][0]["effect"] == pytest.approx(1)
 
 
 def test_one_complete_view_with_an_estimated_k_and_no_iteration(bacdl):
     rng = np.random.default_rng(0)
     np.savez("one.npz", X0=np.repeat([[0.0] * 4, [9.0] * 4], 20, axis=0) + rng.standard_normal((40, 4)))
-    k = bacdl("cluster", "one.npz", "-k", "auto", "--max-iter", 0, "-o", "run", "--json").json["settings"]["clusters"]
+    flags = ("--method", "paper", "--max-iter", 0, "-o", "run", "--json")
+    k = bacdl("cluster", "one.npz", "-k", "auto", *flags).json["settings"]["clusters"]
     found = sections("run")
     assert found["k"].findings[0] == f"k = {k} has the best score."
-    assert not {"missing", "weights"} & set(found)
+    assert not {"missing", "artefacts"} & set(found)
     assert found["loss"].findings[0].startswith("No iteration ran")
     assert not any("Only" in sentence for sentence, _ in found["features"].folds)
 
@@ -84,13 +122,13 @@ def test_doubtful_samples_are_the_least_sure_of_those_with_a_label(bacdl):
     assert "Samples in no view get the label -1; this run has 1." in found["missing"].findings
 
 
-def test_the_map_has_a_bounded_number_of_points(run, monkeypatch):
-    monkeypatch.setattr(samples, "POINTS", 40)
-    saved = read_run(Path(run))
-    section = samples.map_section(saved)
-    assert isinstance(saved.embedding, np.memmap)
-    assert 30 <= sum(len(points.get_offsets()) for points in section.figure.axes[0].collections) <= 40
-    assert "drawn evenly" in section.about
+def test_the_map_has_a_bounded_number_of_points(bacdl, planted, monkeypatch):
+    monkeypatch.setattr(profile, "SHOWN", 40)
+    bacdl("cluster", *planted, "-k", 4, "--method", "kmeans", "-o", "run")
+    section = sections("run")["map"]
+    points = sum(len(points.get_offsets()) for points in section.figure.axes[0].collections)
+    assert 40 <= points <= 60
+    assert section.about.startswith(f"{points} of the samples")
 
 
 def test_names_are_escaped_in_the_page_and_literal_in_figures(bacdl):
@@ -130,14 +168,14 @@ def halved(path):
 
 
 def test_a_damaged_or_newer_run_is_refused_in_one_line(bacdl, run):
-    needed = ("run.json", "profile.json", "history.csv", "labels.csv", "embedding.npy")
+    needed = ("run.json", "profile.json", "history.csv", "labels.csv", "samples.npz", "annotations.json")
     cases = [(name, damage, name) for name in needed for damage in (halved, Path.unlink)]
     cases += [
         ("run.json", rewritten({"format_version": 99}), "upgrade bacdl"),
         ("run.json", rewritten({"views": [{"view": "x"}]}), "run.json"),
         ("profile.json", rewritten({"views": []}), "profile.json"),
         ("labels.csv", lambda path: path.write_text(path.read_text().replace(",3,", ",9,")), "k = 4"),
-        ("embedding.npy", lambda path: np.save(path, np.zeros((3, 2))), "embedding.npy"),
+        ("annotations.json", rewritten({"columns": {"age": [1, 2]}}), "annotations.json"),
     ]
     for name, damage, word in cases:
         path = Path(run, name)

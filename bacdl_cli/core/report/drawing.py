@@ -13,14 +13,26 @@ import matplotlib.style
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from bacdl_cli.core.numeric.arrays import Array
 
 NARROW, WIDE = 5.0, 10.0
 """Widths in inches: half the page, and all of it."""
-BLUE, ORANGE, GREY = "#2b6cb0", "#dd7a1f", "#9aa5b1"
+BLUE, ORANGE, RED, GREY, MISSING = "#2b6cb0", "#dd7a1f", "#c5453b", "#9aa5b1", "#b9b9b9"
+LEVELS = (
+    *("#332288", "#44aa99", "#ddcc77", "#cc6677", "#88ccee", "#882255", "#999933", "#aa4499", "#117733", "#eebbcc"),
+    *("#663300", "#111111"),
+)
+"""For categories: unlike the clusters' colours, and with no grey."""
+KEY: dict[str, Any] = {
+    **{"fontsize": 7.5, "handlelength": 1, "handletextpad": 0.4, "columnspacing": 1.1, "labelspacing": 0.3},
+    **{"borderpad": 0, "borderaxespad": 0},
+}
+"""A compact legend."""
 MOST_TICKS = 40
 MOST_NUMBERS = 260
 """The cells of a heat map up to which each shows its value."""
@@ -79,6 +91,30 @@ def colours(count: int) -> Array:
     paired = colormaps["tab20"](np.arange(20))
     palette: Array = np.concatenate([paired[::2], paired[1::2]])[np.arange(count) % 20]
     return palette
+
+
+def level_colours(count: int) -> Array:
+    """A colour for each category, and last that of an unknown one."""
+    return to_rgba_array([*(LEVELS[level % len(LEVELS)] for level in range(count)), MISSING])
+
+
+def level_key(levels: Sequence[str], letters: int = 1000, most: int = len(LEVELS)) -> list[Patch]:
+    """A legend's entries, for as many categories as fit."""
+    names = [short(level, 24) for level in levels]
+    fitting = min(sum(reach <= letters for reach in accumulate(len(name) + 4 for name in names)), most)
+    key = [Patch(facecolor=colour, label=name) for name, colour in zip(names[:fitting], LEVELS, strict=False)]
+    return key + [Patch(facecolor="none", label=f"and {len(names) - fitting} more")] * (fitting < len(names))
+
+
+def cluster_band(axes: Axes, labels: Array, k: int) -> None:
+    """A strip with the colour of each of these sorted labels, and a cluster's number where it has room."""
+    axes.imshow(colours(k)[labels][None], aspect="auto", interpolation="none")
+    for cluster, first, size in zip(*np.unique(labels, return_index=True, return_counts=True), strict=True):
+        if size / len(labels) > 0.008 * len(str(cluster)):
+            ink = "white" if cluster % 20 < 10 else "#1c2530"
+            axes.text(first + (size - 1) / 2, 0, str(cluster), ha="center", va="center_baseline", size=7, color=ink)
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set_visible(False)
 
 
 def whole_ticks(axes: Axes) -> None:

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bacdl_cli.core.io.arrays.variables import split_source
-from bacdl_cli.core.io.classes import Labels
+from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.io.scoring import read_truth
 from bacdl_cli.core.report.drawing import export, styled
 from bacdl_cli.core.report.files import Destination
 from bacdl_cli.core.report.page import Page, render
 from bacdl_cli.core.report.run_page import run_page
 from bacdl_cli.core.report.saved_sweep import read_sweep
+from bacdl_cli.core.report.sections.associations import artefact_warnings
+from bacdl_cli.core.report.study import study
 from bacdl_cli.core.report.sweep_page import sweep_page
 from bacdl_cli.core.runs.folder import is_run
 from bacdl_cli.core.runs.read import read_run
@@ -19,6 +21,20 @@ from bacdl_cli.core.sweep.folder import is_sweep
 from bacdl_cli.core.utils.errors import InputError
 
 FORMATS = ("pdf", "svg", "png")
+
+
+@dataclass(frozen=True)
+class Known:
+    """What the user knows of a run's samples. The fields are the flags."""
+
+    truth: str | None = None
+    annotations: str | None = None
+    survival: str | None = None
+    id_pattern: str | None = None
+
+    def files(self) -> list[Path]:
+        """The files that these name."""
+        return [path for source in (self.truth, self.annotations) if source and (path := split_source(source)[0])]
 
 
 @dataclass(frozen=True)
@@ -32,38 +48,53 @@ class Published:
     warnings: list[str]
 
 
-def publish(folder: Path, path: Path | None, truth: str | None, formats: Sequence[str], force: bool) -> Published:
+def publish(folder: Path, path: Path | None, known: Known, formats: Sequence[str], force: bool) -> Published:
     """Write the page to ``path``, or else into the folder, and its figures in these formats beside it."""
     for kind in formats:
         if kind not in FORMATS:
             raise InputError(f"--format takes {', '.join(FORMATS)}, not {kind!r}")
-    if not folder.exists():
-        raise InputError(f"{folder} does not exist; give the folder that bacdl cluster or bacdl sweep saved")
-    if is_sweep(folder) and truth:
-        raise InputError("--truth scores a run; a sweep is scored as it runs, so give bacdl sweep the --labels")
-    if not is_run(folder) and not is_sweep(folder):
-        raise InputError(f"{folder} is not a run or sweep folder: it has no run.json or sweep.json")
-    truth_file = split_source(truth)[0] if truth else None
+    _check_folder(folder, known)
     inputs = [entry for entry in folder.iterdir() if entry.suffix.lower() not in (".html", ".htm")]
-    destination = Destination(path or folder / "report.html", force, [*inputs, *filter(None, [truth_file])])
+    destination = Destination(path or folder / "report.html", force, [*inputs, *known.files()])
     destination.check()
 
     with styled():
-        page, classes = _page(folder, truth)
+        page, notices, warnings = (sweep_page(read_sweep(folder)), [], []) if is_sweep(folder) else _run(folder, known)
         drawn = {part.key: export(part.figure, formats) for part in page.sections if part.figure}
     figures = {f"{key}.{kind}": files[kind] for key, (files, _) in drawn.items() for kind in formats}
-    destination.write(render(page, {key: files["svg"] for key, (files, _) in drawn.items()}), figures)
+    notices += destination.write(render(page, {key: files["svg"] for key, (files, _) in drawn.items()}), figures)
 
-    notices = [*(classes.notices if classes else ()), *[f"the figures are in {destination.figures}"] * bool(figures)]
-    warnings = [classes.by_position] if classes and classes.by_position else []
+    if figures:
+        notices.append(f"the figures are in {destination.figures}")
     if any(lacks_letters for _, lacks_letters in drawn.values()):
         warnings.append("some names have letters that PDF and PNG figures show as boxes; the page and SVG keep them")
     return Published(page, destination.page, [destination.figures / name for name in figures], notices, warnings)
 
 
-def _page(folder: Path, truth: str | None) -> tuple[Page, Labels | None]:
-    if is_sweep(folder):
-        return sweep_page(read_sweep(folder)), None
-    run = read_run(folder)
-    classes = read_truth(truth, len(run.labels), run.ids()) if truth else None
-    return run_page(run, classes), classes
+def _check_folder(folder: Path, known: Known) -> None:
+    if is_run(folder):
+        if known.id_pattern and not (known.truth or known.annotations):
+            raise InputError("--id-pattern applies to the file of --annotations or --truth; give one")
+    elif is_sweep(folder):
+        if known.truth:
+            raise InputError("--truth scores a run; a sweep is scored as it runs, so give bacdl sweep the --labels")
+        if known != Known():
+            raise InputError(f"--annotations, --survival and --id-pattern are for a run, and {folder} is a sweep")
+    elif folder.exists():
+        raise InputError(f"{folder} is not a run or sweep folder: it has no run.json or sweep.json")
+    else:
+        raise InputError(f"{folder} does not exist; give the folder that bacdl cluster or bacdl sweep saved")
+
+
+def _run(folder: Path, known: Known) -> tuple[Page, list[str], list[str]]:
+    """The page, the notices and the warnings."""
+    run, options = read_run(folder), ReadOptions(id_pattern=known.id_pattern)
+    samples, ids = len(run.labels), run.ids()
+    truth = read_truth(known.truth, samples, ids) if known.truth else None
+    from bacdl_cli.core.io.tables import annotations as A
+
+    columns, notices = A.read_annotations(known.annotations, ids, samples, options) if known.annotations else ({}, [])
+    found = study(run, columns, known.survival)
+    notices += [*(truth.notices if truth else ()), *(found.follow_up.notices if found.follow_up else ())]
+    warnings = [*([truth.by_position] if truth and truth.by_position else []), *artefact_warnings(found.tests)]
+    return run_page(run, truth, found, warnings), notices, warnings

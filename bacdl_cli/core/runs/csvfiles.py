@@ -48,12 +48,7 @@ def view_table(fit: Fit, dataset: Dataset) -> list[dict[str, Any]]:
     ]
 
 
-def write_weights(path: Path, fit: Fit, dataset: Dataset) -> None:
-    """weights.csv."""
-    write_views(path, view_table(fit, dataset))
-
-
-def write_views(path: Path, views: list[dict[str, Any]]) -> None:
+def write_weights(path: Path, views: list[dict[str, Any]]) -> None:
     """weights.csv, from the ``view_table``."""
     rows = [row | {"view": as_text(row["view"])} for row in views]
     write_csv(path, list(rows[0]), (list(row.values()) for row in rows))

@@ -16,6 +16,7 @@ from bacdl_cli.core.model.fit import Fit
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs import csvfiles
 from bacdl_cli.core.runs.modelfile import FORMAT_VERSION, save_model
+from bacdl_cli.core.runs.profilefiles import write_profile
 
 
 def record(fit: Fit, dataset: Dataset, digest: str) -> dict[str, Any]:
@@ -58,10 +59,9 @@ def write_description(
     ``fit`` and ``dataset`` may cover only a random sample of the input. ``rows`` then gives each of their samples'
     row in labels.csv, and ``summary`` must count the samples, sizes and views of the whole input.
     """
-    csvfiles.write_views(folder / "weights.csv", summary["views"])
+    csvfiles.write_weights(folder / "weights.csv", summary["views"])
     csvfiles.write_history(folder / "history.csv", fit)
-    save_model(fit.model, folder / "model.npz")
+    save_model(fit.model.remembering(dataset), folder / "model.npz")
     (folder / "config.yaml").write_text(config, encoding="utf-8")
-    described = profile(dataset.without_labels(), fit.prediction.labels, len(fit.sizes))
-    (folder / "profile.json").write_text(json.dumps(described), encoding="utf-8")
+    write_profile(folder, profile(dataset, fit.prediction.labels, len(fit.sizes), fit.model.corrected(dataset)), rows)
     (folder / "run.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")

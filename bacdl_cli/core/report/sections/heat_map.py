@@ -1,0 +1,122 @@
+"""The samples by cluster against each view's leading markers, under tracks of their annotations."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from scipy.special import ndtri
+
+from bacdl_cli.core.analysis.associations import Association
+from bacdl_cli.core.analysis.profile import Shown
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.report import drawing
+from bacdl_cli.core.report.drawing import MISSING, WIDE, short
+from bacdl_cli.core.report.page import Section
+from bacdl_cli.core.report.phrases import named
+from bacdl_cli.core.runs.read import SavedRun
+
+TRACKS = 6
+LEFT, RIGHT, TOP, BOTTOM = 1.65, 0.95, 0.1, 0.55
+"""Margins, in inches as are the heights."""
+ROW, TRACK, GAP = 0.13, 0.18, 0.07
+LEGEND_LETTERS = 105
+REACH = 2.0
+
+
+def heat_map_section(run: SavedRun, shown: Shown, tracks: Sequence[Association], batches: Array | None) -> Section:
+    """``tracks`` are the annotations, the best first. ``batches`` has a name for every sample of the run."""
+    order = np.lexsort((-run.confidence[shown.rows], run.labels[shown.rows]))
+    rows, tracks = shown.rows[order], tracks[:TRACKS]
+    labels, strata = run.labels[rows], np.zeros(len(rows)) if batches is None else batches[rows]
+    views = [r for r, names in enumerate(shown.marker_names) if names]
+
+    heights = [TRACK] * (len(tracks) + 1) + [ROW * len(shown.marker_names[r]) for r in views]
+    figure, plots = _stack(heights, BOTTOM + TRACK * len(tracks))
+    for line, (axes, track) in enumerate(zip(plots, tracks, strict=False)):
+        _track(figure, axes, track, rows, len(tracks) - 1 - line)
+    drawing.cluster_band(plots[len(tracks)], labels, run.record.k)
+    plots[len(tracks)].set_yticks([0], ["cluster"], size=8)
+    for axes, r in zip(plots[len(tracks) + 1 :], views, strict=True):
+        scores = _normal_scores(shown.marker_values[r][order], strata)
+        _markers(axes, scores, labels, shown.marker_names[r], run.record.views[r])
+    for axes in plots:
+        edges = np.flatnonzero(np.diff(labels)) + 0.5
+        axes.vlines(edges, 0, 1, transform=axes.get_xaxis_transform(), color="#1c2530", linewidth=0.6)
+    _key(figure, plots[-1], TRACK * len(tracks))
+
+    which = "A column is a sample" if len(rows) == run.sizes.sum() else f"The columns are {len(rows):,} of the samples"
+    about = (
+        f"{which}, the surest of each cluster first. A row is a marker, coloured by the sample's rank in it"
+        f"{'' if batches is None else ' within its batch'}, as a normal score. Grey is a missing view or value."
+    )
+    bare = [view for r, view in enumerate(run.record.views) if r not in views]
+    findings = [f"There is no marker in {named('view', bare)}."] if bare else []
+    return Section("heatmap", "Heat map of the markers", findings, about, figure)
+
+
+def _stack(heights: list[float], below: float) -> tuple[Figure, list[Axes]]:
+    """Bare plots of these heights, from the top down."""
+    bottoms = [TOP + reach - GAP for reach in accumulate(height + GAP for height in heights)]
+    total = bottoms[-1] + below
+    figure = Figure((WIDE, total))
+    plots = []
+    for height, bottom in zip(heights, bottoms, strict=True):
+        axes = figure.add_axes((LEFT / WIDE, 1 - bottom / total, 1 - (LEFT + RIGHT) / WIDE, height / total))
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0, labelbottom=False)
+        plots.append(axes)
+    return figure, plots
+
+
+def _normal_scores(values: Array, strata: Array) -> Array:
+    """Samples by markers. Ranks give counts, logarithms and codes one scale, and no outlier pales the rest."""
+    groups = pd.DataFrame(values).groupby(strata)
+    scores: Array = ndtri(((groups.rank() - 0.5) / groups.transform("count")).to_numpy(float))
+    return scores
+
+
+def _markers(axes: Axes, scores: Array, labels: Array, names: list[str], view: str) -> None:
+    highest = pd.DataFrame(scores).groupby(labels).mean().fillna(-np.inf).to_numpy().argmax(0)
+    order = np.argsort(highest, kind="stable")
+    shades = colormaps["RdBu_r"].with_extremes(bad=MISSING)
+    axes.imshow(scores.T[order], shades, vmin=-REACH, vmax=REACH, aspect="auto", interpolation="none")
+    axes.set_yticks(range(len(names)), [short(names[at], 26) for at in order], size=7)
+    axes.text(1.008, 0.5, short(view, 12), transform=axes.transAxes, va="center", size=8)
+
+
+def _track(figure: Figure, axes: Axes, track: Association, rows: Array, line: int) -> None:
+    """One annotation, and its key on a line under the figure, counted from the bottom."""
+    name = short(track.column.name, 24)
+    if track.levels is None:
+        values = track.column.values
+        low, high = np.quantile(values[track.column.known()], [0.02, 0.98], method="nearest")
+        shades = colormaps["YlGn"].with_extremes(bad=MISSING)
+        cells = shades((values[rows] - low) / ((high - low) or 1.0))
+        key = [
+            Patch(facecolor=shades(0.0), label=f"{low:.4g} or less"),
+            Patch(facecolor=shades(1.0), label=f"{high:.4g} or more"),
+        ]
+    else:
+        cells = drawing.level_colours(len(track.levels))[track.codes()[rows]]
+        key = drawing.level_key(track.levels, LEGEND_LETTERS)
+    axes.imshow(cells[None], aspect="auto", interpolation="none")
+    axes.set_yticks([0], [name], size=8)
+    y = (line + 0.8) * TRACK / figure.get_figheight()
+    figure.text((LEFT - 0.05) / WIDE, y, name, ha="right", va="center", size=8)
+    figure.legend(handles=key, loc="center left", bbox_to_anchor=(LEFT / WIDE, y), ncols=len(key), **drawing.KEY)
+
+
+def _key(figure: Figure, markers: Axes, above: float) -> None:
+    height = figure.get_figheight()
+    axes = figure.add_axes((LEFT / WIDE, (above + 0.3) / height, 1.6 / WIDE, 0.1 / height))
+    bar = figure.colorbar(markers.images[0], axes, orientation="horizontal")
+    bar.set_ticks([-REACH, 0, REACH], labels=["low", "median", "high"], size=7.5)
+    axes.tick_params(length=0)
+    place = ((LEFT + 1.9) / WIDE, (above + 0.35) / height)
+    missing = Patch(facecolor=MISSING, label="missing")
+    figure.legend(handles=[missing], loc="center left", bbox_to_anchor=place, **drawing.KEY)

@@ -1,0 +1,61 @@
+"""Whether the clusters come back in subsamples."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from bacdl_cli.core.numeric.arrays import Array, one_hot
+from bacdl_cli.core.report import drawing
+from bacdl_cli.core.report.drawing import GREY, MISSING, WIDE
+from bacdl_cli.core.report.page import Section
+from bacdl_cli.core.report.phrases import named, percent
+from bacdl_cli.core.runs.read import SavedRun
+from bacdl_cli.core.runs.stability import SavedStability
+from bacdl_cli.core.utils.wording import counted
+
+STABLE = 0.8
+
+
+def stability_section(run: SavedRun, stability: SavedStability) -> Section:
+    """The consensus matrix, and each cluster's stability."""
+    weak = np.flatnonzero(stability.clusters < STABLE)
+    findings = [
+        f"Refits on {counted(stability.resamples, 'subsample')} agree with these labels at a mean ARI of "
+        f"{stability.ari:.2f}, and leave {percent(stability.pac)} of the pairs of samples ambiguous (PAC).",
+        f"Stability is under {STABLE} for {named('cluster', weak)}."
+        if len(weak)
+        else f"Every cluster has a stability of {STABLE} or more.",
+    ]
+    which = "two samples" if len(stability.rows) >= run.sizes.sum() else f"two of {len(stability.rows):,} samples"
+    about = (
+        f"A cell is the share of the refits with {which} that put them in one cluster. Stable clusters are dark "
+        "blocks on white; shading between two blocks shows clusters that merge or trade samples. A pair is ambiguous "
+        "if its share is from 0.1 to 0.9. stability.csv has each sample's stability."
+    )
+    return Section("stability", "Is it stable?", findings, about, _figure(run, stability))
+
+
+def _figure(run: SavedRun, stability: SavedStability) -> Figure:
+    k, labels = run.record.k, run.labels[stability.rows]
+    order = _core_first(stability.consensus, labels, k)
+    figure = Figure((WIDE, 4.6 if k <= 20 else 6), layout="constrained")
+    matrix, bars = figure.subplots(1, 2, width_ratios=(3, 2) if k <= 20 else (5, 2))
+    shades = colormaps["Blues"].with_extremes(bad=MISSING)
+    image = matrix.imshow(stability.consensus[np.ix_(order, order)], shades, vmin=0, vmax=1, interpolation="none")
+    matrix.set_axis_off()
+    drawing.cluster_band(matrix.inset_axes((0, 1.01, 1, 0.045)), labels[order], k)
+    figure.colorbar(image, matrix.inset_axes((1.03, 0.25, 0.03, 0.5)), label="share of refits together")
+
+    bars.barh(range(k), np.nan_to_num(stability.clusters), 0.7, color=drawing.colours(k))
+    bars.axvline(STABLE, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
+    drawing.name_rows(bars, list(map(str, range(k))))
+    bars.set(xlim=(0, 1), xlabel="stability", ylabel="cluster")
+    bars.set_box_aspect(min(0.2 + 0.12 * k, 1.1) if k <= 20 else None)
+    return figure
+
+
+def _core_first(consensus: Array, labels: Array, k: int) -> Array:
+    """The labelled samples by cluster, and within it by how often they stay with its other members."""
+    together = (np.nan_to_num(consensus) @ one_hot(labels, k))[np.arange(len(labels)), labels]
+    order = np.lexsort((-together, labels))
+    return order[labels[order] >= 0]

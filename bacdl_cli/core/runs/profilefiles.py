@@ -1,0 +1,146 @@
+"""What a run keeps of its input, written and read: markers.csv, profile.json, samples.npz and annotations.json."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bacdl_cli.core.analysis.markers import Marker, ViewMarkers
+from bacdl_cli.core.analysis.profile import Covariates, Profile, Shown
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.runs.csvfiles import write_csv
+from bacdl_cli.core.utils.limits import reading
+from bacdl_cli.core.utils.spreadsheet import as_text
+
+LISTED = 10
+"""The markers of a cluster in a view that profile.json has."""
+
+
+@dataclass(frozen=True, eq=False)
+class SavedProfile:
+    """A profile as the report needs it. Format 1 has none of the last four."""
+
+    patterns: Array
+    """The commonest patterns by views, true where observed."""
+    pattern_sizes: Array
+    pattern_count: int
+    support: Array
+    """Views by clusters; NaN where a view has too few of a cluster's samples."""
+    rivals: Array
+    """Views by clusters: the cluster that it mixes with, or NaN."""
+    markers: list[list[Marker]]
+    """Per cluster, the leading ones of all views, the largest effect first."""
+    marker_counts: Array | None = None
+    """Views by clusters."""
+    samples_tested: Array | None = None
+    """Per view."""
+    shown: Shown | None = None
+    covariates: Covariates | None = None
+
+
+def write_profile(folder: Path, profile: Profile, rows: Array | None) -> None:
+    """``rows`` are the rows in labels.csv of the samples that were profiled, unless those are all."""
+    header = ("cluster", "view", "feature", "effect", "p", "fdr")
+    write_csv(folder / "markers.csv", header, _marker_lines(profile.markers))
+
+    shown, covariates = profile.shown, profile.covariates
+    views = [
+        {
+            "name": found.view.name,
+            "support": _listed(profile.support[r].round(4)),
+            "rivals": _listed(profile.rivals[r]),
+            "features": [list(map(vars, markers[:LISTED])) for markers in found.leading],
+            "marker_counts": found.significant.tolist(),
+            "samples_tested": len(found.rows),
+            "heat_map": shown.marker_names[r],
+        }
+        for r, found in enumerate(profile.markers)
+    ]
+    (folder / "profile.json").write_text(json.dumps(profile.patterns | {"views": views}), encoding="utf-8")
+
+    arrays: dict[str, Any] = {"observed": covariates.observed}
+    for name, own in (("shown", shown.rows), ("tested", covariates.rows)):
+        arrays[name] = own if rows is None else rows[own]
+    for r, found in enumerate(profile.markers):
+        arrays |= {f"points_{r}": shown.points[r], f"markers_{r}": shown.marker_values[r]}
+        if found.view.name in covariates.depths:
+            arrays[f"depth_{r}"] = covariates.depths[found.view.name]
+    np.savez(folder / "samples.npz", **arrays)
+
+    columns = {name: _listed(column) for name, column in covariates.annotations.items()}
+    batches = None if covariates.batches is None else covariates.batches.tolist()
+    (folder / "annotations.json").write_text(json.dumps({"columns": columns, "batches": batches}), encoding="utf-8")
+
+
+def _marker_lines(views: list[ViewMarkers]) -> Iterator[Sequence[Any]]:
+    for cluster in range(len(views[0].columns)):
+        for found in views:
+            columns, names = found.columns[cluster].tolist(), found.view.features
+            yield from zip(
+                [cluster] * len(columns),
+                [as_text(found.view.name)] * len(columns),
+                [as_text(names[column]) for column in columns] if names else columns,
+                *(map("{:.6g}".format, table[cluster].tolist()) for table in (found.effect, found.p, found.fdr)),
+                strict=True,
+            )
+
+
+def _listed(values: Array) -> list[Any]:
+    """For JSON, which has no NaN."""
+    listed: list[Any] = values.tolist()
+    return [value if np.isfinite(value) else None for value in listed] if values.dtype.kind == "f" else listed
+
+
+def read_profile(folder: Path, version: int, names: list[str], k: int, samples: int) -> SavedProfile:
+    """The profile of a run of this format version, with views of these names."""
+    with reading(path := folder / "profile.json", "bacdl profile"):
+        stored = json.loads(path.read_bytes())
+        views, patterns, shape = stored["views"], stored["patterns"], (len(names), k)
+        if not patterns or [view["name"] for view in views] != names:
+            raise ValueError("its views are not those of run.json")
+        markers = [[_marker(view["name"], row) for view in views for row in view["features"][c]] for c in range(k)]
+        common = (
+            np.array([row["observed"] for row in patterns], bool).reshape(len(patterns), len(views)),
+            np.array([int(row["samples"]) for row in patterns]),
+            int(stored["pattern_count"]),
+            np.array([view["support"] for view in views], float).reshape(shape),
+            np.array([view["rivals"] for view in views], float).reshape(shape),
+            [sorted(found, key=lambda marker: -abs(marker.effect)) for found in markers],
+        )
+        if version == 1:
+            return SavedProfile(*common)
+        counts = np.array([view["marker_counts"] for view in views], int).reshape(shape)
+        tested = np.array([int(view["samples_tested"]) for view in views])
+        heat_map = [list(map(str, view["heat_map"])) for view in views]
+    return SavedProfile(*common, counts, tested, *_read_samples(folder, names, heat_map, samples))
+
+
+def _marker(view: str, row: dict[str, Any]) -> Marker:
+    name = f"column {row['column']}" if row["name"] is None else str(row["name"])
+    fdr = float(row["fdr"]) if "fdr" in row else None
+    effect, mean, elsewhere = (float(row[key]) for key in ("effect", "mean", "mean_elsewhere"))
+    return Marker(view, name, int(row["column"]), effect, mean, elsewhere, fdr)
+
+
+def _read_samples(folder: Path, names: list[str], heat_map: list[list[str]], samples: int) -> tuple[Shown, Covariates]:
+    with reading(path := folder / "samples.npz", "bacdl sample file"), np.load(path) as file:
+        rows, tested = (file[key].astype(np.int64).ravel() for key in ("shown", "tested"))
+        if not (0 <= tested.min() <= tested.max() < samples and np.isin(rows, tested).all()):
+            raise ValueError("its samples are not those of the run")
+        points = [file[f"points_{r}"].astype(float).reshape(len(rows), -1) for r in range(len(names))]
+        values = [file[f"markers_{r}"].astype(float).reshape(len(rows), len(own)) for r, own in enumerate(heat_map)]
+        observed = file["observed"].astype(bool).reshape(len(tested), len(names))
+        counted = {name: key for r, name in enumerate(names) if (key := f"depth_{r}") in file}
+        depths = {name: file[key].astype(float).reshape(len(tested)) for name, key in counted.items()}
+    with reading(path := folder / "annotations.json", "bacdl annotation file"):
+        stored = json.loads(path.read_bytes())
+        annotations = {name: _column(cells).reshape(len(tested)) for name, cells in stored["columns"].items()}
+        batches = None if stored["batches"] is None else _column(stored["batches"]).reshape(len(tested))
+    return Shown(rows, points, heat_map, values), Covariates(tested, observed, annotations, batches, depths)
+
+
+def _column(cells: list[Any]) -> Array:
+    return np.array(cells, object if isinstance(cells[0], str) else float)
