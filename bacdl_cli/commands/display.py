@@ -20,7 +20,8 @@ SHOWN_WEIGHTS = 6
 class _Stages(Progress):
     """Keeps the stages with their times, and the iterations."""
 
-    def __init__(self) -> None:
+    def __init__(self, console: Console) -> None:
+        self.console = console
         self.done: list[tuple[str, float, list[Step]]] = []
         self.current: tuple[str, float, list[Step]] | None = None
 
@@ -32,6 +33,9 @@ class _Stages(Progress):
         if self.current:
             self.current[2].append(step)
 
+    def note(self, message: str) -> None:
+        output.note(message, self.console)
+
     def end(self) -> None:
         if self.current:
             (name, began, steps), self.current = self.current, None
@@ -39,10 +43,6 @@ class _Stages(Progress):
 
 
 class _Plain(_Stages):
-    def __init__(self, console: Console) -> None:
-        super().__init__()
-        self.console = console
-
     def end(self) -> None:
         running = self.current
         super().end()
@@ -54,7 +54,7 @@ class _Plain(_Stages):
 
 class _Live(_Stages):
     def __init__(self, console: Console) -> None:
-        super().__init__()
+        super().__init__(console)
         self.spinner = Spinner("line" if console.options.ascii_only else "dots", style="cyan")
 
     def __rich__(self) -> RenderableType:

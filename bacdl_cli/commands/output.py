@@ -21,14 +21,19 @@ def err() -> Console:
     return PlainConsole(stderr=True)
 
 
-def _say(kind: str, style: str, message: str) -> None:
-    err().print(Text.assemble((f"{kind}: ", style), " ".join(message.splitlines())), soft_wrap=True)
+def _say(kind: str, style: str, message: str, console: Console | None = None) -> None:
+    (console or err()).print(Text.assemble((f"{kind}: ", style), " ".join(message.splitlines())), soft_wrap=True)
 
 
 def notices(messages: Iterable[str], quiet: bool) -> None:
     """Say what was inferred or done, unless ``--quiet``."""
     for message in () if quiet else messages:
-        _say("note", "cyan", message)
+        note(message)
+
+
+def note(message: str, console: Console | None = None) -> None:
+    """Say one such thing. Through the console of a live display, it appears above that."""
+    _say("note", "cyan", message, console)
 
 
 def warn(message: str) -> None:

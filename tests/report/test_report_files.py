@@ -71,3 +71,11 @@ def test_the_figures_are_named_after_the_page(bacdl, run):
     assert (done.status, done.out, done.err) == (0, f"{Path('paper/study.html')}\n", "")
     assert {path.suffix for path in Path("paper/study-figures").glob("[!.]*")} == {".svg"}
     assert not Path(run, "report.html").exists()
+
+
+def test_a_report_that_was_stopped_before_its_record_does_not_block_its_rerun(tmp_path):
+    (tmp_path / "report-figures").mkdir()
+    (tmp_path / "report-figures/map.svg").write_bytes(b"1")
+    write(tmp_path, {"loss.svg": b"1", "map.svg": b"1"})
+    write(tmp_path, {"loss.svg": b"2"})
+    assert set(contents(tmp_path)) == {"report.html", "loss.svg", ".bacdl-written"}

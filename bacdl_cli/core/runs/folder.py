@@ -8,19 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from bacdl_cli import __version__
-from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.settings import Settings
-from bacdl_cli.core.runs.write import record as record
-from bacdl_cli.core.runs.write import write_run as write_run
 from bacdl_cli.core.utils.folders.scratch import clear_stale
 from bacdl_cli.core.utils.folders.write import replacing
 
 RUNS = Path("bacdl-runs")
-
-
-def default_folder(dataset: Dataset, digest: str, settings: Settings) -> Path:
-    """A name that differs wherever the result can."""
-    return folder_for(dataset.name, dataset.classes, digest, settings)
 
 
 def folder_for(name: str, classes: int | None, digest: str, settings: Settings, **more: Any) -> Path:

@@ -32,5 +32,8 @@ class Progress:
     def step(self, step: Step) -> None:
         """An iteration has ended."""
 
+    def note(self, message: str) -> None:
+        """Something that the user may want to know."""
+
 
 SILENT = Progress()
