@@ -87,11 +87,10 @@ def test_genes_down_the_side(corner, small, read):
     assert dataset.views[0].features[0] == "a_u"
 
 
-def test_genes_that_the_tables_share_are_the_samples(small, read):
+def test_a_gene_corner_is_not_overridden_by_shared_genes(small, read, refusal):
     write(frames(small, [f"G{name}" for name in small.ids], "gene"))
-    dataset = read(*FILES)
-    assert small.matches(dataset, labels=False)
-    assert "--samples-in columns" in dataset.notices[0]
+    assert "corner cell 'gene'" in refusal(*FILES)
+    assert small.matches(read(*FILES, samples_in="rows"), labels=False)
 
 
 def test_a_lone_table_says_which_way_it_was_read(small, read):
@@ -113,11 +112,11 @@ def test_shared_features_and_samples_need_the_flag(small, read, refusal):
     assert read(*FILES[:2], samples_in="columns").samples == 11
 
 
-def test_ids_spelled_differently_are_not_taken_for_features(small, read, refusal):
+def test_batches_of_samples_are_not_taken_for_features(small, read, refusal):
     a = frames(small, [f"P{name}" for name in small.ids])[0]
-    write([a, a.rename(str.lower)])
+    write([a, a.rename("new {}".format)])
     assert "hardly an ID" in refusal(*FILES[:2])
-    assert "count as two samples" in read(*FILES[:2], samples_in="rows").notices[0]
+    assert read(*FILES[:2], samples_in="rows").samples == 22
 
 
 @pytest.mark.parametrize("header", [False, True])
@@ -213,7 +212,6 @@ def test_one_new_sample(read):
         ("id,u,v\np,1,2\n,3,4\nr,5,6\n", "line 3 has no ID"),
         ("id,u,v\np,1,2\nq,3,inf\nr,5,6\n", "infinite value in sample 'q'"),
         ("id,u,v\np,1,2\nq,3,4\nTotal,4,6\n", "totals"),
-        ("id,u,site\np,1,x\nq,3,y\nr,5,x\n", "--ignore-columns"),
         ("id,u,v\n,mg,mg\np,1,2\nq,3,4\nr,5,6\n", "second header"),
         ("id,u,v\n", "no samples"),
         (",u\n0.5,1\n1.5,2\n", "--id-column 1"),
@@ -303,7 +301,7 @@ def test_a_column_about_the_genes_is_no_sample(name, ignored, small, read):
     write(tables)
     dataset = read(*FILES, ignore_columns=ignored)
     assert small.matches(dataset, labels=False)
-    assert any(f"left out {name}" in notice for notice in dataset.notices)
+    assert any(f"left out {name}" in notice for notice in dataset.notices) == (not ignored)
 
 
 def test_ids_with_a_point_are_no_feature(read, refusal):

@@ -59,7 +59,7 @@ def _read_tables(
 ) -> DatasetBuilder:
     from bacdl_cli.core.io.tables.join import read_tables
 
-    return read_tables([own.path for own in inputs], options, label_column, labels, fitted.widths)
+    return read_tables(inputs, options, label_column, labels, fitted, known_ids)
 
 
 def _with_views(own: Input, shared: str | None, views: str | None) -> Input:

@@ -12,11 +12,16 @@ _MISSING = r"miss|absent|lost|delet|remov|hidden|unobs|unavail"
 _PRESENT = r"present|observ|exist|avail|seen|^obs"
 _SAMPLE = r"sample|patient|subject|participant|case|cell|specimen|individual|donor|row|obs|record|item|doc"
 _FEATURE = r"gene|probe|feature|protein|transcript|mirna|metabolite|variable|cpg|otu|peak|ensembl|entrez|hugo"
+_PERSON = r"sample|patient|subject|participant|case|cell|specimen|individual|donor|mouse|animal"
+_NUMBERED = r"(ids?|no|nr|num|number|code|name|label)?"
+_BATCH = re.compile(
+    rf"([a-z]*batch(es)?|plate|flowcell|(seq|sequencing)?(run|lane|cent(er|re)|site)|study|cohort|chip|slide){_NUMBERED}"
+)
 
 
 def plain(name: str) -> str:
     """A name in lower case, with letters and digits only."""
-    return "".join(filter(str.isalnum, name.lower()))
+    return name.lower() if name.isalnum() else "".join(filter(str.isalnum, name.lower()))
 
 
 def leaf(name: str) -> str:
@@ -78,15 +83,37 @@ def is_id(name: str) -> bool:
     return not is_label_column(name) and (known or re.search(r"([\W_][iI]|[a-z]I)[dD]$", name) is not None)
 
 
+def is_sample_axis(name: str) -> bool:
+    """``patient``, ``Sample ID``, ``Tumor_Sample_Barcode``; not a bare ``id``, which features have too."""
+    return _is(rf"(tumou?r|bcr)?({_PERSON})s?({_NUMBERED}|barcode)", plain(name))
+
+
+def is_specimen(name: str) -> bool:
+    """An ID column of which a patient may have several values."""
+    return re.search(r"sample|specimen|aliquot|barcode", plain(name)) is not None
+
+
+def is_batch(name: str) -> bool:
+    """``batch``, ``seq_batch``, ``BatchID``, ``plate``."""
+    return _is(rf"[a-z]*batch(es)?{_NUMBERED}|(plate|flowcell){_NUMBERED}", plain(name))
+
+
+def may_be_batch(name: str) -> bool:
+    """A batch's name, or a word that may also be a feature's: ``run``, ``site``, ``study``."""
+    return _BATCH.fullmatch(plain(name)) is not None
+
+
 def is_feature_axis(name: str) -> bool:
     """The corner cell of a table that has features down its side: ``gene``, ``Hugo_Symbol``."""
-    return _is(rf"({_FEATURE})s?(gene)?(ids?|names?|symbols?)?|symbol|idref", plain(name))
+    exported = r"symbol|idref|probeset(ids?)?|(majority)?protein(groups?|ids)|compositeelementref|entitystableid"
+    return _is(rf"({_FEATURE})s?(gene)?(ids?|names?|symbols?)?|{exported}", plain(name))
 
 
 def describes_features(name: str) -> bool:
     """A column beside the samples of such a table: ``Entrez_Gene_Id``, ``Description``, ``Length``."""
     about = r"description|annotation|(gene)?(bio)?type|chr|chrom|chromosome|start|end|strand|(gene)?length|taxonomy"
-    return is_feature_axis(name) or _is(about, plain(name))
+    more = r"chromosome(start|end)|pos|position|stop|locus(id)?|cytoband|(effective|transcript)length|gc(content)?|name"
+    return is_feature_axis(name) or _is(f"{about}|{more}", plain(name))
 
 
 def is_counted_feature(name: str) -> bool:

@@ -9,13 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from bacdl_cli.core.io import sources
-from bacdl_cli.core.io.arrays.variables import SUFFIXES, Files, split_source
+from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.classes import Labels, align
+from bacdl_cli.core.io.formats import format_of, split_source
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.tables.annotations import grid_labels
+from bacdl_cli.core.io.options import ReadOptions
+from bacdl_cli.core.io.tables.keys import cut_leniently
+from bacdl_cli.core.io.tables.labels import grid_labels
 from bacdl_cli.core.io.tables.text import parse_text
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.folders.scratch import clear_stale
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,8 @@ def read_predicted(source: str | Path) -> Predicted:
     path = Path(source)
     if str(source) == "-":
         found = grid_labels(parse_text(sys.stdin.buffer, "standard input"), None)
-    elif path.is_dir():
+    elif path.is_dir() and not format_of(path).is_folder:
+        clear_stale(path)
         if not (path / "labels.csv").is_file():
             raise InputError(f"{path} is not a run folder: it has no labels.csv")
         path /= "labels.csv"
@@ -57,21 +62,27 @@ def _run_has_ids(record: Path) -> bool | None:
         return None
 
 
-def read_truth(source: str | Path, samples: int, ids: Sequence[str] | None, other: str = "the run") -> Labels:
+def read_truth(
+    source: str | Path,
+    samples: int,
+    ids: Sequence[str] | None,
+    other: str = "the run",
+    options: ReadOptions | None = None,
+) -> Labels:
     """True classes from a data file, a label file or ``FILE:VARIABLE``, in the order of ``other``'s samples.
 
     They are joined by ID where both sides have IDs. Show the result's ``notices`` and ``by_position``.
     """
     path, variable = split_source(str(source))
-    holds_data = path is not None and path.suffix.lower() in (*SUFFIXES, ".h5mu")
+    holds_data = path is not None and format_of(path).holds_data
     try:
-        truth = sources.read_labels(str(source), Files())
+        truth = sources.read_labels(str(source), Files(), options)
     except InputError as error:
         if path is None or variable or not holds_data:
             raise
         # Labels under an unusual name, or kept per view for its present samples, take the whole layout.
         try:
-            dataset = load([path])
+            dataset = load([path], options)
         except InputError:
             raise error from None
         if dataset.labels is None:
@@ -81,6 +92,12 @@ def read_truth(source: str | Path, samples: int, ids: Sequence[str] | None, othe
         truth = Labels(dataset.labels, dataset.class_names or (), where, dataset.ids, notices=(notice,))
     if holds_data and not ids:
         truth = replace(truth, ids=None)
+    if ids and truth.ids and not truth.numbered and options and options.id_pattern:
+        # Several samples may be one patient's.
+        short = cut_leniently(ids, options.id_pattern)
+        places = {name: at for at, name in enumerate(dict.fromkeys(short))}
+        aligned = align(truth, len(places), tuple(places), other)
+        return replace(aligned, codes=aligned.codes[[places[name] for name in short]], ids=tuple(ids))
     aligned = align(truth, samples, ids, other)
     if ids and not truth.ids:
         return replace(aligned, by_position=f"{truth.where} has no IDs, so it was matched to {other} by position")

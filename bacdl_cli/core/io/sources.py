@@ -101,9 +101,9 @@ def read_labels(source: str, files: Files, options: ReadOptions | None = None) -
         raise InputError(f"{source}: no such file")
     form, pattern = format_of(path), options.id_pattern if options else None
     if form.kind is Kind.TABLE:
-        from bacdl_cli.core.io.tables.annotations import table_labels
+        from bacdl_cli.core.io.tables.labels import table_labels
 
-        return table_labels(path, variable)
+        return table_labels(path, variable, options)
     if form.kind is Kind.MODALITIES:
         modalities = form.read(path, [])
         if not (column := variable or modalities.label_column(None, [])):
@@ -257,9 +257,9 @@ def read_mask(
     if format_of(path).kind is Kind.MODALITIES:
         raise InputError(f"--mask takes a table, or a .mat, .npz or .npy file, not {path}")
     if format_of(path).kind is Kind.TABLE:
-        from bacdl_cli.core.io.tables.annotations import table_marks
+        from bacdl_cli.core.io.tables.masks import table_marks
 
-        return table_marks(path, variable, views, options.fold, ids, view_names)
+        return table_marks(path, variable, views, options.fold, ids, view_names, options)
     file = files.open(path)
     if variable is None:
         found = list(_mask_like(file, set(), views)) if len(file.values) != 1 else list(file.values)

@@ -1,149 +1,131 @@
-"""Tables of labels, and tables that are masks."""
+"""A table that describes the samples, such as a study's clinical data."""
 
-from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from bacdl_cli.core.io import classes, names
-from bacdl_cli.core.io.builder import require_distinct
-from bacdl_cli.core.io.classes import Labels
+from bacdl_cli.core.io.formats import format_of, split_source
+from bacdl_cli.core.io.ids import match, require_distinct, rows_of
 from bacdl_cli.core.io.options import ReadOptions
-from bacdl_cli.core.io.presence import Marks, read_marks
-from bacdl_cli.core.io.tables.cells import counts_rows, is_empty, is_number, is_word, mostly_words
-from bacdl_cli.core.io.tables.columns import PROBE, Table, is_unnamed, read_table, split_header
-from bacdl_cli.core.io.tables.text import WORKBOOKS, Grid, NoSuchSheet, read_grids
+from bacdl_cli.core.io.tables.cells import counts_rows, is_number, is_word, mostly_words
+from bacdl_cli.core.io.tables.files import read_part
+from bacdl_cli.core.io.tables.grid import Grid
+from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes, is_unnamed
+from bacdl_cli.core.io.tables.keys import cut_leniently, id_columns, merge_rows
+from bacdl_cli.core.io.tables.kinds import annotation_columns, is_known
+from bacdl_cli.core.io.tables.table import Table, split_header
+from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.spreadsheet import from_text
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.wording import counted, listed
 
-RUN_COLUMNS = ["sample", "label", "confidence"]
-
-
-def table_labels(path: Path, column: str | None) -> Labels:
-    """The labels in a table. In a workbook, ``column`` may name a sheet instead."""
-    if column and path.suffix.lower() in WORKBOOKS:
-        with suppress(NoSuchSheet):
-            return grid_labels(read_grids(path, [column])[0], None)
-    return grid_labels(read_grids(path)[0], column)
+_SAMPLES = "the data"
 
 
-def grid_labels(grid: Grid, column: str | None) -> Labels:
-    """Labels from one column, from an ID and a label column, from a named column, or from one-hot rows."""
-    filled = grid.filled()
-    if filled.cells.shape[1] > 2 and (filled.cells.shape[0] == 1 or _lies_flat(filled)):
-        grid = filled = grid.transpose()
-    table = split_header(grid if grid.cells.shape[1] == 1 else filled, _has_header(filled, column))
-    header, width = table.header or [], grid.cells.shape[1]
-    if column:
-        table.label_column = table.require(column)
-    elif width == 1:
-        table.label_column = 0
-    else:
-        named = [at for at, name in enumerate(header) if names.is_label(name)]
-        named = named or [at for at, name in enumerate(header) if names.is_label_column(name)]
-        table.label_column = named[0] if len(named) == 1 else None
-    rest = [at for at in range(width) if at != table.label_column]
-    table.id_column = _id_column(table, rest)
-    rest = [at for at in rest if at != table.id_column and not (header and at == 0 and is_unnamed(header[0]))]
-    if table.label_column is None and len(rest) == 1:
-        table.label_column = rest[0]
+def read_annotations(
+    source: str, ids: Sequence[str] | None, samples: int, options: ReadOptions | None = None, ordered: bool = True
+) -> tuple[dict[str, Array], list[str]]:
+    """The columns of ``FILE``, or the one of ``FILE:COLUMN``, in the samples' order, and notices.
 
-    labels = table.labels() if table.label_column is not None else _one_hot(table, rest)
-    assert labels is not None
-    ids = table.ids()
-    if ids and header[:3] == RUN_COLUMNS:
-        ids = tuple(map(from_text, ids))
-    require_distinct(ids or (), grid.where)
-    where = labels.where if width > 2 and header[:3] != RUN_COLUMNS else grid.where
-    unnamed = not header or is_unnamed(header[table.id_column or 0]) or header[:3] == RUN_COLUMNS
-    return replace(labels, where=where, ids=ids, numbered=ids is not None and unnamed and counts_rows(ids))
+    A column holds floats with NaN, or text with "", where a value is unknown. Rows go by ID, or else by position,
+    which needs samples that are ``ordered``.
+    """
+    options = options or ReadOptions()
+    path, part = split_source(source)
+    if path is None:
+        raise InputError(f"{source}: no such file")
+    if format_of(path).holds_data:
+        raise InputError(f"{path} is no table; save the annotations as .csv, .tsv, .xlsx or .parquet")
+    return grid_annotations(*read_part(path, part, options.decimal), ids, samples, options, ordered)
 
 
-def _lies_flat(grid: Grid) -> bool:
-    """Whether this is a row of IDs above a row of labels."""
-    if grid.cells.shape[0] != 2:
-        return False
-    top, bottom = grid.cells.row(0), grid.cells.row(1)
-    return len(top) > 4 and len(set(top)) == len(top) and len(set(bottom)) < len(bottom)
+def grid_annotations(
+    grid: Grid, column: str | None, ids: Sequence[str] | None, samples: int, options: ReadOptions, ordered: bool = True
+) -> tuple[dict[str, Array], list[str]]:
+    """``read_annotations`` for a table that is read already."""
+    ids = cut_leniently(ids or (), options.id_pattern)
+    table = _table(grid, column, ids, samples, options.id_pattern)
+    asked = [table.require(column)] if column else []
+    rest = [at for at in range(table.grid.cells.shape[1]) if at not in asked]
+    keys = _keys(table, rest, ids, options)
+    columns = asked or [at for at in rest if at not in keys and (table.name(at) or any(table.column(at)))]
+    if not columns:
+        raise InputError(f"{grid.where} holds nothing but IDs")
+    table.grid.columns(keys[:1] + columns).require_no_fault()
+
+    numbered = bool(keys) and is_unnamed(table.name(keys[0])) and counts_rows(table.column(keys[0]))
+    if ids and keys and not (numbered and _matches(table.column(keys[0]), ids, None) < len(set(ids))):
+        return _by_id(table, keys, columns, ids, options), grid.notices
+    if len(table.filled) != samples:
+        table.keep(table.filled)
+    if len(table.filled) != samples:
+        cure = "add an ID column" if ids else "without IDs in both, rows are matched by position"
+        raise InputError(
+            f"{grid.where} has {counted(len(table.filled), 'row')} for {counted(samples, 'sample')}; {cure}"
+        )
+    if not ordered:
+        raise InputError(f"{grid.where} has no IDs, and the views list their samples in different orders; add them")
+    if ids or (keys and not numbered):
+        grid.notices.append(f"{grid.where if ids else _SAMPLES} has no IDs, so annotations were matched by position")
+    return annotation_columns(table, columns, options.decimal), grid.notices
 
 
-def _has_header(grid: Grid, column: str | None) -> bool:
-    first, body = grid.cells.row(0), grid.cells.pick(slice(1, None)).text()
-    if column in first and not str(column).isdecimal():
-        return True
-    if not len(body):
-        return False
-    for name, cells in zip(first, body.T, strict=True):
-        if is_unnamed(name) and len(first) > 1 and name == first[0] and (cells != "").all():
-            return True
-        if not is_word(name) or (cells == name).any():
-            continue
-        probe = cells[:PROBE].tolist()
-        if names.is_id(name) or names.is_label_column(name) or not mostly_words(probe):
-            return True
-        # A name occurs once, among classes that recur.
-        counts = Counter(cells).values()
-        if 2 * sum(count > 1 for count in counts) > len(counts):
-            return True
-    return False
-
-
-def _id_column(table: Table, columns: list[int]) -> int | None:
-    header = table.header or []
-    named = [at for at in columns if header and names.is_id(header[at])]
-    if named or not columns:
-        return named[0] if named else None
-    for at in columns[:2]:
-        cells = table.column(at)
-        keys = mostly_words(cells[:PROBE]) or all(map(str.isdigit, cells))
-        if keys and len(set(cells)) > max(0.9 * len(cells), min(2, len(cells) - 1)):
-            return at
-    return None
-
-
-def _one_hot(table: Table, columns: list[int]) -> Labels:
-    where = table.grid.where
-    probe = table.grid.cells.pick(slice(PROBE), columns).flat()
-    if columns and all(is_number(cell) and not is_empty(cell) for cell in probe):
-        table.features = columns
-        values = table.numbers(None)
-        if np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
-            named = np.array([table.header[at] for at in columns]) if table.header else np.arange(len(columns))
-            return classes.encode(named[values.argmax(1)], where)
-    has = f" ({listed(table.header[at] for at in columns)})" if table.header else ""
-    raise InputError(f"cannot tell which column of {where}{has} holds the labels; name it as {where}:COLUMN")
-
-
-def table_marks(
-    path: Path,
-    sheet: str | None,
-    views: int,
-    fold: int | None,
-    ids: Sequence[str] | None,
-    view_names: Sequence[str],
-) -> Marks:
-    """A table of zeros and ones. Rows go by ID and columns by view name, where both sides have them."""
-    grid = read_grids(path, [sheet] if sheet else [])[0].filled()
+def _table(grid: Grid, column: str | None, ids: Sequence[str], samples: int, pattern: str | None) -> Table:
+    """The grid with samples in rows, below its header if it has one."""
     first = grid.cells.row(0)
-    headed = any(map(is_word, first[1:] or first)) or is_unnamed(first[0]) or any(map(names.is_id, first))
-    headed = headed or (views > 2 and counts_rows(first[-views:]))
-    table = read_table(grid, ReadOptions(header=headed), "none")
-    if len(table.features) == views + 1 and table.id_column is None:
-        table.id_column = table.features.pop(0)
-    named = [table.find(name) if name in (table.header or ()) else None for name in view_names]
-    if len(named) == views and None not in named:
-        table.features = [at for at in named if at is not None]
-    values, own = table.numbers(None), table.ids()
-    require_distinct(own or (), grid.where)
-    place = {name: row for row, name in enumerate(own or ())}
-    lacking = [name for name in ids or () if name not in place]
-    by_id = bool(ids and own) and not (lacking and table.numbered)
-    if by_id and lacking:
-        raise InputError(f"{grid.where} has no row for sample {lacking[0]!r}")
-    if by_id:
-        values = values[[place[name] for name in ids or ()]]
-    return replace(read_marks(values, path.stem, grid.where, views, fold, 0), name="", by_id=by_id)
+    if _matches([name for name in first if not is_number(name)], ids, pattern) > max(2, len(first) // 4):
+        grid = replace(grid.transpose(), headed=False)
+        first = grid.cells.row(0)
+    headed = has_header_above_classes(grid.filled(), column)
+    if not headed and all(map(is_word, first)):
+        headed = not _matches(first, ids, pattern) if ids and len(first) > 1 else len(grid.occupied) == samples + 1
+    return split_header(grid, headed)
+
+
+def _matches(own: Sequence[str], ids: Sequence[str], pattern: str | None) -> int:
+    if not ids or not own:
+        return 0
+    return int((rows_of(list(dict.fromkeys(cut_leniently(own, pattern))), list(dict.fromkeys(ids)))[0] >= 0).sum())
+
+
+def _keys(table: Table, columns: list[int], ids: Sequence[str], options: ReadOptions) -> list[int]:
+    """The columns of IDs, beginning with the one that names most samples."""
+    keys = id_columns(table, columns, options.id_column)
+    counts = {at: _matches(table.column(at), ids, options.id_pattern) for at in keys}
+    if ids and not any(counts.values()):
+        probe = table.grid.head(PROBE).text()
+        text = [at for at in columns if mostly_words(probe[:, at])]
+        counts |= {at: n for at in text if (n := _matches(table.column(at), ids, options.id_pattern))}
+    return sorted(counts, key=lambda at: -counts[at])
+
+
+def _by_id(
+    table: Table, keys: list[int], columns: list[int], ids: Sequence[str], options: ReadOptions
+) -> dict[str, Array]:
+    """Several samples may share a patient's row, and a patient may have a row for each of several samples."""
+    where = table.grid.where
+    table.keep(table.filled)
+    if all(len(set(cells)) < len(cells) for cells in (list(filter(None, table.column(at))) for at in keys)):
+        require_distinct(list(filter(None, table.column(keys[0]))), where)
+    own = cut_leniently(table.column(keys[0]), options.id_pattern)
+    distinct, wanted = list(dict.fromkeys(filter(None, own))), list(dict.fromkeys(ids))
+    if not distinct:
+        raise InputError(f"{where}: {table.title(keys[0])} holds no IDs")
+    rows, notices = match(distinct, wanted, where, _SAMPLES)
+    table.grid.notices.extend(notices)
+    sample_of = {distinct[row]: name for name, row in zip(wanted, rows.tolist(), strict=True) if row >= 0}
+    table.keep(np.array([name in sample_of for name in own]))
+    own = [sample_of[name] for name in own if name in sample_of]
+    places = {name: at for at, name in enumerate(dict.fromkeys(own))}
+    order = np.array([places.get(name, -1) for name in ids])
+    if lacking := int((order < 0).sum()):
+        table.note(f"no row for {counted(lacking, 'sample')}, first {ids[int(order.argmin())]!r}")
+
+    found, doubtful = {}, []
+    for name, values in annotation_columns(table, columns, options.decimal).items():
+        _, chosen, clashes = merge_rows(own, values, is_known(values))
+        found[name] = np.append(values, np.nan if values.dtype.kind == "f" else "")[np.append(chosen, -1)[order]]
+        doubtful += [name] * bool(clashes)
+    if doubtful:
+        table.note(f"rows with one ID differ in {listed(doubtful)}; those values count as unknown")
+    return found

@@ -3,7 +3,16 @@
 import re
 from collections.abc import Iterable, Sequence
 
-EMPTY = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", "missing", "?", ".", "-", "--"}
+_CLINICAL = ("not available", "not applicable", "not evaluated", "not reported", "unknown", "discrepancy", "pending")
+CODED_GAPS = {"'--", *(f"[{words}]" for words in _CLINICAL)}
+"""How TCGA, cBioPortal and the GDC spell a missing value."""
+UNKNOWN = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "missing", "?", ".", "--", *CODED_GAPS}
+"""A gap in any column."""
+EMPTY = {"none", "-", *UNKNOWN}
+"""A gap among numbers. Among words, ``none`` and ``-`` are levels like ``mild`` and ``+``."""
+UNCALCULATED = "#FORMULA!"
+"""Stands for a workbook's formula that has no stored value."""
+ERRORS = {"#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!", UNCALCULATED}
 TRUTH = {"true": 1.0, "false": 0.0}
 MINUS = "\N{MINUS SIGN}"
 _NUMBER = re.compile(rf"[-+{MINUS}]?((\d+([.,]\d+)*[.,]?|[.,]\d+)(e[-+{MINUS}]?\d+)?|inf|infinity)", re.I | re.A)

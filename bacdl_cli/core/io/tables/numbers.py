@@ -1,46 +1,55 @@
-"""A table's body as numbers: by pandas, and cell by cell only in a block that pandas refuses."""
+"""A table's body as numbers.
+
+pandas parses them. It has to be told the decimal mark, takes ``1,2,3`` for 123 once told of thousands, and does not
+say which cell it refuses; so the mark is inferred here, and a block that pandas refuses is read cell by cell.
+"""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from bacdl_cli.core.io.tables.cells import EMPTY, MINUS, TRUTH, is_empty, is_number
-from bacdl_cli.core.io.tables.records import JOINT, Cells
+from bacdl_cli.core.io.tables.records import JOINT, Cells, Records
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import row_blocks
 
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?") for mark, other in (",.", ".,")}
 _GAPS = [spell(word) for word in EMPTY for spell in (str.lower, str.upper, str.title)] + ["NaN"]
-_EXACT_DIGITS = 15
-"""Beyond these, or with an exponent, only pandas' slower conversion gives the nearest float."""
+EXACT_CELLS = 10_000_000
+"""In a larger table, pandas' quick conversion is used, which may miss a number's 16th digit."""
 
 
 def to_numbers(cells: Cells, decimal: str | None, separator: str, place: Callable[[int, int], str]) -> Array:
     """Cells as float64, NaN where empty. ``place`` names a row and column for a message."""
     values = np.empty(cells.shape)
     lines, target = (cells.transpose(), values.T) if cells.transposed else (cells, values)
-    blocks = row_blocks(lines.shape[0], 4 * lines.shape[1])
+    if (stored := lines.store.numbers(lines.records, lines.fields)) is not None:
+        target[:] = stored
+        return values
+    blocks = row_blocks(*lines.shape)
 
     def refusal(cell: str, complaint: str) -> InputError:
-        line = next(at for at in range(lines.shape[0]) if cell in lines.row(at))
-        spot = line, lines.row(line).index(cell)
+        at, text = next((at, text) for at in blocks if (text := lines.pick(at).text() == cell).any())
+        line, field = np.argwhere(text)[0]
+        spot = at.start + line, field
         return InputError(f"{place(*(spot[::-1] if cells.transposed else spot))}: {cell[:40]!r} {complaint}")
 
     def holding(mark: str) -> Iterator[str]:
-        for block in (lines.pick(at) for at in blocks if any(mark in record for record in lines.records[at])):
-            if mark in block.joined():
-                yield from (cell for cell in block.flat() if mark in cell and is_number(cell))
+        for at in blocks if mark != "," or lines.store.has_commas else ():
+            if mark in (text := lines.pick(at).joined()):
+                yield from (cell for cell in map(str.strip, text.split(JOINT)) if mark in cell and is_number(cell))
 
     def infer_mark() -> str:
         """A comma, where some number can be read only that way."""
         if not all(map(_GROUPED[","].fullmatch, holding(","))):
             return "comma"
-        unclear = None if any(holding(".")) else next(holding(","), None)
+        unclear = next(holding(","), None)
+        unclear = None if unclear and any(holding(".")) else unclear
         # Where semicolons separate, 1.234 beside whole numbers is as likely to be a thousand and more.
         if separator == ";" and not unclear and all(map(_GROUPED["."].fullmatch, holding("."))):
             unclear = next(holding("."), None) if any(map(str.isdigit, holding(""))) else None
@@ -52,7 +61,7 @@ def to_numbers(cells: Cells, decimal: str | None, separator: str, place: Callabl
     for at in blocks:
         block = lines.pick(at)
         try:
-            target[at] = _parse(block.joined(), mark).reshape(block.shape)
+            target[at] = _parse(block.joined(), mark, values.size <= EXACT_CELLS).reshape(block.shape)
         except ValueError:
             flat, numbers = block.flat(), {}
             for cell in dict.fromkeys(flat):
@@ -64,15 +73,22 @@ def to_numbers(cells: Cells, decimal: str | None, separator: str, place: Callabl
     return values
 
 
-def _parse(text: str, mark: str) -> Array:
+def parse_cells(cells: Sequence[str], decimal: str | None, separator: str, where: str) -> Array:
+    """``to_numbers`` for a list."""
+    records = Records()
+    records.append(JOINT.join(cells))
+    records.size = len(cells)
+    row = Cells(records, np.arange(1), np.arange(len(cells)))
+    return to_numbers(row, decimal, separator, lambda *_: where).ravel()
+
+
+def _parse(text: str, mark: str, exact: bool) -> Array:
     """The cells as one long column, since pandas pays for every column."""
     if mark == "comma" and "." in text:
         raise ValueError
     raw = ((text.replace(",", ".") if mark == "comma" else text) + JOINT).encode()
     if b"," in raw:
         raise ValueError
-    longest = np.diff(np.flatnonzero(np.frombuffer(raw, np.uint8) == ord(JOINT)), prepend=-1).max() - 1
-    short = longest <= _EXACT_DIGITS and b"e" not in raw and b"E" not in raw
     frame = pd.read_csv(
         io.BytesIO(raw),
         names=["cell"],
@@ -83,7 +99,7 @@ def _parse(text: str, mark: str) -> Array:
         skipinitialspace=True,
         na_values=_GAPS,
         keep_default_na=False,
-        float_precision=None if short else "round_trip",
+        float_precision="round_trip" if exact else None,
         low_memory=False,
     )
     return np.asarray(frame)
@@ -105,4 +121,4 @@ def _number(cell: str, mark: str, declared: bool) -> float:
 def _complaint(cell: str, mark: str) -> str:
     if is_number(cell):
         return f"does not fit the decimal {mark} of the table; use one mark, or pass --decimal"
-    return "is not a number; correct it, empty the cell, or see --ignore-columns"
+    return "is not a number; correct it, empty the cell, or see --ignore-columns and --categorical"

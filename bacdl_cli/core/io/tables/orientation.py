@@ -1,131 +1,199 @@
-"""Whether each of several tables has its samples in rows or in columns."""
+"""Whether each of several tables has its samples in rows or in columns.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+What is known from outside settles it. Next comes what a table says of itself, and last the names that the tables
+share. Where these disagree, nothing is guessed.
+"""
+
+import re
+import shlex
+from collections.abc import Collection, Sequence
 
 from bacdl_cli.core.io import names
-from bacdl_cli.core.io.tables.cells import counts_rows, mostly_words
-from bacdl_cli.core.io.tables.columns import PROBE, has_header, is_unnamed
-from bacdl_cli.core.io.tables.text import Grid
+from bacdl_cli.core.io.ids import suggest_pattern
+from bacdl_cli.core.io.tables.accessions import are_features, are_samples
+from bacdl_cli.core.io.tables.edges import Edge, Edges, edges_of
+from bacdl_cli.core.io.tables.grid import Source
+from bacdl_cli.core.io.tables.header import PROBE
 from bacdl_cli.core.utils.errors import InputError
 
-
-@dataclass(frozen=True)
-class _Edges:
-    """The names along a table's top and down its side."""
-
-    corner: str
-    top: frozenset[str]
-    side: frozenset[str]
-    shape: tuple[int, int]
-    """Of the values."""
-
-
-def _edges(grid: Grid, header: bool | None) -> _Edges:
-    cells = grid.filled().cells
-    try:
-        headed = has_header(grid, header)
-    except InputError:
-        headed = True
-    first, corner = cells.column(0)[int(headed) :], cells.row(0)[0]
-    named = headed and (is_unnamed(corner) or names.is_id(corner) or names.is_feature_axis(corner))
-    keyed = mostly_words(first[:PROBE]) or (named and all(map(str.isdigit, first)) and len(set(first)) == len(first))
-    return _Edges(
-        corner if headed and keyed else "",
-        frozenset(cells.row(0)[int(keyed) :] if headed else ()),
-        frozenset(first if keyed else ()),
-        (len(first), cells.shape[1] - keyed),
-    )
-
-
-def _meets(own: frozenset[str], others: Sequence[frozenset[str]]) -> bool:
-    return any(4 * len(own & other) > min(len(own), len(other)) for other in others)
-
-
-def _made_up(keys: frozenset[str]) -> bool:
-    """Whether names only count. Bare numbers with gaps, or from 1001, are someone's IDs."""
-    if not any(map(str.isalpha, "".join(keys))):
-        return counts_rows(sorted(keys, key=lambda key: (len(key), key)))
-    return all(map(names.is_counted_feature, keys))
+_FLAG = "pass --samples-in columns if the samples run along the top, or else --samples-in rows"
+Sides = dict[Edges, bool]
+"""For the tables where it is told, whether the samples are in columns."""
 
 
 def in_columns(
-    grids: Sequence[Grid], header: bool | None, known_ids: Sequence[str], widths: Sequence[int] | None
+    sources: Sequence[Source],
+    given: Sequence[bool | None],
+    known_ids: Sequence[Sequence[str]],
+    widths: Sequence[int] | None,
+    features: Collection[str],
 ) -> list[bool]:
-    """Per table: rows, unless its corner, the fitted widths, or the names that tables share say columns."""
-    edges = [_edges(grid, header) for grid in grids]
-    known = [frozenset(known_ids)]
-    sides = [_alone(own, [other for other in edges if other is not own], known, widths) for own in edges]
-    known += [own.top if side else own.side for own, side in zip(edges, sides, strict=True) if side is not None]
-    result = []
-    for grid, own, side in zip(grids, edges, sides, strict=True):
-        others = [other for other, told in zip(edges, sides, strict=True) if other is not own and told is None]
+    """Per table. ``widths`` and ``features`` are those of a fitted run."""
+    if None not in given:
+        return [bool(side) for side in given]
+    edges = [edges_of(source) for source in sources]
+    known, fitted = [Edge(own) for own in known_ids if own], Edge(list(features))
+    told: Sides = {}
+    claims: dict[Edges, str] = {}
+    for source, own, side in zip(sources, edges, given, strict=True):
+        side = _settled(source, own, known, fitted) if side is None else side
+        if side is None and (claim := _claim(own)):
+            side, claims[own] = claim
         if side is None:
-            side = _among(grid, own, others, known)
-            either_way = not own.top and set(own.shape) <= set(widths or ())
-            if not side and (either_way or _unconfirmed(own, edges)):
-                grid.notices.append(f"{grid.where}: took rows as samples; if not, pass --samples-in columns")
-        if side:
-            grid.notices.append(f"{grid.where}: took the columns as samples; if not, pass --samples-in rows")
-        result.append(side)
-    return result
+            side = _by_widths(own, widths)
+        if side is not None:
+            told[own] = side
+    for own, reason in claims.items():
+        _require_agreement(own, reason, edges, told)
+
+    sides = [told[own] if own in told else _by_sharing(own, edges, told) for own in edges]
+    for source, own, asked, side in zip(sources, edges, given, sides, strict=True):
+        if side and asked is None:
+            source.grid.notices.append(f"{own.where}: took the columns as samples; if not, pass --samples-in rows")
+        elif own not in told and _is_unconfirmed(own, edges, widths):
+            source.grid.notices.append(f"{own.where}: took rows as samples; if not, pass --samples-in columns")
+    return sides
 
 
-def _unconfirmed(own: _Edges, edges: list[_Edges]) -> bool:
-    """Whether a table looks as it would with samples along its top, and nothing says that it has not."""
-    others = [other for other in edges if other is not own]
-    same_top = _meets(own.top, [other.top for other in others]) and not _made_up(own.top)
-    if not own.side:
-        return same_top and own.shape[1] > own.shape[0]
-    if not own.top or all(map(str.isdigit, own.side)):
-        return False
-    if same_top or names.is_feature_axis(own.corner):
+def _which(own: Edges, others: Sequence[Edge]) -> bool | None:
+    """Whether it is the top that has these names, if just one edge has."""
+    if not any(map(len, others)):
+        return None
+    top = own.top.meets(others)
+    return top if top != own.side.meets(others) else None
+
+
+def _settled(source: Source, own: Edges, known: list[Edge], fitted: Edge) -> bool | None:
+    if source.grid.gct:
         return True
-    return not names.is_id(own.corner) and not _meets(own.side, [other.side | other.top for other in others])
+    if (side := _which(own, known)) is not None:
+        return side
+    side = None if fitted.is_made_up and fitted.is_numbers else _which(own, [fitted])
+    return None if side is None else not side
 
 
-def _alone(own: _Edges, others: list[_Edges], known: list[frozenset[str]], widths: Sequence[int] | None) -> bool | None:
-    if _meets(own.side, known) != _meets(own.top, known):
-        return _meets(own.top, known)
+def _claim(own: Edges) -> tuple[bool, str] | None:
+    """What a table's own names say, and how."""
+    if not own.top or not own.side:
+        return None
+    top, side = (f"such as {edge.names[0]!r}" for edge in (own.top, own.side))
+    signs = [
+        (True, f"its corner cell {own.corner!r}", names.is_feature_axis(own.corner)),
+        (True, f"features down its side, {side}", are_features(own.side.names)),
+        (True, f"samples along its top, {top}", are_samples(own.top.names)),
+        (True, "--id-pattern", _fits_pattern(own.top) and not _fits_pattern(own.side)),
+        (False, f"features along its top, {top}", are_features(own.top.names)),
+        (False, f"samples down its side, {side}", are_samples(own.side.names)),
+    ]
+    reasons = {turned: reason for turned, reason, holds in reversed(signs) if holds}
+    # UCSC Xena's matrices have "sample" in the corner, for the row that it begins.
+    if names.is_sample_axis(own.corner) and not (own.corner.lower() == "sample" and True in reasons):
+        reasons[False] = f"its corner cell {own.corner!r}"
+    if len(reasons) > 1:
+        raise InputError(
+            f"{own.where} has its samples in columns by {reasons[True]}, but in rows by {reasons[False]}; {_FLAG}"
+        )
+    return next(iter(reasons.items()), None)
+
+
+def _fits_pattern(edge: Edge) -> bool:
+    probe = edge.names[:PROBE]
+    return bool(edge.pattern) and 2 * sum(bool(re.search(str(edge.pattern), name)) for name in probe) > len(probe)
+
+
+def _by_widths(own: Edges, widths: Sequence[int] | None) -> bool | None:
+    """By the shape of a fitted view, or by a column of labels."""
     if widths and (own.shape[0] in widths) != (own.shape[1] in widths):
         # ID and label columns widen a table, so only a table that cannot be read by rows is turned.
-        spare = any(names.is_label_column(name) or names.is_id(name) for name in own.top)
+        spare = any(names.is_label_column(name) or names.is_id(name) for name in own.top.names)
         return own.shape[0] in widths and not spare
-    if names.is_feature_axis(own.corner):
-        # Genes may be the samples where it is they that the tables share.
-        shared = [other.side | other.top for other in others]
-        return True if _meets(own.top, shared) or not _meets(own.side, shared) else None
-    return False if any(map(names.is_label, own.top)) and len(own.top) > 1 and own.side else None
+    return False if len(own.top) > 1 and own.side and any(map(names.is_label, own.top.names)) else None
 
 
-def _among(grid: Grid, own: _Edges, others: list[_Edges], known: list[frozenset[str]]) -> bool:
-    if _meets(own.side, known) != _meets(own.top, known):
-        return _meets(own.top, known)
+def _require_agreement(own: Edges, reason: str, edges: list[Edges], told: Sides) -> None:
+    """Refuse a table that shares with the others no sample, but what would be its features."""
+    others = [other for other in edges if other is not own]
+    samples, features = own.samples(told[own]), own.samples(not told[own])
+    theirs = [other.samples(side) for other in others for side in (False, True) if told.get(other, side) == side]
+    if not others or samples.touches(theirs):
+        return
+    every = [edge for other in others for edge in (other.top, other.side)]
+    if (features.meets(every) and not features.is_made_up) or (samples.meets(every) and not samples.is_made_up):
+        side, edge = ("columns", "down its side") if told[own] else ("rows", "along its top")
+        raise InputError(
+            f"{own.where} has its samples in {side} by {reason}, but shares the names {edge} and hardly an ID "
+            f"(such as {samples.names[0]!r}) with the other tables; {_pattern_hint(samples, theirs) or _FLAG}"
+        )
+
+
+def _pattern_hint(own: Edge, others: Sequence[Edge]) -> str:
+    for other in (other for other in others if len(other) and not own.pattern):
+        if pattern := suggest_pattern(*(list(dict.fromkeys(edge.names)) for edge in (own, other))):
+            return (
+                f"if IDs like that and {other.names[0]!r} name samples by their beginnings, "
+                f"pass --id-pattern {shlex.quote(pattern)}; otherwise see --samples-in"
+            )
+    return ""
+
+
+def _by_sharing(own: Edges, edges: list[Edges], told: Sides) -> bool:
+    if (side := _which(own, [other.samples(turned) for other, turned in told.items()])) is not None:
+        return side
     if not own.side:
         return False
-    by_rows = _meets(own.side, [other.side for other in others])
-    by_columns = _meets(own.top, [other.top for other in others if other.side]) and not _made_up(own.top)
-    if not by_rows and not by_columns:
-        # One table's top may be another's side; then the corner must say which of them has the samples.
-        crossed = [other for other in others if _meets(own.top, [other.side]) and not _made_up(own.top)]
-        if crossed and not names.is_id(own.corner) and not any(_meets(own.side, [o.top]) for o in crossed):
-            if any(names.is_id(other.corner) for other in crossed) or len(crossed) > 1:
-                return True
-            raise InputError(
-                f"the names along the top of {grid.where} run down the side of another table; "
-                "pass --samples-in with rows or columns for each table, such as rows,columns"
-            )
-    if not by_columns or (by_rows and names.is_id(own.corner)):
+    features = [other.samples(not turned) for other, turned in told.items()]
+    if (side := _which(own, [edge for edge in features if not edge.is_made_up])) is not None:
+        return not side
+    others = [other for other in edges if other is not own and other not in told]
+    if not others:
         return False
-    counted_side = all(map(names.is_counted_feature, own.side)) and not all(map(str.isdigit, own.side))
+    tops = [other.top for other in others if other.side]
+    by_rows = own.side.meets(other.side for other in others)
+    by_columns = own.top.meets(tops) and not own.top.is_made_up
+    if not by_rows and not by_columns:
+        return _is_crossed(own, others)
+    if not by_columns:
+        if not own.corner and not own.top.is_made_up and (hint := _pattern_hint(own.top, tops)):
+            raise InputError(
+                f"{own.where} shares its row names with the other tables, and the beginnings of its column names "
+                f"(such as {own.top.names[0]!r}); {hint}"
+            )
+        return False
+    if by_rows and names.is_id(own.corner):
+        return False
+    counted_side = all(map(names.is_counted_feature, own.side.names)) and not own.side.is_numbers
     # Batches of samples have the same features, while views seldom have just the same samples.
-    batches = names.is_id(own.corner) and all(own.top == other.top for other in others)
+    batches = names.is_id(own.corner) and all(own.top.keys == other.top.keys for other in others)
     if counted_side or not (by_rows or batches):
         return True
-    if by_rows and all(map(str.isdigit, own.side)):
+    if by_rows and own.side.is_numbers:
         return False
     shared = "both their row names and their column names" if by_rows else "column names but hardly an ID"
+    raise InputError(f"{own.where} and the other tables share {shared}; {_FLAG}")
+
+
+def _is_crossed(own: Edges, others: list[Edges]) -> bool:
+    """One table's top may be another's side; then a corner must say which of them has the samples."""
+    crossed = [other for other in others if own.top.meets([other.side]) and not own.top.is_made_up]
+    if not crossed or names.is_id(own.corner) or own.side.meets(other.top for other in crossed):
+        return False
+    if len(crossed) > 1 or names.is_id(crossed[0].corner):
+        return True
     raise InputError(
-        f"{grid.where} and the other tables share {shared}; pass --samples-in columns if the samples run "
-        "along the top, or else --samples-in rows"
+        f"the names along the top of {own.where} run down the side of another table; "
+        "pass --samples-in with rows or columns for each table, such as rows,columns"
     )
+
+
+def _is_unconfirmed(own: Edges, edges: list[Edges], widths: Sequence[int] | None) -> bool:
+    """Whether a table looks as it would with samples along its top, and nothing says that it has not."""
+    if not own.top:
+        return set(own.shape) <= set(widths or ())
+    others = [other for other in edges if other is not own]
+    same_top = own.top.meets(other.top for other in others) and not own.top.is_made_up
+    if not own.side:
+        return same_top and own.shape[1] > own.shape[0]
+    if own.side.is_numbers:
+        return False
+    shared = own.side.meets(edge for other in others for edge in (other.side, other.top))
+    return same_top or not (names.is_id(own.corner) or shared)

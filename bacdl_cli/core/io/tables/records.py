@@ -1,7 +1,15 @@
-"""A rectangle of text cells, kept as a string a line: a string a cell would take many times the time and memory."""
+"""A rectangle of text cells, kept as a string a line.
 
-from collections.abc import Sequence
+Hand-written because a data frame of strings takes many times the time and memory, and one of numbers has lost
+what the roles of columns are told from, such as the zeros of ``007``.
+"""
+
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import IO, Protocol
 
 import numpy as np
 
@@ -10,17 +18,99 @@ from bacdl_cli.core.numeric.arrays import Array
 JOINT = "\x01"
 """Between the cells of a record. No text holds it, so nothing needs quotes."""
 BLANK = JOINT + " \t\n\N{NO-BREAK SPACE}"
+IN_MEMORY = 1 << 27
+"""Characters. Further records wait in a temporary file, since text can be twice the size of its numbers."""
 Selection = Array | Sequence[int] | slice
 _ALL = slice(None)
+
+
+def spelled(value: object) -> str:
+    """A workbook's or a data frame's value as the cell that a text table would have."""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(float(value))
+    return "" if value is None else str(value).replace(JOINT, " ").strip()
+
+
+class Store(Protocol):
+    """Where a table's cells are."""
+
+    size: int
+    """The number of fields in every record."""
+    has_commas: bool
+
+    def joined(self, records: Array, fields: Array) -> str:
+        """The cells as one string, record by record."""
+
+    def numbers(self, records: Array, fields: Array) -> Array | None:
+        """The cells as floats, if they are stored as numbers."""
+
+
+class Records:
+    """Lines of cells."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.has_commas = False
+        self._kept: list[str | tuple[int, int]] = []
+        self._characters = 0
+        self._first_fields: list[str] = []
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def append(self, record: str) -> None:
+        """Add a record at the end."""
+        self._kept.append("")
+        self._first_fields.append("")
+        self[-1] = record
+
+    def __setitem__(self, row: int, record: str) -> None:
+        self.has_commas = self.has_commas or "," in record
+        self._first_fields[row] = record.partition(JOINT)[0]
+        self._characters += len(record)
+        if self._characters <= IN_MEMORY:
+            self._kept[row] = record
+        else:
+            self._kept[row] = self._file.seek(0, 2), self._file.write(record.encode())
+
+    def __getitem__(self, row: int) -> str:
+        kept = self._kept[row]
+        if isinstance(kept, str):
+            return kept
+        self._file.seek(kept[0])
+        return self._file.read(kept[1]).decode()
+
+    def joined(self, records: Array, fields: Array) -> str:
+        """The cells as one string. A record is split no further than they reach."""
+        first, last, size = int(fields.min()), int(fields.max()), self.size
+        if last == 0:
+            return JOINT.join([self._first_fields[row] for row in records.tolist()])
+        kept: Iterator[str] = map(self.__getitem__, records.tolist())
+        if 2 * first > size:
+            kept = (JOINT.join(record.rsplit(JOINT, size - first)[1:]) for record in kept)
+        elif first:
+            kept = (record.split(JOINT, first)[-1] for record in kept)
+        if (np.diff(fields) != 1).any() or size - last > last - first:
+            places = (fields - first).tolist()
+            split = (record.split(JOINT, last - first + 1) for record in kept)
+            kept = (JOINT.join([cells[at] for at in places]) for cells in split)
+        elif last < size - 1:
+            kept = (record.rsplit(JOINT, size - 1 - last)[0] for record in kept)
+        return JOINT.join(kept)
+
+    def numbers(self, records: Array, fields: Array) -> None:
+        """Text has to be parsed."""
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
     """Some fields of some records. Choosing rows or columns and transposing split nothing."""
 
+    store: Store
     records: Array
-    size: int
-    """The number of fields in every record."""
     fields: Array
     transposed: bool = False
 
@@ -40,23 +130,7 @@ class Cells:
 
     def joined(self) -> str:
         """The cells as one string, in the file's order."""
-        first, last = int(self.fields.min()), int(self.fields.max())
-        kept = self.records.tolist()
-        if first:
-            kept = (
-                [record.split(JOINT, first)[-1] for record in kept]
-                if first < self.size / 2
-                else [JOINT.join(record.rsplit(JOINT, self.size - first)[1:]) for record in kept]
-            )
-        if first == last:
-            kept = [record.partition(JOINT)[0] for record in kept]
-        elif (np.diff(self.fields) != 1).any() or self.size - last > last - first:
-            places = (self.fields - first).tolist()
-            split = (record.split(JOINT, last - first + 1) for record in kept)
-            kept = [JOINT.join([cells[at] for at in places]) for cells in split]
-        elif last < self.size - 1:
-            kept = [record.rsplit(JOINT, self.size - 1 - last)[0] for record in kept]
-        return JOINT.join(kept)
+        return self.store.joined(self.records, self.fields)
 
     def flat(self) -> list[str]:
         """The trimmed cells, in the file's order."""

@@ -1,0 +1,109 @@
+"""A table file of any format as grids."""
+
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from bacdl_cli.core.io.formats import format_of, require_data
+from bacdl_cli.core.io.tables.grid import Grid
+from bacdl_cli.core.io.tables.text import parse_text
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.limits import reading, require_memory
+
+WORKBOOKS = (".xlsx", ".xlsm")
+PARQUET = (".parquet", ".pq")
+_PACKED = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "zip", ".tar": "tar", ".tgz": "tar"}
+_FOREIGN = (".xls", ".ods", ".h5", ".hdf5", ".loom", ".feather", ".rds", ".rdata", ".pkl", ".pt", ".mtx", ".7z", ".rar")
+_BYTES_PER_CHARACTER = 4
+"""A number for every two characters."""
+_TELLING_BYTES = 1 << 26
+"""Once so much is unpacked, it shows how large the whole will be."""
+
+
+def stem(path: Path) -> str:
+    """``rna`` for ``rna.tsv.gz``."""
+    return _unpacked_name(path).stem
+
+
+def is_workbook(path: Path) -> bool:
+    """Whether the file has sheets."""
+    return path.suffix.lower() in WORKBOOKS
+
+
+def read_grids(path: Path, sheets: Sequence[str] = (), decimal: str | None = None) -> list[Grid]:
+    """The table in a file, or the chosen sheets of a workbook."""
+    require_data(path)
+    inner = _unpacked_name(path).suffix.lower()
+    packed = path.suffix.lower() in _PACKED
+    if inner in _FOREIGN:
+        raise InputError(f"{path}: {inner} is not read; save it as .csv, .tsv, .xlsx, .parquet, .mat, .npz or .h5mu")
+    if packed and (inner in (*WORKBOOKS, *PARQUET) or format_of(_unpacked_name(path)).holds_data):
+        raise InputError(f"{path}: only text tables are read while packed; unpack it first")
+    if inner in WORKBOOKS:
+        from bacdl_cli.core.io.tables.workbook import read_workbook
+
+        return read_workbook(path, sheets)
+    if inner in PARQUET:
+        from bacdl_cli.core.io.tables.parquet import read_parquet
+
+        return [read_parquet(path)]
+    require_memory(path.stat().st_size * _BYTES_PER_CHARACTER, str(path))
+    with path.open("rb") as file:
+        grid = _parse_packed(file, path, decimal) if packed else parse_text(file, str(path), decimal)
+    return [replace(grid, name=stem(path))]
+
+
+def read_part(path: Path, part: str | None, decimal: str | None = None) -> tuple[Grid, str | None]:
+    """The table that ``FILE:PART`` points at, and its column. In a workbook, the part may be a sheet instead."""
+    if part and is_workbook(path):
+        from bacdl_cli.core.io.tables.workbook import NoSuchSheet
+
+        with suppress(NoSuchSheet):
+            return read_grids(path, [part])[0], None
+    return read_grids(path, (), decimal)[0], part
+
+
+def _unpacked_name(path: Path) -> Path:
+    while path.suffix.lower() in _PACKED:
+        path = path.with_suffix("")
+    return path
+
+
+def _parse_packed(file: IO[bytes], path: Path, decimal: str | None) -> Grid:
+    from pandas.io.common import get_handle
+
+    method = "tar" if ".tar" in map(str.lower, path.suffixes[-2:]) else _PACKED[path.suffix.lower()]
+    with reading(path, f"{method} file"):
+        try:
+            opened = get_handle(file, "rb", compression=method, is_text=False)
+        except ImportError as error:
+            raise InputError(f"{path} needs the zstd extra: pip install zstandard") from error
+        except ValueError as error:
+            raise InputError(f"{path} does not hold exactly one file; unpack it, and give the tables in it") from error
+    with opened:
+        return parse_text(io.BufferedReader(_Metered(opened.handle, file, path), 1 << 20), str(path), decimal)
+
+
+class _Metered(io.RawIOBase):
+    """Unpacked bytes, refused as soon as it shows that their numbers will not fit in memory."""
+
+    def __init__(self, unpacked: IO[bytes], packed: IO[bytes], path: Path) -> None:
+        self.unpacked, self.packed, self.path = unpacked, packed, path
+        self.count, self.due = 0, _TELLING_BYTES
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with reading(self.path, "packed table"):
+            block = self.unpacked.read(len(buffer))
+        buffer[: len(block)] = block
+        self.count += len(block)
+        if self.count >= self.due:
+            self.due += _TELLING_BYTES
+            whole = self.count * self.path.stat().st_size / self.packed.tell()
+            require_memory(whole * _BYTES_PER_CHARACTER, f"{self.path}, unpacked,")
+        return len(block)

@@ -1,0 +1,81 @@
+"""Whether a table's first row holds names. pandas has to be told."""
+
+import re
+from collections import Counter
+
+from bacdl_cli.core.io import names
+from bacdl_cli.core.io.tables.cells import counts_rows, is_number, is_whole, is_word, mostly_words
+from bacdl_cli.core.io.tables.grid import Grid
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import listed
+
+PROBE = 50
+"""Rows that show what kind of column this is."""
+TELLING_COLUMNS = 2000
+
+
+def is_unnamed(name: str) -> bool:
+    """The header of an index column that pandas or R wrote, perhaps after reading it back once."""
+    return re.fullmatch(r"|Unnamed: \d+(\.\d+)?|\.\.\.1", name) is not None
+
+
+def has_header(grid: Grid, given: bool | None) -> bool:
+    """Whether the first row holds names."""
+    if grid.headed and not grid.cells.transposed:
+        return True
+    if given is not None:
+        return given
+    grid = grid.columns(slice(TELLING_COLUMNS))
+    depth = min(PROBE, max(10, 20_000 // grid.cells.shape[1]))
+    first, body = grid.cells.row(0), grid.rows(slice(1, depth)).head(depth).text()
+    if not len(body):
+        return not any(map(is_number, first))
+    columns = [column.tolist() for column in body.T]
+    numeric = [at for at, column in enumerate(columns) if not mostly_words(column)]
+    words, numbers = ([first[at] for at in numeric if kind(first[at])] for kind in (is_word, is_number))
+    whole = all(map(is_whole, numbers))
+    telling = any(
+        names.is_id(name) or names.is_feature_axis(name) or names.is_label(name)
+        for name, column in zip(first, columns, strict=True)
+        if name not in column and not any(map(str.isdigit, name))
+        if is_word(name) and not (names.is_id(name) and all(map(names.is_id, column)))
+    )
+    if not numbers and (words or not numeric):
+        return True
+    if telling or (words and whole and len(words) > len(numbers)):
+        return True
+    indexed = 0 not in numeric or (all(map(str.isdigit, columns[0])) and len(set(columns[0])) == len(body))
+    if is_unnamed(first[0]) and indexed and len(set(numbers)) == len(first) - 1 and (whole or 0 not in numeric):
+        return True
+    fractions = [at for at in numeric if not any(map(is_whole, columns[at])) and any(map(is_number, columns[at]))]
+    counting = len(numbers) == len(numeric) > 0 and counts_rows(numbers) and (len(numbers) > 1 or numbers == ["0"])
+    if counting and (len(numbers) > 4 or (len(fractions) == len(numeric) > 1)):
+        return True
+    # Whole numbers above fractions may be years, wavelengths or numeric IDs.
+    apart = len(fractions) > 2 and len(body) > 2 and all(map(str.isdigit, numbers))
+    if words or (counting and (len(numbers) > 1 or fractions)) or (apart and len(set(numbers)) == len(numeric)):
+        raise InputError(f"{grid.place(0)} ({listed(first, 4)}) could be names or data; pass --header or --no-header")
+    return False
+
+
+def has_header_above_classes(grid: Grid, column: str | None) -> bool:
+    """The same for a table that may be text throughout, of which ``column`` is asked for."""
+    first = grid.cells.row(0)
+    if grid.headed or (column in first and not str(column).isdecimal()):
+        return True
+    body = grid.cells.pick(slice(1, None)).text()
+    if not len(body):
+        return False
+    for name, cells in zip(first, body.T, strict=True):
+        if is_unnamed(name) and len(first) > 1 and name == first[0] and (cells != "").all():
+            return True
+        if not is_word(name) or (cells == name).any():
+            continue
+        probe = cells[:PROBE].tolist()
+        if names.is_id(name) or names.is_label_column(name) or not mostly_words(probe):
+            return True
+        # A name occurs once, among classes that recur.
+        counts = Counter(cells).values()
+        if 2 * sum(count > 1 for count in counts) > len(counts):
+            return True
+    return False

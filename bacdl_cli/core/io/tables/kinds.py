@@ -1,0 +1,90 @@
+"""Whether a column holds text or numbers, and its values as an annotation.
+
+Hand-written because pandas makes text of a column of numbers for one typo, which has to be refused instead.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from bacdl_cli.core.io.tables.cells import UNKNOWN, is_empty, is_number, is_word
+from bacdl_cli.core.io.tables.records import Cells
+from bacdl_cli.core.io.tables.table import Table
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.errors import InputError
+
+_FIRST_CELLS = 50_000
+_UNITS = r"[nµμumkdc]?(g|l|m|mol|s|u|iu|da|hz|v|pa)(/\w+)?|mmhg|min|h|ppm|°[cf]?"
+_QUANTITY = re.compile(
+    rf"[-+(]?[$€£<>≤≥~]\s?-?[\d.,]+\)?|[-+]?[\d.,]+\s?[%€$£]|[-+]?[\d.,]+\s({_UNITS})|[-+]?\d+[.,]\d+\s?\D+"
+    r"|[-+]?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?|\([\d.,]+\)|'-?[\d.,]+|[\u2010-\u2015][\d.,]+|[\d.,]+-",
+    re.I,
+)
+_WORDS_FOR_GAPS = {"unknown", "not available", "not reported", "not applicable"}
+_MOST_LEVELS = 10
+
+
+def is_quantity(cell: str) -> bool:
+    """A number in a form that is not read, such as ``12 mg``, ``<0.5``, ``$3`` or ``1 200``."""
+    return _QUANTITY.fullmatch(cell) is not None
+
+
+def is_text(cells: Sequence[str]) -> bool:
+    """Whether a column holds words. Measurements with many an ``n.d.`` among them do not."""
+    counts = {cell: count for cell, count in Counter(cells).items() if not is_empty(cell)}
+    words = [cell for cell in counts if not is_number(cell) and not is_quantity(cell)]
+    return 2 * sum(counts[cell] for cell in words) > sum(counts.values()) and 2 * len(words) >= len(counts)
+
+
+def text_columns(cells: Cells, columns: Sequence[int]) -> list[int]:
+    """Those of the columns that hold text. Only those that begin with words are read in full."""
+    undecided, suspects = np.array(columns, int), []
+    start, depth = 0, max(3, _FIRST_CELLS // max(len(columns), 1))
+    while len(undecided) and start < cells.shape[0]:
+        block = cells.pick(slice(start, start + depth), undecided).text()
+        kinds = {cell: 0 if is_empty(cell) else -1 if is_number(cell) else 1 for cell in set(block.flat)}
+        signs = np.fromiter(map(kinds.__getitem__, block.flat), np.int8, block.size).reshape(block.shape)
+        suspects += undecided[signs.any(0) & (signs.sum(0) >= 0)].tolist()
+        undecided = undecided[~signs.any(0)]
+        start, depth = start + depth, 4 * depth
+    whole = cells.pick(columns=sorted(suspects)).text().T
+    return [at for at, column in zip(sorted(suspects), whole, strict=True) if is_text(column.tolist())]
+
+
+def annotation_columns(table: Table, columns: Sequence[int], decimal: str | None) -> dict[str, Array]:
+    """Columns by name, as floats with NaN or as text with "" where a value is unknown."""
+    found: dict[str, Array] = {}
+    for at, cells in zip(columns, table.grid.cells.pick(columns=columns).text().T, strict=True):
+        name = table.name(at) or f"column {at + 1}"
+        found[f"{name} ({at + 1})" if name in found else name] = _annotation(table, at, cells.tolist(), decimal)
+    return found
+
+
+def _annotation(table: Table, at: int, cells: list[str], decimal: str | None) -> Array:
+    from bacdl_cli.core.io.tables.numbers import parse_cells
+
+    known = [
+        cell for cell in dict.fromkeys(cells) if cell.lower() not in UNKNOWN and cell.lower() not in _WORDS_FOR_GAPS
+    ]
+    numbers, words = list(filter(is_number, known)), list(filter(is_word, known))
+    # Zeros in front mark a code.
+    if numbers and not words and not any(re.fullmatch(r"0\d+", cell) for cell in numbers):
+        try:
+            values = parse_cells(numbers, decimal, table.grid.separator, f"{table.grid.where}, {table.title(at)}")
+        except InputError as error:
+            table.grid.notices.append(f"{error}; the column was kept as text")
+        else:
+            read = {cell: value for cell, value in zip(numbers, values.tolist(), strict=True) if np.isfinite(value)}
+            return np.array([read.get(cell, np.nan) for cell in cells], float)
+    elif words and len(numbers) > max(_MOST_LEVELS, len(words)):
+        table.note(f"{table.title(at)} holds {words[0][:40]!r} among numbers, and so was kept as text")
+    levels = {cell: " ".join(cell.split()) for cell in known}
+    return np.array([levels.get(cell, "") for cell in cells], str)
+
+
+def is_known(column: Array) -> Array:
+    """Per row of an annotation column, whether it has a value."""
+    known: Array = ~np.isnan(column) if column.dtype.kind == "f" else column != ""
+    return known

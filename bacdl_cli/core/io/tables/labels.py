@@ -1,0 +1,98 @@
+"""Tables of labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bacdl_cli.core.io import classes, names
+from bacdl_cli.core.io.classes import Labels
+from bacdl_cli.core.io.ids import require_distinct
+from bacdl_cli.core.io.options import ReadOptions
+from bacdl_cli.core.io.tables.cells import counts_rows, is_empty, is_number
+from bacdl_cli.core.io.tables.files import read_part
+from bacdl_cli.core.io.tables.grid import Grid
+from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes, is_unnamed
+from bacdl_cli.core.io.tables.keys import cut_leniently, id_columns, merge_rows
+from bacdl_cli.core.io.tables.table import Table, split_header
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.spreadsheet import from_text
+from bacdl_cli.core.utils.wording import counted, listed
+
+RUN_COLUMNS = ["sample", "label", "confidence"]
+
+
+def table_labels(path: Path, column: str | None, options: ReadOptions | None = None) -> Labels:
+    """The labels in a table. In a workbook, ``column`` may name a sheet instead."""
+    return grid_labels(*read_part(path, column), options)
+
+
+def grid_labels(grid: Grid, column: str | None, options: ReadOptions | None = None) -> Labels:
+    """Labels from one column, from an ID and a label column, from a named column, or from one-hot rows."""
+    options, filled = options or ReadOptions(), grid.filled()
+    if filled.cells.shape[1] > 2 and not grid.headed and (filled.cells.shape[0] == 1 or _lies_flat(filled)):
+        grid = filled = grid.transpose()
+    width = grid.cells.shape[1]
+    table = split_header(grid if width == 1 else filled, has_header_above_classes(filled, column))
+    header = table.header or []
+    table.label_column = table.require(column) if column else 0 if width == 1 else _named_like_labels(header)
+    rest = [at for at in range(width) if at != table.label_column]
+    keys = id_columns(table, rest, options.id_column)
+    rest = [at for at in rest if at not in keys[:1] and not (header and at == 0 and is_unnamed(header[0]))]
+    if len(rest) > 1:
+        rest = [at for at in rest if at not in keys]
+    if table.label_column is None and len(rest) == 1:
+        table.label_column = rest[0]
+    keys = [at for at in keys if at != table.label_column]
+    grid.columns(keys[:1] + (rest if table.label_column is None else [table.label_column])).require_no_fault()
+
+    labels = table.labels() or _one_hot(table, rest)
+    is_run = header[:3] == RUN_COLUMNS
+    labels = replace(labels, where=labels.where if width > 2 and not is_run else grid.where)
+    if not keys:
+        return labels
+    table.id_column = keys[0]
+    ids = [from_text(name) if is_run else name for name in table.ids() or ()]
+    require_distinct(ids, grid.where)
+    if (is_run or is_unnamed(table.name(keys[0]))) and counts_rows(ids):
+        return replace(labels, ids=tuple(ids), numbered=True)
+    others = tuple(_by_id(labels, table.column(at), options.id_pattern) for at in keys[1:])
+    return replace(_by_id(labels, ids, options.id_pattern), alternatives=others)
+
+
+def _named_like_labels(header: list[str]) -> int | None:
+    named = [at for at, name in enumerate(header) if names.is_label(name)]
+    named = named or [at for at, name in enumerate(header) if names.is_label_column(name)]
+    return named[0] if len(named) == 1 else None
+
+
+def _by_id(labels: Labels, own: Sequence[str], pattern: str | None) -> Labels:
+    """The labels with one row per ID, though a patient may have had several."""
+    own = cut_leniently(own, pattern)
+    if len(set(own)) == len(own):
+        return replace(labels, ids=tuple(own))
+    ids, rows, clashes = merge_rows(own, labels.codes, labels.codes >= 0)
+    notice = f"{labels.where}: {counted(clashes, 'ID')} with rows of different classes count as unknown"
+    return replace(labels, codes=np.append(labels.codes, -1)[rows], ids=ids, notices=(notice,) * bool(clashes))
+
+
+def _lies_flat(grid: Grid) -> bool:
+    """Whether this is a row of IDs above a row of labels."""
+    if grid.cells.shape[0] != 2:
+        return False
+    top, bottom = grid.cells.row(0), grid.cells.row(1)
+    return len(top) > 4 and len(set(top)) == len(top) and len(set(bottom)) < len(bottom)
+
+
+def _one_hot(table: Table, columns: list[int]) -> Labels:
+    where = table.grid.where
+    probe = table.grid.cells.pick(slice(PROBE), columns).flat()
+    if columns and all(is_number(cell) and not is_empty(cell) for cell in probe):
+        table.features = columns
+        values = table.numbers(None)
+        if np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
+            named = np.array([table.header[at] for at in columns]) if table.header else np.arange(len(columns))
+            return classes.encode(named[values.argmax(1)], where)
+    has = f" ({listed(table.header[at] for at in columns)})" if table.header else ""
+    raise InputError(f"cannot tell which column of {where}{has} holds the labels; name it as {where}:COLUMN")

@@ -1,0 +1,209 @@
+"""Which of a table's columns are IDs, labels, annotations, categories and features."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from bacdl_cli.core.io import classes, names
+from bacdl_cli.core.io.options import NONE, ReadOptions, items
+from bacdl_cli.core.io.tables.cells import counts_rows, is_empty, is_number, is_whole, is_word, mostly_words
+from bacdl_cli.core.io.tables.grid import Grid
+from bacdl_cli.core.io.tables.header import PROBE, TELLING_COLUMNS, has_header, is_unnamed
+from bacdl_cli.core.io.tables.kinds import is_quantity, is_text, text_columns
+from bacdl_cli.core.io.tables.selection import selected
+from bacdl_cli.core.io.tables.table import Table, as_classes, split_header
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import listed
+
+ALL = "all"
+"""The value of ``categorical`` that takes every column of text."""
+FEWEST_TELLING = 8
+"""In fewer rows, any column may look like IDs, and none like groups."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known about a table's columns from outside it."""
+
+    label_column: str | None = None
+    """The column that ``--labels`` names, or ``none``."""
+    labelled: bool = False
+    """Whether another file has the labels."""
+    views: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """A fitted run's views, with the names of their features."""
+
+    @cached_property
+    def fitted(self) -> frozenset[str]:
+        """The features of all fitted views."""
+        return frozenset(itertools.chain(*self.views.values()))
+
+    def levels(self, column: str) -> list[str]:
+        """The levels of a category for which the fitted run has indicators."""
+        return sorted(name.removeprefix(f"{column}=") for name in self.fitted if name.startswith(f"{column}="))
+
+
+def read_table(grid: Grid, options: ReadOptions, context: Context) -> Table:
+    """Give each column its role. Whatever is not a feature is said in ``grid.notices`` or shown as a role."""
+    table = split_header(grid, has_header(grid, options.header))
+    ignored = {table.find(name) for name in items(options.ignore_columns)}
+    free = [at for at in range(grid.cells.shape[1]) if at not in ignored]
+    if table.header:
+        free = _without_empty(table, free)
+    free = _take_asked(table, free, options, context)
+    if options.id_column != NONE:
+        free = _take_ids(table, free, context)
+    if table.header and not grid.cells.transposed and (chosen := selected(table.header, options.columns)):
+        free, table.other_ids = [at for at in free if at in chosen], []
+    asked = [at for at in (table.id_column, table.label_column) if at is not None]
+    grid.columns(asked + table.categories + table.annotations + free).require_no_fault()
+    _require_one_header(table, free)
+
+    measured = {*context.fitted, *items(options.columns)}
+    free = take_labels(table, free, context)
+    batches = [at for at in free if names.may_be_batch(table.name(at)) and table.name(at) not in measured]
+    batches = [at for at in batches if is_batch(table, at)]
+    described = [at for at in free if grid.gct and grid.cells.transposed and at <= grid.gct.rows]
+    text = text_columns(table.grid.cells, free)
+    if options.categorical == ALL:
+        table.categories += [at for at in text if at not in batches and not _is_free_text(table.column(at))]
+    aside = {*batches, *described, *text}
+    table.features = [at for at in free if at not in aside]
+    kept = sorted(aside - set(table.categories))
+    table.annotations += kept
+    if not table.features and not table.categories:
+        cure = "to use its text columns, pass --categorical all; " * bool(text)
+        raise InputError(f"{grid.where} has no features; {cure}a file of labels goes after --labels")
+    if kept:
+        table.note(
+            f"kept {listed(table.name(at) or table.title(at) for at in kept)} as annotations, not as features; "
+            "--categorical makes features of categories"
+        )
+    return table
+
+
+def _without_empty(table: Table, columns: list[int]) -> list[int]:
+    """Leave out the columns with neither a name nor a value."""
+    nameless = [at for at in columns if not table.name(at)]
+    filled = table.grid.cells.pick(columns=nameless).filled_columns()
+    empty = {at for at, used in zip(nameless, filled, strict=True) if not used}
+    return [at for at in columns if at not in empty]
+
+
+def _take_asked(table: Table, free: list[int], options: ReadOptions, context: Context) -> list[int]:
+    """Give their roles to the columns that flags name, and return the others."""
+    if context.label_column not in (None, NONE):
+        table.label_column = table.find(str(context.label_column))
+    if options.id_column not in (None, NONE):
+        table.id_column = table.require(str(options.id_column))
+    asked = {table.find(name) for name in items(options.categorical)}
+    fitted = {name[:at] for name in context.fitted if "=" in name for at, mark in enumerate(name) if mark == "="}
+    table.categories = [at for at in free if at in asked or table.name(at) in fitted]
+    for at in {table.id_column, table.label_column}.intersection(table.categories):
+        raise InputError(f"{table.grid.where}: {table.title(at or 0)} cannot be a feature, as it holds IDs or labels")
+    if table.header and options.batch in table.header:
+        table.annotations = [table.header.index(str(options.batch))]
+    taken = {table.label_column, table.id_column, *table.categories, *table.annotations}
+    return [at for at in free if at not in taken]
+
+
+def _require_one_header(table: Table, columns: list[int]) -> None:
+    probe = table.grid.head(3).pick(columns=columns[:TELLING_COLUMNS]).text()
+    if table.header and len(probe) > 2 and not any(map(is_number, probe[0])):
+        above_numbers = [cell for cell, below in zip(probe[0], probe[1], strict=True) if is_number(below)]
+        if 2 * sum(map(is_word, above_numbers)) > max(len(above_numbers), 2):
+            place = table.grid.place(int(table.filled.argmax()))
+            raise InputError(f"{place} looks like a second header or a row of units; keep one row of names")
+
+
+def _take_ids(table: Table, free: list[int], context: Context) -> list[int]:
+    """Find the ID column and any spare ones, and return the others."""
+    first = next((at for at in free if not names.is_label_column(table.name(at))), None)
+    # Down the side of a table, a name such as "ID1" or none at all is a gene's.
+    named = [] if table.grid.cells.transposed or not table.header else free
+    named = [at for at in named if names.is_id(table.name(at)) or is_unnamed(table.name(at))]
+    found = [at for at in dict.fromkeys((first, *named)) if at is not None and table.name(at) not in context.fitted]
+    found = [at for at in found if _is_id(table, at, at == first) and not is_batch(table, at)]
+    shares = {at: len(set(cells := table.column(at))) / len(cells) for at in found}
+    if table.id_column is None and found:
+        best = min(
+            found, key=lambda at: (shares[at] < 0.9, is_unnamed(table.name(at)), not names.is_id(table.name(at)))
+        )
+        # A patient may recur, with a sample each time.
+        finer = [at for at in found if shares[at] == 1 > shares[best] and names.is_specimen(table.name(at))]
+        table.id_column = [*finer, best][0]
+        table.numbered = is_unnamed(table.name(table.id_column)) and counts_rows(table.column(table.id_column))
+    table.other_ids = [at for at in found if at != table.id_column and shares[at] > 0.5]
+    taken = {table.id_column, *table.other_ids}
+    return [at for at in free if at not in taken]
+
+
+def _is_id(table: Table, at: int, is_first: bool) -> bool:
+    name = table.name(at)
+    named = bool(table.header) and (names.is_id(name) or is_unnamed(name) or table.is_corner(name))
+    cells = table.grid.head(PROBE).column(at)
+    distinct = len(set(cells)) > len(cells) / 2
+    if mostly_words(cells):
+        return (named and (is_first or name != "")) or (distinct and not all(map(is_quantity, cells)))
+    ends_in_id = named and is_first and names.plain(name).endswith("id")
+    if not all(map(is_whole, filter(None, cells))) or not any(cells):
+        return ends_in_id
+    if named:
+        return distinct or ends_in_id
+    return any(re.fullmatch(r"0\d+", cell) for cell in cells)
+
+
+def take_labels(table: Table, free: list[int], context: Context) -> list[int]:
+    """Set aside the columns that are named like labels and look like them, and return the others."""
+    if not table.header:
+        return free
+    found = [at for at in free if names.is_label_column(table.name(at)) and table.name(at) not in context.fitted]
+    found = [at for at in found if _holds_classes(table, at)]
+    if context.label_column == NONE and not context.labelled:
+        if numeric := [at for at in found if not is_text(table.column(at)) and any(table.column(at))]:
+            table.note(f"took {listed(map(table.title, numeric))} as a feature; if not, see --ignore-columns")
+        found = [at for at in found if at not in numeric]
+    elif context.label_column is None and found:
+        best = [at for at in found if names.is_label(table.name(at))] or found
+        if len(best) > 1:
+            raise InputError(
+                f"{table.grid.where} has several label columns ({listed(map(table.name, best))}); "
+                "pick one with --labels, or leave them out with --ignore-columns"
+            )
+        table.label_column = best[0]
+        cure = "" if is_text(table.column(best[0])) else "; if it is one, pass --labels none"
+        table.note(f"{table.title(best[0])} holds true classes, and is not a feature{cure}")
+    if spare := [at for at in found if at != table.label_column]:
+        table.annotations += spare
+        table.note(f"kept {listed(map(table.name, spare))} as annotations, not as features")
+    return [at for at in free if at not in found]
+
+
+def _holds_classes(table: Table, at: int) -> bool:
+    cells, name = table.column(at), table.name(at)
+    if is_text(cells):
+        return not _is_free_text(cells) or len(cells) < 3 * FEWEST_TELLING
+    if name.lower() == "y" and "x" in map(str.lower, table.header or ()):
+        return False
+    if table.is_corner(table.name(0)) and len(name) <= 3:
+        return False
+    whole = all(is_whole(cell) or cell.isalpha() or is_empty(cell) for cell in set(cells))
+    return whole and classes.plausible(as_classes([cell for cell in cells if not is_empty(cell)] or [""]))
+
+
+def is_batch(table: Table, at: int) -> bool:
+    """Whether a column is named like a batch and sorts the samples into groups."""
+    name = table.name(at)
+    if not names.may_be_batch(name):
+        return False
+    cells = [cell for cell in table.column(at) if not is_empty(cell)]
+    sure, numbers = names.is_batch(name), list(filter(is_number, set(cells)))
+    # Counts of the word "run" or "site" have zeros.
+    coded = all(map(is_whole, numbers)) and (sure or "0" not in numbers)
+    return coded and (2 * len(set(cells)) <= len(cells) or (sure and len(cells) < FEWEST_TELLING))
+
+
+def _is_free_text(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if not is_empty(cell)]
+    return len(filled) >= FEWEST_TELLING and len(set(filled)) > 0.8 * len(filled)

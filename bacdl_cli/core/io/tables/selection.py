@@ -1,0 +1,44 @@
+"""The columns that flags name. A flag for all tables holds for those that have its columns."""
+
+import fnmatch
+import re
+from collections.abc import Mapping, Sequence
+
+from bacdl_cli.core.io.options import NONE, items
+from bacdl_cli.core.io.tables.grid import Source
+from bacdl_cli.core.io.tables.table import Table
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import listed
+
+
+def selected(header: Sequence[str], globs: str | None) -> set[int]:
+    """The places of the names that match any of the globs. Brackets also stand for themselves, as in ``Area [%]``."""
+    readings = [reading for glob in items(globs) for reading in (glob, glob.replace("[", "[[]"))]
+    pattern = re.compile("|".join(map(fnmatch.translate, readings)))
+    return {at for at, name in enumerate(header) if pattern.match(name)} if readings else set()
+
+
+def require_named_columns(tables: Mapping[Source, Table], label_column: str | None) -> None:
+    """Refuse a name or a glob that fits no table."""
+    if label_column not in (None, NONE) and all(table.find(str(label_column)) is None for table in tables.values()):
+        where = listed(source.grid.where for source in tables)
+        raise InputError(f"{label_column} is neither a file nor a column of {where}")
+    for field, special in (("ignore_columns", None), ("categorical", "all"), ("id_column", NONE), ("columns", None)):
+        asked: dict[str, list[Source]] = {}
+        for source in tables:
+            value = getattr(source.options, field)
+            for name in [] if value in (None, special) else [value] if field == "id_column" else items(value):
+                asked.setdefault(name, []).append(source)
+        for name, sources in asked.items():
+            if field == "columns":
+                found = any(selected(source.top, name) for source in sources)
+            else:
+                found = any(name in source.top or tables[source].find(name) is not None for source in sources)
+            if not found:
+                where, flag = listed(source.grid.where for source in sources), field.replace("_", "-")
+                raise InputError(
+                    f"--{flag}: {name} is no column of {where}; {sources[0].grid.where} has {listed(sources[0].top)}"
+                )
+    for source, table in tables.items():
+        if source.options.columns and not selected(source.top, source.options.columns):
+            table.note("--columns names none of its columns, so all were read")

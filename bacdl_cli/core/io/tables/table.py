@@ -1,0 +1,121 @@
+"""A grid with samples in rows, its columns sorted by what they are for."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bacdl_cli.core.io import classes, names
+from bacdl_cli.core.io.classes import Labels
+from bacdl_cli.core.io.tables.cells import CODED_GAPS
+from bacdl_cli.core.io.tables.grid import Grid
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import listed
+
+
+@dataclass
+class Table:
+    """Columns are given by their places, from 0."""
+
+    grid: Grid
+    """The rows below the header."""
+    header: list[str] | None
+    id_column: int | None = None
+    other_ids: list[int] = field(default_factory=list)
+    numbered: bool = False
+    """Whether the ID column is unnamed and only counts the rows."""
+    label_column: int | None = None
+    features: list[int] = field(default_factory=list)
+    categories: list[int] = field(default_factory=list)
+    """Columns that become an indicator per level."""
+    annotations: list[int] = field(default_factory=list)
+
+    def column(self, at: int) -> list[str]:
+        """A column's cells, but for those of empty rows."""
+        return self.grid.filled().cells.column(at)
+
+    @property
+    def filled(self) -> Array:
+        """Per row, whether it holds anything."""
+        return self.grid.occupied
+
+    def keep(self, rows: Array) -> None:
+        """Drop the other rows."""
+        self.grid = self.grid.rows(rows)
+
+    def note(self, words: str) -> None:
+        """Tell the user how the table was read."""
+        self.grid.notices.append(f"{self.grid.where}: {words}")
+
+    def name(self, at: int) -> str:
+        """A column's name, or "" where it has none."""
+        return self.header[at] if self.header else ""
+
+    def title(self, at: int) -> str:
+        """A column as messages name it."""
+        kind = "row" if self.grid.cells.transposed else "column"
+        return f"{kind} {self.name(at)!r}" if self.name(at) else f"{kind} {at + 1}"
+
+    def is_corner(self, name: str) -> bool:
+        """Whether a name such as ``gene`` has come to stand above the IDs, by transposing."""
+        return self.grid.cells.transposed and names.is_feature_axis(name)
+
+    def flag_name(self, at: int) -> str:
+        """A column as a flag would name it."""
+        return self.name(at) or str(at + 1)
+
+    def find(self, name: str) -> int | None:
+        """A column by its name, or by its number from 1."""
+        if self.header and name in self.header:
+            return self.header.index(name)
+        return int(name) - 1 if name.isdecimal() and 1 <= int(name) <= self.grid.cells.shape[1] else None
+
+    def require(self, name: str) -> int:
+        """Like ``find``, for a column that must be there."""
+        if (at := self.find(name)) is None:
+            has = f"it has {listed(self.header)}" if self.header else "it has no header"
+            raise InputError(f"{self.grid.where} has no column {name}; {has}")
+        return at
+
+    def ids(self) -> tuple[str, ...] | None:
+        """The IDs of the rows that are not empty, as they are written."""
+        if self.id_column is None:
+            return None
+        ids = self.column(self.id_column)
+        if gap := next((row + 1 for row, name in enumerate(ids) if name in ("", "#N/A")), None):
+            raise InputError(f"{self.grid.place(np.flatnonzero(self.filled)[gap - 1])} has no ID")
+        if ids and names.plain(ids[-1]) in ("total", "totals", "grandtotal", "sum", "mean", "average"):
+            raise InputError(f"{self.grid.place(-1)} is a row of totals ({ids[-1]!r}), not a sample; delete it")
+        return tuple(ids)
+
+    def labels(self) -> Labels | None:
+        """The label column."""
+        if self.label_column is None:
+            return None
+        where = f"{self.grid.where}:{self.flag_name(self.label_column)}"
+        return classes.encode(as_classes(self.grid.cells.column(self.label_column)), where)
+
+    def numbers(self, decimal: str | None) -> Array:
+        """The feature columns."""
+        from bacdl_cli.core.io.tables.numbers import to_numbers
+
+        return to_numbers(
+            self.grid.cells.pick(columns=self.features),
+            decimal,
+            self.grid.separator,
+            lambda row, column: f"{self.grid.place(row)}, {self.title(self.features[column])}",
+        )
+
+
+def as_classes(cells: list[str]) -> Array:
+    """Cells with the clinical spellings of a gap emptied."""
+    gaps = {cell for cell in set(cells) if cell.lower() in CODED_GAPS}
+    return np.array(["" if cell in gaps else cell for cell in cells] if gaps else cells, object)
+
+
+def split_header(grid: Grid, headed: bool) -> Table:
+    """The grid below its header."""
+    table = Table(grid.rows(slice(1, None)), grid.cells.row(0)) if headed else Table(grid.with_margin(), None)
+    if not table.filled.any():
+        raise InputError(f"{grid.where} has a header but no samples")
+    return table
