@@ -1,9 +1,8 @@
 """``bacdl predict``: label new samples with a saved run."""
 
-import sys
-from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,15 +10,44 @@ from bacdl_cli.commands import output, results
 from bacdl_cli.commands.inputs import InputFlags, Inputs
 from bacdl_cli.commands.options import Force, Json, Quiet, Threads
 
+if TYPE_CHECKING:
+    from bacdl_cli.core.runs.new_samples import NewSamples
+
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or its model.npz.", show_default=False)]
+
+
+@dataclass(frozen=True)
+class NewSampleFlags:
+    """The flags that ``predict`` and ``impute`` share."""
+
+    rescale: Annotated[
+        bool, typer.Option("--rescale", help="First bring each feature to the fitted samples' distribution.")
+    ] = False
+    as_is: Annotated[bool, typer.Option("--as-is", help="Take samples that do not resemble the fitted ones.")] = False
+    scheduler: Annotated[
+        str | None,
+        typer.Option("--scheduler", metavar="ADDRESS", help="Let a Dask cluster work through a .zarr or .npz."),
+    ] = None
+
+    def request(self, run: Path, inputs: list[Path], reading: InputFlags) -> "NewSamples":
+        """The flags, validated."""
+        from bacdl_cli.core.model.cohort import Choices
+        from bacdl_cli.core.runs.new_samples import NewSamples
+        from bacdl_cli.core.utils.daskclient import checked_address
+
+        address = None if self.scheduler is None else checked_address(self.scheduler)
+        return NewSamples(run, inputs, reading.options(), Choices(self.rescale, self.as_is), address)
+
 
 def predict(
     *,
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or its model.npz.", show_default=False)],
+    run: Run,
     inputs: Inputs,
     table: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE.csv", help="Also write samples, labels and confidences."),
     ] = None,
+    flags: NewSampleFlags,
     reading: InputFlags,
     force: Force = False,
     thread_count: Threads = None,
@@ -30,30 +58,22 @@ def predict(
 
     \b
     bacdl predict run new_rna.csv new_protein.csv -o new_labels.csv
+    bacdl predict run other_platform.csv --rescale
     bacdl predict run new.npz > labels.txt
     """
-    from bacdl_cli.core.io.load import load, source_files
-    from bacdl_cli.core.runs.csvfiles import write_labels
-    from bacdl_cli.core.runs.modelfile import load_model
-    from bacdl_cli.core.utils.storage import atomic_write, require_replaceable
+    from bacdl_cli.core.runs import new_samples
     from bacdl_cli.core.utils.threads import threads
 
-    options = reading.options()
-    if table:
-        require_replaceable(table, force, [run, run / "model.npz", *source_files(inputs, options)])
-    with threads(thread_count), atomic_write(table) if table else nullcontext() as draft:
-        model = load_model(run)
-        dataset = load(inputs, options, [len(view.fill) for view in model.views])
-        output.notices(dataset.notices, quiet)
-        prediction, notices = model.predict(dataset)
-        output.notices(notices, quiet)
-        if draft:
-            write_labels(draft, prediction, dataset.ids)
+    request, form = flags.request(run, inputs, reading), results.form(as_json)
+    with threads(thread_count):
+        labelled, cohort = new_samples.predict(request, table, force, form, lambda said: output.notices([said], quiet))
+    for message in cohort.warnings:
+        output.warn(message)
 
-    if as_json:
-        output.print_json(results.per_sample(prediction, dataset.ids))
-    elif sys.stdout.isatty():
-        results.print_clusters(prediction)
-        print(f"\nLabels: {table}" if table else "\nFor each sample's label, add -o FILE.csv or use a pipe.")
+    if form == "json":
+        results.print_as_json(labelled, {"views": cohort.overlap(), "warnings": cohort.warnings})
+    elif form == "lines":
+        results.print_as_lines(labelled)
     else:
-        results.print_labels(prediction)
+        results.print_tally(labelled.tally)
+        print(f"\nLabels: {table}" if table else "\nFor each sample's label, add -o FILE.csv or use a pipe.")

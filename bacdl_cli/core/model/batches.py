@@ -63,14 +63,14 @@ class Correction:
             raise InputError("--batch gives no sample a batch; check that it names the samples as the views do")
         if 2 * np.count_nonzero(sizes == 1) > sizes.sum():
             raise InputError("--batch gives most samples a batch of their own; name a grouping such as the study")
-        groups = _numbers(names.tolist(), dataset.batches)
+        groups = batch_numbers(names.tolist(), dataset.batches)
         return cls(names.tolist(), parallel_map(partial(_fit_view, groups, len(names)), dataset.views))
 
     def including(self, dataset: Dataset) -> "Correction":
         """With the effects of the batches, and of the views of a batch, that only these new samples have."""
         assert dataset.batches is not None
         names = self.names + sorted(set(np.unique(dataset.batches).tolist()) - {"", *self.names})
-        groups, views = _numbers(names, dataset.batches), []
+        groups, views = batch_numbers(names, dataset.batches), []
         for view, old in zip(dataset.views, self.views, strict=True):
             known = np.flatnonzero(old["seen"])
             new = _with_batches(old, _moments(view, old, np.where(np.isin(groups, known), -1, groups), len(names)))
@@ -81,7 +81,7 @@ class Correction:
     def groups(self, dataset: Dataset) -> Array:
         """Per sample, the number of its batch; where that is unknown, of the batch whose means are nearest."""
         assert dataset.batches is not None
-        groups = _numbers(self.names, dataset.batches)
+        groups = batch_numbers(self.names, dataset.batches)
         unknown = np.flatnonzero(groups < 0)
         for at in row_blocks(len(unknown), len(self.names) + sum(view.row_cost for view in dataset.views)):
             rows = unknown[at]
@@ -113,7 +113,7 @@ def without_batches(dataset: Dataset) -> Dataset:
     return correction.apply(dataset) if correction else dataset
 
 
-def _numbers(names: Sequence[str], batches: Array) -> Array:
+def batch_numbers(names: Sequence[str], batches: Array) -> Array:
     """Per sample, the place of its batch among ``names``, or -1."""
     distinct, which = np.unique(batches, return_inverse=True)
     place = {name: at for at, name in enumerate(names)}

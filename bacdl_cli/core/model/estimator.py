@@ -1,27 +1,39 @@
 """The scikit-learn estimator."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
 
-from sklearn.base import BaseEstimator, ClusterMixin
+import numpy as np
+import sklearn
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.io.export import Export
 from bacdl_cli.core.methods.predictors.base import Prediction
+from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings, whole
+from bacdl_cli.core.model.cohort import Choices, Cohort
+from bacdl_cli.core.model.estimator_input import Views, as_frame, dataset_of, held, in_parameters
 from bacdl_cli.core.model.fit import fit
+from bacdl_cli.core.model.imputation.imputer import Imputer
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import threads
+from bacdl_cli.core.utils.wording import counted
 
-Views = Iterable[Any] | Mapping[str, Any]
 
-
-class BACDL(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """Cluster samples described by several views, some of them missing.
 
     ``Xs`` is a list of arrays, sparse matrices or data frames, or a dict of them by name, with samples in rows and
     a row of NaN where a sample lacks a view. Data frames are joined by their index.
+
+    The methods for new samples take ``batch``, ``rescale`` and ``as_is``, as the flags of ``bacdl predict``.
 
     Parameters
     ----------
@@ -30,8 +42,8 @@ class BACDL(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     method : {"bacdl", "paper", "cbg", "kmeans"}
     lam, beta, max_iter, tol, without, anchors
         As the flags of ``bacdl cluster``; None is the method's default.
-    random_state : int
-        The seed; None means 0.
+    random_state : int, RandomState or None
+        The seed, or what to draw it from; None is NumPy's global state.
     n_threads : int, optional
         Use at most this many cores.
 
@@ -46,6 +58,11 @@ class BACDL(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         The candidates' scores, where k was estimated.
     """
 
+    # scikit-learn takes any argument that is not called X or y for metadata.
+    __metadata_request__fit: ClassVar = {"Xs": UNUSED}
+    __metadata_request__predict: ClassVar = {"Xs": UNUSED}
+    __metadata_request__transform: ClassVar = {"Xs": UNUSED}
+
     def __init__(
         self,
         n_clusters: int | str = "auto",
@@ -57,7 +74,7 @@ class BACDL(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         tol: float | None = None,
         without: Sequence[str] = (),
         anchors: int | None = None,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
         n_threads: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -71,17 +88,14 @@ class BACDL(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.n_threads = n_threads
 
-    def fit(self, Xs: Views, y: Any = None) -> Self:
-        """Cluster the samples. ``y`` is ignored."""
-        asked = self.get_params()
-        del asked["n_threads"]
-        settings = Settings(clusters=asked.pop("n_clusters"), seed=asked.pop("random_state") or 0, **asked)
-        with threads(self._thread_count()):
-            dataset = from_arrays(Xs)
+    def fit(self, Xs: Views, y: Any = None, *, batch: Any = None) -> Self:
+        """Cluster the samples. ``batch`` gives each a group that the clusters must not follow; ``y`` is ignored."""
+        with self._working():
+            settings, dataset = self._settings(), dataset_of(held(Xs), batch)
             result = fit(dataset, settings)
-        for message in result.warnings:
-            warnings.warn(message, stacklevel=2)
-        self.model_ = result.model
+            self.model_ = result.model.remembering(dataset)
+        ignored = [f"method={self.method} has no {name}; it was ignored" for name in settings.ignored()]
+        _warn([*dataset.notices, *ignored, *result.warnings, *filter(None, [METHODS[self.method].warning])], 3)
         self.labels_ = result.prediction.labels
         self.confidence_ = result.prediction.confidence
         self.embedding_ = result.prediction.embedding
@@ -91,28 +105,108 @@ class BACDL(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.view_weights_ = result.model.weights
         self.loss_curve_ = [step.loss for step in result.history.steps]
         self.k_evidence_ = result.choice
+        self._n_features_out = self.embedding_.shape[1]
         return self
 
-    def fit_transform(self, Xs: Views, y: Any = None) -> Array:
+    def fit_transform(self, Xs: Views, y: Any = None, *, batch: Any = None) -> Any:
         """Fit, and return the samples' embedding."""
-        return self.fit(Xs).embedding_
+        Xs = held(Xs)
+        self.fit(Xs, batch=batch)
+        return self._indexed(self.embedding_.copy(), Xs, self.sample_ids_)
 
-    def predict(self, Xs: Views) -> Array:
+    def predict(self, Xs: Views, *, batch: Any = None, rescale: bool = False, as_is: bool = False) -> Array:
         """Labels for new samples, with no refit. Views that all of them lack can be left out of a dict."""
-        return self._place(Xs).labels
+        return self._predict(held(Xs), batch, rescale, as_is)[0].labels
 
-    def predict_confidence(self, Xs: Views) -> Array:
+    def predict_confidence(self, Xs: Views, *, batch: Any = None, rescale: bool = False, as_is: bool = False) -> Array:
         """Per new sample, the confidence in its label, from 0 to 1."""
-        return self._place(Xs).confidence
+        return self._predict(held(Xs), batch, rescale, as_is)[0].confidence
 
-    def transform(self, Xs: Views) -> Array:
+    def transform(self, Xs: Views, *, batch: Any = None, rescale: bool = False, as_is: bool = False) -> Any:
         """New samples in the fitted embedding."""
-        return self._place(Xs).embedding
+        Xs = held(Xs)
+        prediction, dataset = self._predict(Xs, batch, rescale, as_is)
+        return self._indexed(prediction.embedding, Xs, dataset.ids)
 
-    def _place(self, Xs: Views) -> Prediction:
+    def impute(
+        self, Xs: Views, *, batch: Any = None, rescale: bool = False, as_is: bool = False, return_mask: bool = False
+    ) -> Any:
+        """The fitted views of these samples, dense, with every missing view and cell estimated in their own units.
+
+        A dict gives a dict, and data frames give data frames. ``return_mask`` adds the like, true where observed.
+        """
+        Xs = held(Xs)
+        with self._working():
+            cohort, dataset = self._cohort(Xs, batch, rescale, as_is)
+            export = Export(*Imputer(cohort).complete(dataset))
+
+            def gathered(blocks: Any) -> Any:
+                views = {}
+                for r, view in enumerate(export.dataset.views):
+                    values = np.concatenate(list(blocks(r)))
+                    views[view.name] = as_frame(values, Xs, dataset.ids, view.features) if dataset.ids else values
+                return views if isinstance(Xs, Mapping) else list(views.values())
+
+            complete = gathered(export.blocks)
+            result = (complete, gathered(export.cell_blocks)) if return_mask else complete
+        _warn([*cohort.notices, *cohort.warnings], 3)
+        return result
+
+    def imputation_score(
+        self, Xs: Views, *, batch: Any = None, rescale: bool = False, as_is: bool = False
+    ) -> dict[str, float]:
+        """Per view, the variance that ``impute`` explains in held-out fitted samples that lack what these lack."""
+        with self._working():
+            cohort, dataset = self._cohort(held(Xs), batch, rescale, as_is)
+            explained = Imputer(cohort).explained_of_views(dataset)
+        return {view.name: own.total if own else np.nan for view, own in zip(self.model_.views, explained, strict=True)}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.dict = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _settings(self) -> Settings:
+        asked = self.get_params(deep=False)
+        del asked["n_threads"]
+        seed = asked.pop("random_state")
+        if seed is None or isinstance(seed, np.random.RandomState):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        return Settings(clusters=asked.pop("n_clusters"), seed=seed, **asked)
+
+    def _cohort(self, Xs: Views, batch: Any, rescale: bool, as_is: bool) -> tuple[Cohort, Dataset]:
         check_is_fitted(self)
-        with threads(self._thread_count()):
-            return self.model_.predict(from_arrays(Xs))[0]
+        dataset, named = dataset_of(Xs, batch), isinstance(Xs, Mapping)
+        if not named and len(dataset.views) != len(self.model_.views):
+            raise InputError(
+                f"the list has {counted(len(dataset.views), 'view')}, but the fit had {len(self.model_.views)}; give "
+                f"rows of NaN for a missing view, or a dict by name, such as {{{self.model_.views[-1].name!r}: X}}"
+            )
+        return Cohort.of(self.model_, dataset, Choices(rescale, as_is, named)), dataset
 
-    def _thread_count(self) -> int | None:
-        return None if self.n_threads is None else whole("n_threads", self.n_threads, 1)
+    def _predict(self, Xs: Views, batch: Any, rescale: bool, as_is: bool) -> tuple[Prediction, Dataset]:
+        with self._working():
+            cohort, dataset = self._cohort(Xs, batch, rescale, as_is)
+            prediction = cohort.predict(dataset)
+        _warn([*dataset.notices, *cohort.notices, *cohort.warnings], 4)
+        return prediction, dataset
+
+    def _indexed(self, embedding: Array, Xs: Views, ids: Sequence[str] | None) -> Any:
+        """``set_output`` finds no index in a list of views, but keeps that of a data frame that it is given."""
+        chosen = getattr(self, "_sklearn_output_config", {}).get("transform", sklearn.get_config()["transform_output"])
+        return as_frame(embedding, Xs, ids, None) if chosen == "pandas" else embedding
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        try:
+            with threads(None if self.n_threads is None else whole("n_threads", self.n_threads, 1)):
+                yield
+        except InputError as error:
+            raise InputError(in_parameters(str(error))) from None
+
+
+def _warn(messages: Iterable[str], stacklevel: int) -> None:
+    for message in messages:
+        warnings.warn(in_parameters(message), stacklevel=stacklevel)

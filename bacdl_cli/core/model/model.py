@@ -8,7 +8,7 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.predictors.base import Prediction, Predictor
 from bacdl_cli.core.model.batches import Correction
-from bacdl_cli.core.model.matching import FittedView, aligned, match_notices, match_views
+from bacdl_cli.core.model.matching import FittedView
 from bacdl_cli.core.model.reference import Reference
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
@@ -44,25 +44,26 @@ class Model:
 
     def label(self, dataset: Dataset) -> Prediction:
         """Label samples of the fitted input, each by itself."""
-        assert self.predictor is not None
-        return unlabel_unseen(dataset, self.predictor.predict(self.corrected(dataset)))
+        return unlabel_unseen(dataset, self.require_predictor().predict(self.corrected(dataset)))
 
     def remembering(self, dataset: Dataset) -> "Model":
         """With a reference from the fitted dataset, which only a model that outlives its fit needs."""
         return replace(self, reference=Reference.of(dataset, self.corrected(dataset)))
 
-    def predict(self, dataset: Dataset) -> tuple[Prediction, list[str]]:
-        """Label new samples that have any of the views; and say how the views were matched."""
+    def require_predictor(self) -> Predictor[Any]:
+        """The predictor, or an error for a method without one."""
         if self.predictor is None:
             raise InputError(f"--method {self.method} cannot label new samples; cluster them with the others")
-        if dataset.normalized != self.normalized:
+        return self.predictor
+
+    def require_reference(self, purpose: str) -> Reference:
+        """The reference, or an error for a model without one."""
+        if self.reference is None:
             raise InputError(
-                f"the run's input had --normalize {self.normalized}, and {dataset.name} has "
-                f"--normalize {dataset.normalized}; fit and predict on data that are not normalised"
+                f"{purpose} needs a sample of the fitted values, which runs of earlier releases did not keep; "
+                "repeat the run with bacdl cluster --config RUN/config.yaml -o NEW"
             )
-        matches = match_views(self.views, dataset, dataset.suffix == self.suffix)
-        matched, notices = aligned(self.views, matches, dataset), match_notices(self.views, matches)
-        return unlabel_unseen(matched, self.predictor.predict(matched)), notices
+        return self.reference
 
 
 def unlabel_unseen(dataset: Dataset, prediction: Prediction) -> Prediction:

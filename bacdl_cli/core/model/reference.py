@@ -18,14 +18,21 @@ SPARSE_FROM = 0.6
 
 
 class Limits(TypedDict):
-    """How new samples are held against the reference: see ``resemblance``."""
+    """How ``resemblance`` holds a new sample against the reference, as far as that moves its confidence."""
 
     features: int
+    landmarks: int
+    clip: float
+    """In standard deviations, so that one stray cell does not make a sample far."""
+    usual: float
+    """The usual distance is this quantile of the fitted samples' distances to their nearest neighbours."""
+    least_usual: float
     far: float
+    """In usual distances, where the confidence begins to fade."""
     fading: float
 
 
-LIMITS = Limits(features=1000, far=1.25, fading=0.4)
+LIMITS = Limits(features=500, landmarks=1000, clip=20.0, usual=0.95, least_usual=0.5, far=1.5, fading=0.4)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,11 +23,17 @@ def model_from_format_1(outline: State, stored: Mapping[str, Array]) -> State:
     name, convert = _PREDICTORS[outline["method"]]
     return {
         **{key: outline[key] for key in ("method", "normalized", "suffix")},
-        "views": [view | {"fill": stored[view["fill"]]} for view in outline["views"]],
+        "views": [_view(view, stored) for view in outline["views"]],
         "predictor": {"id": name, "state": convert(resolved(outline["placer"])) | {"narrow": 8}},
         "correction": None,
         "reference": None,
     }
+
+
+def _view(old: State, stored: Mapping[str, Array]) -> State:
+    """Names from a MATLAB char matrix were kept with their padding."""
+    features = old["features"] and [name.rstrip(" ") for name in old["features"]]
+    return {"name": old["name"].rstrip(" "), "features": features, "fill": stored[old["fill"]]}
 
 
 def _rounds(old: State) -> State:

@@ -1,0 +1,70 @@
+"""``bacdl impute``: estimate what the missing views and cells would have shown."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+
+from bacdl_cli.commands import output
+from bacdl_cli.commands.inputs import InputFlags, Inputs
+from bacdl_cli.commands.options import Force, Json, Quiet, Threads
+from bacdl_cli.commands.predict import NewSampleFlags, Run
+
+if TYPE_CHECKING:
+    from bacdl_cli.core.model.imputation.imputer import Explained
+    from bacdl_cli.core.runs.completion import ViewSummary
+
+
+def impute(
+    *,
+    run: Run,
+    inputs: Inputs,
+    target: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="OUT", help="An .npz, .mat, .h5mu or .zarr, or a folder for tables."),
+    ],
+    flags: NewSampleFlags,
+    reading: InputFlags,
+    force: Force = False,
+    thread_count: Threads = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Estimate the missing views and cells of fitted or new samples with a saved run.
+
+    \b
+    bacdl impute run rna.csv protein.csv -o completed
+    bacdl impute run new.npz -o completed.npz
+    """
+    from bacdl_cli.core.runs import completion
+    from bacdl_cli.core.utils.threads import threads
+
+    request = flags.request(run, inputs, reading)
+    with threads(thread_count):
+        views, warnings = completion.impute(request, target, force, lambda said: output.notices([said], quiet))
+    for message in warnings:
+        output.warn(message)
+
+    if as_json:
+        output.print_json({"output": str(target), "views": [view.record() for view in views], "warnings": warnings})
+    else:
+        _print_views(views)
+        print(f"\nVariance explained in held-out samples: 100% is perfect, 0% no better than means.\nwrote {target}")
+
+
+def _print_views(views: "list[ViewSummary]") -> None:
+    table = Table("view", box=None, header_style="bold", pad_edge=False)
+    for title in ("estimated", "variance explained", "per feature", "held out"):
+        table.add_column(title, justify="right")
+    for view in views:
+        table.add_row(view.view, f"{view.samples:,} sample{'s' * (view.samples != 1)}", *_figures(view.explained))
+        if view.cells:
+            table.add_row("", f"{view.cells:,} cell{'s' * (view.cells != 1)}", *_figures(view.cells_explained))
+    output.out().print(table)
+
+
+def _figures(explained: "Explained | None") -> tuple[str, ...]:
+    if explained is None:
+        return ("unknown",)
+    return f"{explained.total:z.0%}", f"{explained.per_feature:z.0%}", f"{explained.samples:,}"

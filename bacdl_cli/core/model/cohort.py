@@ -1,0 +1,214 @@
+"""New samples before a model: matched to its views, brought to its units, checked, and labelled."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.sample import subset
+from bacdl_cli.core.methods.predictors.base import Prediction
+from bacdl_cli.core.model.batches import ENOUGH, Correction, batch_numbers
+from bacdl_cli.core.model.derived import mapped
+from bacdl_cli.core.model.matching import Match, aligned, match_notices, match_views
+from bacdl_cli.core.model.model import Model, unlabel_unseen
+from bacdl_cli.core.model.rescale import QuantileMap
+from bacdl_cli.core.model.resemblance import Yardstick, nearness
+from bacdl_cli.core.model.values import some, telling_rows
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+from bacdl_cli.core.utils.wording import counted, listed
+
+JUDGED = 300
+"""The samples of a view by which a batch is judged."""
+SAME_LABELS = 0.9
+"""Counts at another depth pass if this share of them keep their labels when brought to the fitted depth."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user says of new samples."""
+
+    rescale: bool = False
+    as_is: bool = False
+    named: bool = False
+    """Whether view names such as X0 were chosen on purpose, and do not merely count the views given."""
+
+    def __post_init__(self) -> None:
+        if self.rescale and self.as_is:
+            raise InputError("--rescale and --as-is contradict each other; give one")
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """How one input is brought before a model. It is worked out once, and then serves any rows of that input."""
+
+    model: Model
+    matches: list[Match | None]
+    yardsticks: list[Yardstick | None]
+    batch_names: list[str]
+    maps: list[QuantileMap | None] | None = None
+    """With ``--rescale``, per view."""
+    correction: Correction | None = None
+    notices: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, model: Model, dataset: Dataset, choices: Choices) -> "Cohort":
+        """From the input, or a random sample of it. Samples that do not resemble the fitted ones are refused."""
+        if dataset.normalized != model.normalized:
+            raise InputError(
+                f"the run's input had --normalize {model.normalized}, and {dataset.name} has "
+                f"--normalize {dataset.normalized}; fit and predict on data that are not normalised"
+            )
+        matches = match_views(model.views, dataset, dataset.suffix == model.suffix, choices.named)
+        names = [] if dataset.batches is None else np.unique(dataset.batches).tolist()
+        notices = tuple(match_notices(model.views, matches))
+        cohort = cls(model, matches, _yardsticks(model, matches), names, notices=notices)
+        dataset = cohort.aligned(dataset)
+        if choices.rescale:
+            return cohort._rescaling(dataset)
+        return cohort._correcting(dataset, choices.as_is)._checked(dataset, choices.as_is)
+
+    def overlap(self) -> list[dict[str, str | int]]:
+        """Per view that the input has: its names there and in the run, and the features of the run and in both."""
+        return [
+            {"view": old.name, "input": own.name, "features": old.width, "shared": int((own.columns >= 0).sum())}
+            for old, own in zip(self.model.views, self.matches, strict=True)
+            if own
+        ]
+
+    def aligned(self, dataset: Dataset) -> Dataset:
+        """Rows of the input in the model's views and features, and still in their own units."""
+        return aligned(self.model.views, self.matches, dataset)
+
+    def groups(self, dataset: Dataset) -> Array:
+        """Per ``aligned`` sample, the number of its batch."""
+        if self.correction:
+            return self.correction.groups(dataset)
+        if dataset.batches is None:
+            return np.zeros(dataset.samples, int)
+        return batch_numbers(self.batch_names, dataset.batches)
+
+    def adjusted(self, dataset: Dataset, groups: Array) -> Dataset:
+        """``aligned`` samples in the model's units."""
+        if self.maps:
+            pairs = zip(dataset.views, self.maps, strict=True)
+            return replace(dataset, views=tuple(own.apply(view, groups) if own else view for view, own in pairs))
+        return self.correction.apply(dataset, groups) if self.correction else dataset
+
+    def restored(self, r: int, block: Array, groups: Array) -> Array:
+        """Rows of view ``r`` from the model's units in the input's."""
+        if self.maps and (own := self.maps[r]):
+            return own.restore(block, groups)
+        return self.correction.restore(r, block, groups) if self.correction else block
+
+    def predict(self, dataset: Dataset) -> Prediction:
+        """Label rows of the input, each by itself."""
+        dataset = self.aligned(dataset)
+        dataset = self.adjusted(dataset, self.groups(dataset))
+        prediction = self._labelled(dataset)
+        if self.model.reference:
+            prediction.confidence[:] *= nearness(self._remoteness(dataset), self.model.reference.limits)
+        return prediction
+
+    def _labelled(self, dataset: Dataset) -> Prediction:
+        return unlabel_unseen(dataset, self.model.require_predictor().predict(dataset))
+
+    def _remoteness(self, dataset: Dataset) -> Array:
+        """Per sample, the root mean square over its views."""
+        judged = [(view, own) for view, own in zip(dataset.views, self.yardsticks, strict=True) if own]
+
+        def block(at: slice) -> Array:
+            squares, views = np.zeros((2, at.stop - at.start))
+            for view, yardstick in judged:
+                seen = np.flatnonzero(view.observed[at])
+                squares[seen] += yardstick.remoteness(view.raw(at.start + seen)) ** 2
+                views[seen] += 1
+            return np.asarray(np.sqrt(squares / np.maximum(views, 1)))
+
+        cost = max((view.row_cost + len(own.standardiser.columns) + len(own.fitted) for view, own in judged), default=1)
+        return np.concatenate(parallel_map(block, row_blocks(dataset.samples, cost // 2)))
+
+    def _rescaling(self, dataset: Dataset) -> "Cohort":
+        reference, groups = self.model.require_reference("--rescale"), self.groups(dataset)
+        batches, maps = max(len(self.batch_names), 1), []
+        for view, rows in zip(dataset.views, reference.rows, strict=True):
+            sizes = np.bincount(groups[view.observed], minlength=batches)
+            if len(small := np.flatnonzero((sizes > 0) & (sizes < ENOUGH))):
+                where = f" in batch {self.batch_names[small[0]]!r}" if self.batch_names else ""
+                raise InputError(
+                    f"--rescale needs {ENOUGH} samples or more to learn a distribution from, and view {view.name} "
+                    f"has {sizes[small[0]]}{where}; add samples, or convert these to the run's units yourself"
+                )
+            maps.append(QuantileMap.fit(view, groups, batches, rows) if sizes.any() else None)
+        said = "rescaled each feature to the run's distribution, which takes these samples for a like mix of clusters"
+        return replace(self, maps=maps, notices=(*self.notices, said))
+
+    def _correcting(self, dataset: Dataset, as_is: bool) -> "Cohort":
+        fitted = self.model.correction
+        if dataset.batches is None:
+            if fitted and not as_is:
+                raise InputError(
+                    f"the run removed batches ({listed(fitted.names)}), so give these samples' batches with --batch; "
+                    "or pass --rescale if they are all of one new batch, or --as-is to leave them uncorrected"
+                )
+            return self
+        if not fitted:
+            raise InputError("the run removed no batches; drop --batch, or add --rescale to rescale each batch alone")
+        notices = list(self.notices)
+        if known := [name for name in self.batch_names if name in fitted.names]:
+            notices.append(f"corrected as in the run: batch {listed(known)}")
+        if new := [name for name in self.batch_names if name and name not in fitted.names]:
+            notices.append(f"corrected by their own samples, taken for a like mix of clusters: new batch {listed(new)}")
+        for name in new:
+            if (size := int(np.sum(dataset.batches == name))) < ENOUGH:
+                raise InputError(
+                    f"batch {name!r} is new to the run and has {counted(size, 'sample')}, but {ENOUGH} are needed to "
+                    f"measure its effect; add samples, or name the most alike of the run's ({listed(fitted.names)})"
+                )
+        if "" in self.batch_names:
+            notices.append("a sample with no batch is corrected as the batch that it is nearest to")
+        return replace(self, correction=fitted.including(dataset), notices=tuple(notices))
+
+    def _checked(self, dataset: Dataset, as_is: bool) -> "Cohort":
+        if not self.model.reference:
+            said = "the run is of an earlier release, which kept nothing to check these samples' units against"
+            return replace(self, notices=(*self.notices, said))
+        rows = np.unique(np.concatenate([some(telling_rows(view), JUDGED) for view in dataset.views]))
+        sample, warnings = subset(dataset, rows), []
+        sample = self.adjusted(sample, self.groups(sample))
+        for r, (view, match) in enumerate(zip(sample.views, self.matches, strict=True)):
+            if match and (how := self._objection(sample, r)):
+                said = f"view {match.name} does not resemble the fitted samples: {how}"
+                if not as_is and len(telling_rows(view)) > 1:
+                    raise InputError(
+                        f"{said}; give it in the run's units, or pass --rescale to bring each feature to the fitted "
+                        "distribution, or --as-is to go on anyway"
+                    )
+                warnings.append(said)
+        return replace(self, warnings=tuple(warnings))
+
+    def _objection(self, sample: Dataset, r: int) -> str | None:
+        view, yardstick = sample.views[r], self.yardsticks[r]
+        rows = some(telling_rows(view), JUDGED)
+        if not yardstick or not len(rows):
+            return None
+        block = view.raw(rows)
+        how, depth = yardstick.objection(block), yardstick.other_depth(block)
+        if how or not depth or not self.model.predictor:
+            return how
+        given = subset(sample, rows)
+        views = list(given.views)
+        views[r] = mapped(views[r], np.zeros(len(rows), int), lambda cells, _: cells / depth)
+        same = self._labelled(given).labels == self._labelled(replace(given, views=tuple(views))).labels
+        return None if same.mean() >= SAME_LABELS else f"its values are {depth:.2g} times theirs, which moves labels"
+
+
+def _yardsticks(model: Model, matches: list[Match | None]) -> list[Yardstick | None]:
+    if not (reference := model.reference):
+        return [None] * len(matches)
+    return [
+        Yardstick.fit(rows, counts, match.columns >= 0, reference.limits) if match else None
+        for rows, counts, match in zip(reference.rows, reference.counts, matches, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Estimate missing views and cells from the reference of a model."""

@@ -1,0 +1,205 @@
+"""Complete new samples, and measure on held-out fitted samples how far to believe the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.model.cohort import Cohort
+from bacdl_cli.core.model.derived import DerivedRows, DerivedView, float_type
+from bacdl_cli.core.model.imputation.regression import FEWEST, Regression
+from bacdl_cli.core.model.imputation.sources import Scores, Source
+from bacdl_cli.core.model.values import column_moments
+from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.linalg import dense
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+
+DIRECTIONS, ALL_DIRECTIONS = 50, 400
+"""Of one view, and of all views together."""
+PARTS, NARROW = 5, 16
+"""A gap is estimated from the other parts of its view. In a narrow view each feature is a part."""
+FOLDS = 5
+HELD_OUT = 400
+"""Folds are held out in turn until they hold this many samples."""
+
+
+@dataclass(frozen=True)
+class Explained:
+    """The share of held-out values' variance that their estimates explain: 1 is perfect, 0 no better than means."""
+
+    total: float
+    """In the run's units, so that features count by their variance."""
+    per_feature: float
+    """With every feature z-scored."""
+    samples: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """Some features of a view, to be estimated from all else."""
+
+    links: Array
+    donors: Scores
+    """The fitted samples that have the view, without these features."""
+    values: Matrix
+    regression: Regression
+
+    @classmethod
+    def fit(cls, scores: Scores, seen: Array, values: Matrix) -> "_Task":
+        links, donors = scores.links(), scores[seen]
+        return cls(links, donors, values, Regression.fit(*donors.completed(links), values))
+
+    def estimate(self, scores: Scores) -> Array:
+        return self.regression.predict(*scores.completed(self.links))
+
+    def errors(self, kept: Array) -> tuple[Array, int]:
+        """Per feature, the squared errors of estimates and of means on held-out samples; and their number.
+
+        A held-out sample is estimated from the views that ``kept`` leaves it, by a regression that never saw it.
+        """
+        n, width = self.values.shape
+        folds, tested = np.random.default_rng(0).permutation(n) % FOLDS, self.donors.only(kept)
+        errors, count = np.zeros((2, width)), 0
+        for fold in range(FOLDS):
+            held, rest = np.flatnonzero((folds == fold) & tested.present.any(1)), np.flatnonzero(folds != fold)
+            if count >= HELD_OUT or not len(held) or len(rest) < FEWEST:
+                continue
+            regression = Regression.fit(*self.donors[rest].completed(self.links), self.values[rest])
+            for at in row_blocks(len(held), width):
+                true, guess = dense(self.values[held[at]]), regression.predict(*tested[held[at]].completed(self.links))
+                errors += [np.nansum((true - estimate) ** 2, axis=0) for estimate in (guess, regression.mean)]
+            count += len(held)
+        return errors, count
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """The features of a view whose gaps are estimated together."""
+
+    columns: Array
+    source: Source
+    """Of the view's other features."""
+    task: _Task
+
+
+class Imputer:
+    """Estimates from the model's reference alone, so a sample's estimates do not depend on the other samples."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self._cohort, self._reference = cohort, cohort.model.require_reference("impute")
+        rows, present = self._reference.rows, self._reference.present
+        self._directions = max(2, min(DIRECTIONS, ALL_DIRECTIONS // len(rows)))
+        self._usable = [
+            match.columns >= 0 if match else np.ones(view.width, bool)
+            for view, match in zip(cohort.model.views, cohort.matches, strict=True)
+        ]
+        self._sources = parallel_map(lambda r: self._source(r, self._usable[r]), range(len(rows)))
+        self._scores = Scores.of(self._sources, rows, present)
+        self._views = parallel_map(self._view_task, range(len(rows)))
+        self._parts: dict[int, list[_Part]] = {}
+
+    def complete(self, dataset: Dataset) -> tuple[Dataset, Dataset]:
+        """Rows of the input in the model's views: with every value, computed as it is read; and as measured."""
+        measured = self._cohort.aligned(dataset)
+        groups = self._cohort.groups(measured)
+        adjusted, views = self._cohort.adjusted(measured, groups), []
+        everyone, cost = np.ones(dataset.samples, bool), sum(view.row_cost for view in measured.views)
+        for r, view in enumerate(measured.views):
+            parts = self._parts_of(r) if view.fill is not None else []
+            dtype = float_type(view) if self._cohort.matches[r] else self._reference.rows[r].dtype
+            compute = partial(self._rows, r, view, dtype, parts, adjusted, groups, cost)
+            values = DerivedRows(compute, (dataset.samples, view.width), dtype, False, view.width)
+            views.append(DerivedView(view.name, values, everyone, view.all_zero, view.features))
+        return replace(measured, views=tuple(views)), measured
+
+    def explained_of_views(self, dataset: Dataset) -> list[Explained | None]:
+        """Per view; None where no sample could be held out.
+
+        The held-out samples are left only such views as the input's samples that lack this one have.
+        """
+        mask = self._cohort.aligned(dataset).mask
+
+        def one(r: int) -> Explained | None:
+            task, lacking = self._views[r], np.flatnonzero(~mask[:, r] & mask.any(1))
+            kept = np.ones(mask.shape[1], bool)
+            if len(lacking):
+                kept = mask[np.random.default_rng(0).choice(lacking, task.values.shape[0])]
+            return _explained([task], kept)
+
+        return parallel_map(one, range(len(self._views)))
+
+    def explained_of_cells(self, dataset: Dataset, r: int) -> Explained | None:
+        """For the gaps of view ``r``, given the rest of it and the views that the input has."""
+        kept = self._cohort.aligned(dataset).mask.sum(0) > 0
+        return _explained([part.task for part in self._parts_of(r)], kept)
+
+    def _source(self, r: int, usable: Array) -> Source:
+        return Source.fit(self._reference.rows[r], self._reference.counts[r], usable, self._directions)
+
+    def _view_task(self, r: int) -> _Task:
+        others = self._scores.only(np.arange(len(self._sources)) != r)
+        return _Task.fit(others, self._reference.present[:, r], self._reference.rows[r])
+
+    def _parts_of(self, r: int) -> list[_Part]:
+        rows, seen = self._reference.rows[r], self._reference.present[:, r]
+        width = rows.shape[1]
+        part_of = np.random.default_rng(0).permutation(width) % (width if width <= NARROW else PARTS)
+
+        def fit(part: int) -> _Part:
+            columns, source = np.flatnonzero(part_of == part), self._source(r, self._usable[r] & (part_of != part))
+            scores = self._scores.with_view(r, source, rows, seen)
+            return _Part(columns, source, _Task.fit(scores, seen, rows[:, columns]))
+
+        if r not in self._parts:
+            self._parts[r] = parallel_map(fit, range(part_of.max() + 1))
+        return self._parts[r]
+
+    def _rows(
+        self,
+        r: int,
+        measured: View,
+        dtype: np.dtype[np.floating],
+        parts: Sequence[_Part],
+        adjusted: Dataset,
+        groups: Array,
+        cost: int,
+        rows: Array,
+    ) -> Array:
+        seen = measured.observed[rows]
+        block = np.full((len(rows), measured.width), np.nan, dtype)
+        block[seen] = dense(measured.raw(rows[seen]))
+        wanted = np.flatnonzero(np.isnan(block).any(1) if parts else ~seen)
+
+        def fill(at: slice) -> None:
+            places = wanted[at]
+            guess = self._cohort.restored(r, self._estimates(r, parts, adjusted, rows[places]), groups[rows[places]])
+            block[places] = np.where(np.isnan(block[places]), guess, block[places])
+
+        parallel_map(fill, row_blocks(len(wanted), cost + ALL_DIRECTIONS))
+        return block
+
+    def _estimates(self, r: int, parts: Sequence[_Part], adjusted: Dataset, rows: Array) -> Array:
+        """Of every feature of view ``r``: from the other views, and from its other parts where a sample has it."""
+        present = adjusted.mask[rows]
+        blocks = [view.raw(rows[seen]) for view, seen in zip(adjusted.views, present.T, strict=True)]
+        scores, has = Scores.of(self._sources, blocks, present), present[:, r]
+        estimates = np.empty((len(rows), adjusted.views[r].width))
+        estimates[~has] = self._views[r].estimate(scores[~has])
+        for part in parts if has.any() else ():
+            own = scores[has].with_view(r, part.source, blocks[r], has[has])
+            estimates[np.ix_(has, part.columns)] = part.task.estimate(own)
+        return estimates
+
+
+def _explained(tasks: Sequence[_Task], kept: Array) -> Explained | None:
+    results = [task.errors(kept) for task in tasks]
+    left, whole = np.hstack([errors for errors, _ in results])
+    variance = np.concatenate([column_moments(task.values)[2] for task in tasks])
+    varies = (variance > 0) & (whole > 0)
+    if not varies.any():
+        return None
+    left, whole, variance = left[varies], whole[varies], variance[varies]
+    per_feature = 1 - (left / variance).sum() / (whole / variance).sum()
+    return Explained(float(1 - left.sum() / whole.sum()), float(per_feature), max(count for _, count in results))

@@ -1,0 +1,155 @@
+"""Do new samples look like the fitted ones?
+
+Every measure is taken per sample, and held against the range of the fitted samples rather than their average. So a
+batch of one cluster passes, and a batch in other units does not.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bacdl_cli.core.model.reference import Limits
+from bacdl_cli.core.model.standardise import Standardiser
+from bacdl_cli.core.model.values import column_moments, some
+from bacdl_cli.core.numeric.arrays import Array, Matrix, row_squares
+
+FIRST_LOOK = 16
+"""Most samples are near one of this many landmarks, and need no search among the others."""
+TAIL = 0.02
+"""The fitted samples' range of a measure leaves out this share at each end."""
+LARGER = 1.4
+SHIFTED = 0.75
+"""In standard deviations."""
+COMMON = 0.1
+"""A share of a sample's cells, negative or zero, that a change of units alone makes come or go."""
+
+
+@dataclass(frozen=True, eq=False)
+class Yardstick:
+    """One view of the reference, on the features that the new samples have."""
+
+    standardiser: Standardiser
+    fitted: Array
+    """Some of the reference, as it was given."""
+    landmarks: Array
+    """The same, as z-scores."""
+    usual: float
+    limits: Limits
+
+    @classmethod
+    def fit(cls, rows: Matrix, counts: bool, usable: Array, limits: Limits) -> "Yardstick | None":
+        """None where the reference is too poor to judge by."""
+        standardiser = Standardiser.fit(rows, counts, usable, limits["features"])
+        x = standardiser.picked(rows[some(np.arange(rows.shape[0]), limits["landmarks"])])
+        x = x[_telling(x)]
+        if len(x) < 3:
+            return None
+        z = _clipped(standardiser, x, limits)
+        landmarks = np.nan_to_num(z)
+        between = _distances(z, landmarks)
+        np.fill_diagonal(between, np.inf)
+        usual = max(float(np.quantile(between.min(1), limits["usual"])), limits["least_usual"])
+        return cls(standardiser, x, landmarks, usual, limits)
+
+    def remoteness(self, rows: Matrix) -> Array:
+        """Per row, its distance to the nearest fitted sample, in usual distances; 1 for any that is nearer."""
+        x = self.standardiser.picked(rows)
+        z = _clipped(self.standardiser, x, self.limits)
+        distances = _distances(z, self.landmarks[some(np.arange(len(self.landmarks)), FIRST_LOOK)]).min(1)
+        unsure = distances > self.usual
+        distances[unsure] = _distances(z[unsure], self.landmarks).min(1)
+        return np.where(_telling(x), np.maximum(distances / self.usual, 1), 1)
+
+    def objection(self, rows: Matrix) -> str | None:
+        """How most of these rows differ from the fitted ones, if they do. The depth of counts is no difference."""
+        x = self.standardiser.picked(rows)
+        telling = _telling(x)
+        x = x[telling]
+        old, new = self._measures(self.fitted), self._measures(x)
+        low, high = ({name: np.quantile(own, end) for name, own in old.items()} for end in (TAIL, 1 - TAIL))
+        if self.standardiser.depth is not None:
+            # At one depth, shallow counts have larger cells; but only a change of units makes them more even.
+            whole = high["fractions"] == 0
+            least = np.where(whole & (new["fractions"] > 0), np.quantile(old["peak"], 0.15), low["peak"] / LARGER)
+            sizes = {"its values are more even than their counts, as logarithms are": new["peak"] < least}
+        else:
+            sizes = {
+                "its values are larger": (new["size"] > high["size"] * LARGER) | (new["peak"] > high["peak"] * LARGER),
+                "its values are smaller": (new["size"] < low["size"] / LARGER) | (new["peak"] < low["peak"] / LARGER),
+            }
+        off = {
+            "it has negative values": (new["negative"] > COMMON) & (high["negative"] < COMMON / 10),
+            **sizes,
+            "its values are higher": new["level"] > high["level"] + SHIFTED,
+            "its values are lower": new["level"] < low["level"] - SHIFTED,
+            "it has no zeros": (new["zeros"] == 0) & (low["zeros"] > max(COMMON, 3 / x.shape[1])),
+            "it is centred or z-scored": np.full(len(x), _standardised_anew(self.fitted, x)),
+            "it lies far from all of them": self.remoteness(rows)[telling] > self.limits["far"],
+        }
+        return next((how for how, hits in off.items() if 2 * np.count_nonzero(hits) > len(x)), None)
+
+    def other_depth(self, rows: Matrix) -> float | None:
+        """For counts whose median depth is outside the fitted range, its ratio to the fitted median."""
+        x = self.standardiser.picked(rows)
+        if self.standardiser.depth is None or not _telling(x).any():
+            return None
+        low, high = np.quantile(self.standardiser.depths(self.fitted), [TAIL, 1 - TAIL])
+        depth = float(np.median(self.standardiser.depths(x[_telling(x)])))
+        return None if low / LARGER <= depth <= high * LARGER else depth / self.standardiser.depth
+
+    def _measures(self, x: Array) -> dict[str, Array]:
+        """Per row. ``size`` is a geometric mean, which every cell moves; ``peak`` follows the largest cells."""
+        known = np.count_nonzero(~np.isnan(x), axis=1)
+        relative = _log_sizes(x) - column_moments(_log_sizes(self.fitted))[1]
+        return {
+            "size": np.exp(np.nanmean(relative, axis=1)),
+            "peak": np.sqrt(np.nanmean(self.standardiser.at_one_depth(x) ** 2, axis=1)),
+            "level": np.nanmean(_clipped(self.standardiser, x, self.limits), axis=1),
+            "negative": (x < 0).sum(1) / known,
+            "zeros": (x == 0).sum(1) / known,
+            "fractions": (x % 1 > 0).sum(1) / known,
+        }
+
+
+def nearness(remoteness: Array, limits: Limits) -> Array:
+    """The factor on a sample's confidence: 1 until it is far, and then falling to 0."""
+    return np.asarray(np.exp(-((np.maximum(remoteness - limits["far"], 0) / limits["fading"]) ** 2)))
+
+
+def _telling(x: Array) -> Array:
+    """The rows that hold something other than zeros and gaps."""
+    return np.asarray((np.abs(x) > 0).any(1))
+
+
+def _clipped(standardiser: Standardiser, x: Array, limits: Limits) -> Array:
+    return np.asarray(np.clip(standardiser.z_scores(x), -limits["clip"], limits["clip"]), np.float32)
+
+
+def _distances(z: Array, landmarks: Array) -> Array:
+    """Rows by landmarks: the root mean square of the differences, over the cells that a row has."""
+    known = ~np.isnan(z)
+    if known.all():
+        squares = row_squares(landmarks)
+    else:
+        z, squares = np.where(known, z, 0), known.astype(np.float32) @ (landmarks**2).T
+    squares = squares + row_squares(z)[:, None] - 2 * z @ landmarks.T
+    return np.asarray(np.sqrt(np.maximum(squares, 0) / np.maximum(known.sum(1, keepdims=True), 1)))
+
+
+def _log_sizes(x: Array) -> Array:
+    """NaN for a zero."""
+    return np.asarray(np.log(np.abs(x), out=np.full_like(x, np.nan), where=x != 0))
+
+
+def _standardised_anew(fitted: Array, x: Array) -> bool:
+    """Whether the features have means of 0, too exactly for chance, and so left the fitted centre or spread.
+
+    With few features such a batch can lie within the range of the fitted samples.
+    """
+    (_, old_mean, old_variance), (_, mean, variance) = column_moments(fitted), column_moments(x)
+    varies = (variance > 0) & (old_variance > 0)
+    if len(x) < 3 or not varies.any() or (mean[varies] ** 2 > 1e-5 * variance[varies]).any():
+        return False
+    moved = np.mean(old_mean[varies] ** 2 / old_variance[varies]) > SHIFTED**2
+    z_scored = np.allclose(variance[varies], 1, atol=1.5 / len(x) + 0.01)
+    return bool(moved or (z_scored and np.median(np.abs(np.log(old_variance[varies]))) > 2 * np.log(LARGER)))

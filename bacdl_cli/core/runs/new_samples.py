@@ -1,0 +1,79 @@
+"""From a saved run and an input to labels or completed views, a chunk of rows at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.io.load import load, source_files
+from bacdl_cli.core.io.options import ReadOptions
+from bacdl_cli.core.methods.predictors.base import Prediction
+from bacdl_cli.core.methods.settings import MAX_CLUSTERS
+from bacdl_cli.core.model.cohort import Choices, Cohort
+from bacdl_cli.core.model.model import Model
+from bacdl_cli.core.runs.chunks import Chunks, InMemory
+from bacdl_cli.core.runs.labelling import Form, Job, Labelled, label_chunks
+from bacdl_cli.core.runs.modelfile import load_model
+from bacdl_cli.core.utils.storage import atomic_write, require_replaceable
+
+Notify = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class NewSamples:
+    """A request to bring an input before a saved run."""
+
+    run: Path
+    inputs: Sequence[Path]
+    options: ReadOptions
+    choices: Choices
+    scheduler: str | None
+
+    @property
+    def files(self) -> list[Path]:
+        """All that is read, and so must not be replaced."""
+        return [self.run, self.run / "model.npz", *source_files(self.inputs, self.options)]
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    """An input that has been checked."""
+
+    chunks: Chunks
+    sample: Dataset
+    """All of the input, or a bounded sample of one that is read in chunks."""
+    notices: tuple[str, ...]
+
+
+@contextmanager
+def open_input(request: NewSamples, model: Model, notify: Notify, in_chunks: bool = True) -> Iterator[Opened]:
+    """Read the input as the model's views suggest."""
+    widths = [view.width for view in model.views]
+    features = {view.name: view.features for view in model.views if view.features}
+    dataset = load(request.inputs, request.options, widths, features)
+    yield Opened(Chunks(InMemory(dataset)), dataset, dataset.notices)
+
+
+def predict(
+    request: NewSamples, table: Path | None, force: bool, form: Form | None, notify: Notify
+) -> tuple[Labelled, Cohort]:
+    """Label the input, write the table if one is asked for, and keep the labels to be printed in this form."""
+    if table:
+        require_replaceable(table, force, request.files)
+    model = load_model(request.run)
+    model.require_predictor()
+    with atomic_write(table) if table else nullcontext() as draft, open_input(request, model, notify) as opened:
+        if draft:
+            opened.chunks.require_writable(draft.parent)
+        for notice in opened.notices:
+            notify(notice)
+        cohort = Cohort.of(model, opened.sample, request.choices)
+        for notice in cohort.notices:
+            notify(notice)
+        return label_chunks(opened.chunks, Job(MAX_CLUSTERS, partial(_label, cohort), form, draft)), cohort
+
+
+def _label(cohort: Cohort, chunk: Dataset, at: slice) -> Prediction:
+    return cohort.predict(chunk)
