@@ -1,5 +1,6 @@
 """``bacdl sweep``: many runs over a grid, one table."""
 
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,13 +10,16 @@ import typer
 from bacdl_cli.commands import output
 from bacdl_cli.commands.inputs import InputFlags, OptionalInputs
 from bacdl_cli.commands.options import Config, Json, Quiet, Threads
+from bacdl_cli.core.io.options import ReadOptions, items
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import ABLATIONS, whole
-from bacdl_cli.core.sweep.plan import PLAN_KEYS, Plan
+from bacdl_cli.core.sweep.outside.named import names_code
+from bacdl_cli.core.sweep.plan import Plan
 from bacdl_cli.core.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from bacdl_cli.core.sweep.study import Compute
+    from bacdl_cli.core.sweep.compute import Compute
+    from bacdl_cli.core.sweep.study import Study
 
 Listed = list[str] | None
 
@@ -33,7 +37,17 @@ class GridFlags:
     clusters: Annotated[
         Listed, _grid("N,M", "Numbers of clusters, or auto.", "the labels' classes, else auto", "--clusters", "-k")
     ] = None
-    method: Annotated[Listed, _grid("A,B", f"Any of {', '.join(METHODS)}.", "bacdl", "--method")] = None
+    method: Annotated[
+        Listed,
+        _grid("A,B", f"{', '.join(METHODS)}, or your own as FILE.py:NAME or MODULE:NAME.", "bacdl", "--method"),
+    ] = None
+    command: Annotated[
+        Listed,
+        _grid("NAME=LINE", "Your own method as a program: NAME='PROGRAM {input} {k} {seed}'.", False, "--command"),
+    ] = None
+    timeout: Annotated[
+        str | None, _grid("SECONDS", "Fail a run of your own method that takes longer.", False, "--timeout")
+    ] = None
     without: Annotated[
         Listed,
         _grid("A,B", f"Parts to leave out in turn; A+B leaves out both: {', '.join(ABLATIONS)}.", False, "--without"),
@@ -46,8 +60,18 @@ class GridFlags:
         str | None, _grid("OF", "What R is a share of: samples, views or entries.", "samples", "--missing-scheme")
     ] = None
     seeds: Annotated[Listed, _grid("N,M", "Seeds of the masks and fits; 0-4 is a range.", "0", "--seeds")] = None
+    resamples: Annotated[
+        str | None, _grid("N", "Refit every run on N subsamples, and rank by stability.", False, "--resamples")
+    ] = None
     max_iter: Annotated[str | None, _grid("N", "Iterations at most, in every run.", "by method", "--max-iter")] = None
     tol: Annotated[str | None, _grid("X", "Every run's stopping tolerance.", "by method", "--tol")] = None
+
+
+@dataclass(frozen=True)
+class SweepInputFlags(InputFlags):
+    """The input flags, of which ``--fold`` takes a list here."""
+
+    fold: Annotated[Listed, _grid("N,M", "Published masks, from 1; 1-10 is a range.", False, "--fold")] = None  # type: ignore[assignment]
 
 
 def sweep(
@@ -57,9 +81,10 @@ def sweep(
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="The sweep folder.", show_default="in bacdl-runs/"),
     ] = None,
+    each: Annotated[bool, typer.Option("--each", help="Take every INPUT as a data set of its own.")] = False,
     config: Config = None,
     grid: GridFlags,
-    reading: InputFlags,
+    reading: SweepInputFlags,
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Do N runs at a time.", show_default="1")
     ] = None,
@@ -76,36 +101,52 @@ def sweep(
     \b
     bacdl sweep data.mat -o grid
     bacdl sweep data.mat -k 4,5,6 --seeds 0-4 --jobs 4
-    bacdl sweep data.mat --method bacdl,cbg,kmeans --missing-ratio 0.2,0.5,0.8
+    bacdl sweep --each data/*.mat --method bacdl,kmeans,mine.py:fit --missing-ratio 0.1,0.5 --seeds 0-9 -o study
     """
     from bacdl_cli.commands import sweep_display as display
-    from bacdl_cli.core.io.load import load, source_files
-    from bacdl_cli.core.io.options import ReadOptions
     from bacdl_cli.core.runs import config as configs
     from bacdl_cli.core.sweep import study
-    from bacdl_cli.core.utils.threads import threads
+    from bacdl_cli.core.sweep.sources import sources_of
 
-    flags = {"input": inputs, "output": folder, "threads": thread_count, "jobs": jobs, "scheduler": scheduler}
-    written = configs.read_config(config, (*flags, *PLAN_KEYS, *configs.READ_KEYS))
+    where = {"input": inputs, "output": folder, "threads": thread_count, "jobs": jobs, "scheduler": scheduler}
+    flags: dict[str, Any] = where | {"each": each or None} | asdict(grid) | asdict(reading)
+    written = configs.read_config(config, (*flags, *configs.READ_KEYS))
     if jobs is not None or scheduler is not None:
         written = configs.picked(written, written.keys() - {"jobs", "scheduler"})
-    asked = configs.overridden(written, **flags, **asdict(grid), **asdict(reading))
+    _require_no_code(config, configs.picked(written, [key for key in written if not flags.get(key)]))
+    asked = configs.overridden(written, **flags)
     plan, compute = Plan.of(asked), _compute(asked, quiet)
-    options = ReadOptions(**configs.picked(asked, configs.READ_KEYS))
-    paths = asked.get("input", [])
+    each = str(asked.get("each")).lower() == "true"
+    options = ReadOptions(**configs.picked(asked, set(configs.READ_KEYS) - {"fold"}))
+    sources = sources_of(asked.get("input", []), options, plan.folds, each)
 
-    with threads(compute.cores):
-        dataset = load(paths, options)
-    output.notices([*dataset.notices, *plan.notices], quiet)
+    output.notices(plan.notices, quiet)
     for message in plan.warnings:
         output.warn(message)
     with display.following(quiet) as listener:
-        done = study.sweep(dataset, plan, compute, listener, asked.get("output"), force, source_files(paths, options))
+        done = study.sweep(study.Request(sources, plan, each, asked.get("output"), force), compute, listener)
+    _show(done, plan, as_json, quiet)
 
-    if {settings.method for settings in plan.settings} == {"paper"}:
+
+def _require_no_code(config: Path | None, written: dict[str, Any]) -> None:
+    """A config may be a stranger's, so code runs only when the command line names it."""
+    methods = written.get("method", [])
+    if "command" in written or any(map(names_code, methods if isinstance(methods, list) else items(str(methods)))):
+        flag = "--command" if "command" in written else "--method"
+        raise InputError(f"{config} names code to run, which only the command line may; if you trust it, use {flag}")
+    # A scheduler gets the data, and can run code in its clients.
+    if not re.fullmatch(r"(\w+://)?(localhost|127\.0\.0\.1)(:\d+)?", str(written.get("scheduler", "localhost"))):
+        raise InputError(f"{config} names a scheduler on another machine; if you trust it, give it with --scheduler")
+
+
+def _show(done: "Study", plan: Plan, as_json: bool, quiet: bool) -> None:
+    from bacdl_cli.commands import sweep_display as display
+
+    if list(plan.methods) == ["paper"]:
         output.warn(METHODS["paper"].warning or "")
-    display.warn_of_doubts(done)
-    if len(plan.seeds) == 1:
+    for message in done.manifest["warnings"]:
+        output.warn(message)
+    if len(plan.seeds) == len(plan.folds) == 1 and not plan.grid[0].resamples:
         output.notices(["stability and spread need two seeds or more, such as --seeds 0-2"], quiet)
     failed = [row for row in done.tables.results if row["status"] == "failed"]
     if as_json:
@@ -115,26 +156,24 @@ def sweep(
     else:
         display.print_study(done)
     if failed:
+        first = failed[0]
         output.error(
             f"{len(failed)} of {len(done.tables.results)} runs failed, and the same command tries them again; "
-            f"the first: {failed[0]['error']}"
+            f"the first, of {first['method']} on {first['dataset']}: {first['error']}"
         )
         raise typer.Exit(1)
 
 
 def _compute(asked: dict[str, Any], quiet: bool) -> "Compute":
-    from bacdl_cli.core.sweep.remote import require_dask
-    from bacdl_cli.core.sweep.study import Compute
+    from bacdl_cli.core.sweep.compute import Compute
+    from bacdl_cli.core.utils.daskclient import checked_address
     from bacdl_cli.core.utils.threads import usable_cores
 
     cores = whole("--threads", asked.get("threads", usable_cores()), 1)
-    jobs, scheduler = whole("--jobs", asked.get("jobs", 1), 1), asked.get("scheduler")
-    if scheduler is not None:
-        if not isinstance(scheduler, str) or not scheduler.strip():
-            raise InputError(f"--scheduler takes an address such as tcp://127.0.0.1:8786, not {scheduler!r}")
-        if jobs > 1:
-            raise InputError("--jobs and --scheduler contradict each other; give one")
-        require_dask()
+    jobs = whole("--jobs", asked.get("jobs", 1), 1)
+    scheduler = checked_address(asked["scheduler"]) if "scheduler" in asked else None
+    if scheduler and jobs > 1:
+        raise InputError("--jobs and --scheduler contradict each other; give one")
     if jobs > cores:
         output.notices([f"--jobs is lowered to {cores}, the cores in use; --threads sets those"], quiet)
     return Compute(cores, min(jobs, cores), scheduler)

@@ -20,12 +20,13 @@ from rich.table import Table
 
 from bacdl_cli.commands import output
 from bacdl_cli.core.sweep.plan import Run
-from bacdl_cli.core.sweep.results import SETTING, Row
+from bacdl_cli.core.sweep.results import SETTING, Row, Tables
 from bacdl_cli.core.sweep.study import Listener, Study
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted
 
 SHOWN_SETTINGS = 10
-"""Over all missing ratios, though each shows three at least."""
+"""Over all data sets and missing ratios, though each shows three at least."""
 PLAIN_LINES = 5
 
 
@@ -46,6 +47,9 @@ class _Display(Listener):
 
     def notice(self, message: str) -> None:
         output.notices([message], self.quiet)
+
+    def warn(self, message: str) -> None:
+        output.warn(message)
 
     def began(self, folder: Path, total: int, reused: int) -> None:
         self.folder, self.total, self.saved = folder, total, reused
@@ -74,7 +78,7 @@ def following(quiet: bool) -> Iterator[Listener]:
             yield display
         finally:
             display.bar.live.stop()
-    except (KeyboardInterrupt, OSError):
+    except (KeyboardInterrupt, OSError, InputError):
         if display.folder:
             display.notice(
                 f"{display.saved} of {display.total} runs are saved; run it again, without --force, for the rest"
@@ -82,47 +86,58 @@ def following(quiet: bool) -> Iterator[Listener]:
         raise
 
 
-def warn_of_doubts(study: Study) -> None:
-    """Pass on the reasons to doubt a run that ``cluster`` would give."""
-    if unclear := sum(not choice["clear"] for choice in study.tables.k_evidence or ()):
-        output.warn(f"no clear structure in {counted(unclear, 'choice')} of k, so those clusters may be arbitrary")
-    if short := sum(bool(row["empty_clusters"]) for row in study.tables.results):
-        output.warn(f"{counted(short, 'run')} left a cluster empty; see empty_clusters in results.csv")
-
-
 def print_study(study: Study) -> None:
-    """Per missing ratio, the leading settings and the best one as flags; then where to go next."""
-    console, tables = output.out(), study.tables
+    """Per data set and missing ratio, the leading settings and the best one as flags; then where to go next."""
+    tables = study.tables
     picks = [pick for pick in tables.best() if pick["by_quality"]]
-    varied = [name for name in SETTING[:-1] if len({row[name] for row in tables.summary}) > 1] or ["method"]
+    several = len({row["dataset"] for row in tables.summary}) > 1
     for pick in picks:
-        ratio, best, truest = pick["missing_ratio"], pick["by_quality"], pick["by_true_labels"]
-        ranked = tables.ranked(ratio, "quality")
-        shown = ranked[: max(3, SHOWN_SETTINGS // len(picks))]
-        where = f"Missing ratio {ratio:g}" if ratio else "The data as given"
-        some = f"the first {len(shown)} of " if len(shown) < len(ranked) else ""
-        console.print(f"{where}: {some}{counted(len(ranked), 'setting')}, by quality", style="bold")
-        console.print(_table(shown, varied))
-        if len(ranked) > 1:
-            print(f"Best by quality, which uses no labels ({best['quality_mean']:.3f}):\n  {_flags(best)}")
-            if truest:
-                print(f"Best by accuracy, picked with the true labels ({truest['acc_mean']:.3f}):\n  {_flags(truest)}")
-        print()
-    print(f"Tables: {study.folder / 'results.csv'} and summary.csv")
-    if len(picks) == 1:
-        best = picks[0]["by_quality"]
-        own = (
-            row for row in tables.results if all((row | {"k": row["k_asked"]})[name] == best[name] for name in SETTING)
-        )
-        leader = max((row for row in own if row["labels"]), key=lambda row: row["quality"])
-        print(f"Labels: {study.folder / leader['labels']}")
+        ratio = pick["missing_ratio"]
+        where = f"missing ratio {ratio:g}" if ratio else "the data as given"
+        title = f"{pick['dataset']}, {where}" if several else where.capitalize()
+        _print_pick(tables, pick, title, max(3, SHOWN_SETTINGS // len(picks)))
+    _line(f"Tables: {study.folder / 'results.csv'} and summary.csv")
+    if len(picks) == 1 and picks[0]["clear"]:
+        best = picks[0]["by_stability"] or picks[0]["by_quality"]
+        rows = (row | {"k": row["k_asked"]} for row in tables.results if row["labels"])
+        own = (row for row in rows if all(row[name] == best[name] for name in ("dataset", *SETTING)))
+        _line(f"Labels: {study.folder / max(own, key=lambda row: row['quality'])['labels']}")
     if picks:
-        print(f"Next:   bacdl report {shlex.quote(str(study.folder))}")
+        compares = len({row["method"] for row in tables.summary}) > 1
+        table = " (--table latex prints the comparison)" if compares else ""
+        _line(f"Next:   bacdl report {shlex.quote(str(study.folder))}{table}")
+
+
+def _print_pick(tables: Tables, pick: Row, title: str, most: int) -> None:
+    steadiest, truest = pick["by_stability"], pick["by_true_labels"]
+    ranked = tables.ranked(pick["dataset"], pick["missing_ratio"], "pac" if steadiest else "quality")
+    methods = {row["method"] for row in ranked}
+    most = max(most, len(methods))
+    some = f"the first {most} of " if most < len(ranked) else ""
+    by = "stability under resampling" if steadiest else "quality"
+    output.out().print(f"{title}: {some}{counted(len(ranked), 'setting')}, by {by}", style="bold")
+    varied = [name for name in SETTING[1:-1] if len({(row["method"], row[name]) for row in ranked}) > len(methods)]
+    output.out().print(_table(ranked[:most], ["method", *varied] if len(methods) > 1 or not varied else varied))
+    if len(ranked) > 1:
+        best = ranked[0]
+        if not pick["clear"]:
+            _line("No setting is named best without labels: the runs found no clear structure.")
+        elif steadiest:
+            _line(f"Best by stability, which uses no labels (PAC {best['pac_mean']:.3f}):\n  {_flags(best)}")
+        else:
+            _line(f"Best by quality, which uses no labels ({best['quality_mean']:.3f}):\n  {_flags(best)}")
+        if truest:
+            _line(f"Best by accuracy, picked with the true labels ({truest['acc_mean']:.3f}):\n  {_flags(truest)}")
+    _line("")
+
+
+def _line(text: str) -> None:
+    output.out().print(text, soft_wrap=True)
 
 
 def _table(rows: list[Row], varied: list[str]) -> Table:
     measures = [
-        name for name in ("quality", "stability", "acc") if any(row[f"{name}_mean"] is not None for row in rows)
+        name for name in ("pac", "quality", "stability", "acc") if any(row[f"{name}_mean"] is not None for row in rows)
     ]
     table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
     for name in (*varied, *measures):
@@ -145,6 +160,6 @@ def _text(value: Any) -> str:
 
 
 def _flags(row: Row) -> str:
-    """The setting as ``cluster`` takes it."""
+    """The setting as flags."""
     given = [name for name in SETTING[:-1] if row[name] not in (None, "none")]
-    return " ".join(f"{'-' if name == 'k' else '--'}{name} {_text(row[name])}" for name in given)
+    return " ".join(f"{'-' if name == 'k' else '--'}{name} {shlex.quote(_text(row[name]))}" for name in given)

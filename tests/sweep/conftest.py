@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 PATIENCE = 180
+COSTS = ("seconds", "shared_seconds", "peak_mb")
 
 
 def three_blobs():
@@ -45,12 +46,14 @@ def table():
 
 @pytest.fixture(scope="session")
 def outcome(table):
-    """All that two sweeps of one grid must share: every cell but the times, and every label file."""
+    """All that two sweeps of one grid must share: every cell but the costs, and every label file and mask."""
 
     def read(folder):
         rows = table(folder)
-        cells = [{k: v for k, v in row.items() if "seconds" not in k} for row in rows + table(folder, "summary.csv")]
-        return cells, [Path(folder, row["labels"]).read_bytes() for row in rows]
+        cells = [
+            {k: v for k, v in row.items() if not k.startswith(COSTS)} for row in rows + table(folder, "summary.csv")
+        ]
+        return cells, [Path(folder, row[file]).read_bytes() for row in rows for file in ("labels", "mask")]
 
     return read
 
@@ -65,6 +68,17 @@ def until():
         return found
 
     return wait
+
+
+@pytest.fixture(scope="session")
+def has_ended():
+    def check(pid):
+        try:
+            return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return check
 
 
 @pytest.fixture

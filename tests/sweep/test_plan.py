@@ -23,11 +23,15 @@ from bacdl_cli.core.utils.errors import InputError
         ({"without": "none,shared+rotation,rotation+shared"}, 2),
         ({"method": "bacdl,cbg,kmeans", "lam": "1,2", "beta": "1,2,3", "anchors": "6,9"}, 6 + 4 + 1),
         ({"lam": 1, "seeds": ["0-3", 2, "7"]}, 5),
+        ({"method": "some.module:fit"}, 1),
+        ({"method": "cbg,some.module:fit", "lam": "1,2", "clusters": "3,4"}, 4 + 2),
+        ({"command": ["mine=run {input}"]}, 1),
+        ({"method": "mine,kmeans", "command": ["mine=run {input}", "other=run -x {input}"]}, 3),
     ],
 )
 def test_the_number_of_runs(asked, count):
     runs = Plan.of(asked).runs()
-    assert len(runs) == len({run.name for run in runs}) == count
+    assert len(runs) == len({(run.name, run.method) for run in runs}) == count
 
 
 def test_a_run_has_one_name_however_it_is_asked_for():
@@ -55,6 +59,17 @@ def test_a_list_that_no_method_has_is_named():
         ({"without": "shared+specific"}, "keep one"),
         ({"method": "bacdl,spectral"}, "spectral"),
         ({"max_iter": [1, 2]}, "--max-iter"),
+        ({"fold": "0-3"}, "--fold takes a whole number from 1"),
+        ({"resamples": 1}, "--resamples"),
+        ({"timeout": 0}, "above 0"),
+        ({"method": "mine.py"}, "FILE.py:NAME"),
+        ({"method": "absent.py:fit"}, "no file absent.py"),
+        ({"command": ["run {input} --k={k}"]}, "NAME="),
+        ({"command": ["mine=run"]}, "NAME="),
+        ({"command": ["mine=run '{input}"]}, "closing quotation"),
+        ({"command": ["mine=run {input} | tail"]}, "no shell"),
+        ({"command": ["cbg=run {input}"]}, "built-in"),
+        ({"command": ["mine=a {input}", "mine=b {input}"]}, "two commands"),
     ],
 )
 def test_bad_lists(asked, words):
@@ -65,7 +80,7 @@ def test_bad_lists(asked, words):
 def test_the_protocol_has_every_ratio_weight_and_ablation(sample_data):
     plan = Plan.of(read_config(sample_data / "paper_protocol.yaml", PLAN_KEYS))
     assert len(plan.runs()) == 3 * 25 * 8
-    assert {settings.without for settings in plan.settings} == {(), *((part,) for part in ABLATIONS)}
+    assert {run.settings.without for run in plan.grid} == {(), *((part,) for part in ABLATIONS)}
 
 
 def test_yaml_numbers_read_as_flags_do(tmp_path):
@@ -73,7 +88,7 @@ def test_yaml_numbers_read_as_flags_do(tmp_path):
     path.write_text("seeds: [007, 010, 1-2]\nlambda: 1e-2, 3\n")
     plan = Plan.of(read_config(path, PLAN_KEYS))
     assert plan.seeds == (7, 10, 1, 2)
-    assert [settings.lam for settings in plan.settings] == [0.01, 3]
+    assert [run.settings.lam for run in plan.grid] == [0.01, 3]
     path.write_text("seeds: 1:5\n")
     with pytest.raises(InputError, match="a range such as 0-4"):
         Plan.of(read_config(path, PLAN_KEYS))

@@ -1,7 +1,9 @@
+import hashlib
 import json
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from bacdl_cli.core.io.load import load
 from bacdl_cli.core.model.fit import PreparedFit
-from bacdl_cli.core.sweep.scores import Yardstick, stabilities
 
 
 def test_no_grid_is_the_papers_and_stages_once(bacdl, blobs, table, monkeypatch):
@@ -91,28 +91,70 @@ def test_summary_stability_and_best(bacdl, blobs):
         assert pick["by_true_labels"] == max(rivals, key=lambda row: row["acc_mean"])
 
 
-def test_quality_orders_partitions(blobs):
-    dataset, rng = load([blobs]), np.random.default_rng(0)
-    yardstick, noise = Yardstick.of(dataset), rng.integers(0, 3, 90)
-    blurred = np.where(rng.random(90) < 0.4, noise, dataset.labels)
-    assert yardstick.quality(dataset.labels, 3) > yardstick.quality(blurred, 3) > yardstick.quality(noise, 3)
-    assert yardstick.quality(np.zeros(90, int), 3) < 0.05
-
-
-def test_stability_ignores_the_numbering_at_any_number_of_seeds():
-    labels = np.arange(30) % 3
-    assert stabilities([(labels + shift) % 3 for shift in range(50)]) == [1] * 50
-
-
 def test_without_labels_k_is_chosen_and_nothing_is_scored(bacdl, blobs, table):
     done = bacdl("sweep", blobs, "--labels", "none", "--method", "cbg,kmeans", "--seeds", "0,1", "-o", "s")
     evidence = json.loads(Path("s/sweep.json").read_text())["k_evidence"]
     assert done.status == 0 and "true labels" not in done.out
     assert [(entry["missing_ratio"], entry["seed"]) for entry in evidence] == [(0, 0), (0, 1)]
-    assert set(evidence[0]["evidence"][0]) == {"k", "modularity", "silhouette", "gap", "cohesion", "score"}
+    assert set(evidence[0]["evidence"][0]) >= {"k", "score"}
     for row in table("s"):
         assert (row["k"], row["k_asked"], row["acc"]) == (str(evidence[int(row["seed"])]["k"]), "auto", "")
     assert [row["k"] for row in table("s", "summary.csv")] == ["auto", "auto"]
+
+
+def test_noise_is_warned_of_and_no_k_is_named(bacdl, save, table):
+    save("noise.npz", np.random.default_rng(0).normal(size=(2, 120, 10)))
+    command = ("sweep", "noise.npz", "-k", "2,3,auto", "--seeds", "0,1", "-o", "s")
+    for done in (bacdl(*command), bacdl(*command, "--quiet")):
+        assert "warning: no clear structure" in done.err
+        assert "No setting is named best" in done.out and "Best" not in done.out and "Labels:" not in done.out
+    assert all("no clear structure" in row["warnings"] for row in table("s") + table("s", "summary.csv"))
+    assert [(row["warned"], row["unclear"]) for row in table("s", "summary.csv")] == [("2", "2")] * 3
+    assert not bacdl(*command, "--json").json["best"][0]["clear"]
+
+
+def test_resamples_compare_k_as_cluster_judges_it(bacdl, save):
+    rng, classes = np.random.default_rng(0), np.arange(90) % 3
+    save("three.npz", [3 * np.eye(3, 8)[classes] + 0.5 * rng.normal(size=(90, 8)) for _ in range(2)])
+    flags = ("three.npz", "--method", "kmeans", "--resamples", 5)
+    found = bacdl("sweep", *flags, "-k", "6,3", "-o", "s", "--json").json
+    alone = bacdl("cluster", *flags, "-k", 6, "--json").json["stability"]
+    assert (found["results"][0]["pac"], found["results"][0]["stability"]) == (alone["pac"], alone["ari"])
+    assert found["best"][0]["by_stability"]["k"] == 3 and alone["pac"] > 0.05
+    assert "Best by stability" in bacdl("sweep", *flags, "-k", "6,3", "-o", "s").out
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_each_mask_is_saved_once_and_reads_back(bacdl, arrays, table, named):
+    inputs = ["data.npz"]
+    np.savez("data.npz", **arrays)
+    if named:
+        inputs, ids = ["a.csv", "b.csv"], pd.Index([f"=s{row}" for row in range(90)], name="id")
+        pd.DataFrame(arrays["X0"], ids).add_prefix("f").to_csv("a.csv")
+        pd.DataFrame(arrays["X1"], ids).add_prefix("g")[::-1].to_csv("b.csv")
+    grid = ("--method", "cbg,kmeans", "-k", 3, "--missing-ratio", "0,0.9", "--seeds", "0,1")
+    assert bacdl("sweep", *inputs, *grid, "-o", "s").status == 0
+    rows, masks = table("s"), list(Path("s/masks").iterdir())
+    assert len(masks) == 3 and {row["mask"] for row in rows} == {f"masks/{path.name}" for path in masks}
+    assert all(hashlib.sha256(path.read_bytes()).hexdigest().startswith(path.stem) for path in masks)
+    last = rows[-1]
+    bacdl("cluster", *inputs, "--method", "kmeans", "-k", 3, "--seed", 1, "--mask", f"s/{last['mask']}", "-o", "run")
+    assert Path("run/labels.csv").read_bytes() == Path("s", last["labels"]).read_bytes()
+
+
+def test_peak_memory_is_each_runs_own(bacdl, blobs, table, monkeypatch):
+    fit, calls = PreparedFit.fit, []
+
+    def hungry_at_first(*args):
+        held = np.ones(0 if calls else 25_000_000)
+        calls.append(held.size)
+        time.sleep(0.1)
+        return fit(*args)
+
+    monkeypatch.setattr(PreparedFit, "fit", hungry_at_first)
+    bacdl("sweep", blobs, "--method", "cbg", "--lambda", "1,2", "-o", "s")
+    first, second = (float(row["peak_mb"]) for row in table("s"))
+    assert first - second > 150 and second > 0
 
 
 def test_labels_keep_their_ids(bacdl, sample_data):

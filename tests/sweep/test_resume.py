@@ -5,16 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from filelock import FileLock
 
 from bacdl_cli.core.model.fit import PreparedFit
-from bacdl_cli.core.sweep import folder, store
-from bacdl_cli.core.sweep.plan import Plan
-from bacdl_cli.core.sweep.results import Tables
+from bacdl_cli.core.sweep import outline, store, study
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.folders.write import holding
 
 GRID = ("--method", "cbg", "--lambda", "0.1,1", "--seeds", "0,1", "--missing-ratio", 0.3)
-FROZEN = Path(__file__).with_name("format-1")
 
 
 def failing(monkeypatch, owner, name, call, error):
@@ -82,7 +79,8 @@ def test_a_change_is_never_mixed_in(bacdl, arrays, outcome, monkeypatch, change)
     elif change == "--missing-scheme":
         command += [change, "views"]
     else:
-        monkeypatch.setattr(folder, "__version__", "99")
+        for module in (outline, study):
+            monkeypatch.setattr(module, "__version__", "99")
     np.savez("data.npz", **arrays)
     assert bacdl(*command).refused(change, "--force")
     assert outcome("s") == before
@@ -98,30 +96,46 @@ def test_a_folder_that_is_no_sweep_is_left_alone(bacdl, blobs, name):
     assert {path.name: path.read_text() for path in Path("mine").iterdir()} == {name: "{}"}
 
 
-def test_force_spares_the_input(bacdl, blobs):
+def test_force_spares_the_input_and_the_users_files(bacdl, blobs):
     bacdl("sweep", blobs, *GRID, "-o", "s")
     inside = shutil.copy(blobs, "s/runs")
-    assert bacdl("sweep", inside, *GRID, "-o", "s", "--force").refused("its own input")
+    mine = [next(Path("s/runs").glob("cbg-*")) / "notes.txt", Path("s/masks/mine.csv"), Path("s/report-figures/a.svg")]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    assert bacdl("sweep", inside, "--method", "kmeans", "-o", "s", "--force").status == 0
+    assert Path(inside).exists() and [path.read_text() for path in mine] == ["mine"] * 3
+    assert [path.parent.name[:6] for path in Path("s/runs").glob("*/labels.csv")] == ["kmeans"]
+    (mask,) = set(Path("s/masks").iterdir()) - set(mine)
+    assert bacdl("sweep", blobs, "--mask", mask, "-o", "s", "--force").refused("its own input")
+
+
+def test_an_edited_table_is_never_replaced(bacdl, blobs):
+    bacdl("sweep", blobs, *GRID, "-o", "s")
+    Path("s/summary.csv").write_text("my own column")
+    assert bacdl("sweep", blobs, *GRID, "-o", "s", "--force").refused("summary.csv", "move it away")
+    assert Path("s/summary.csv").read_text() == "my own column"
+
+
+@pytest.mark.parametrize("size", [0, 60])
+def test_a_truncated_record_is_written_anew_and_no_run_is_lost(bacdl, blobs, outcome, size):
+    bacdl("sweep", blobs, *GRID, "-o", "s")
+    before = outcome("s"), Path("s/sweep.json").read_bytes()
+    Path("s/sweep.json").write_bytes(before[1][:size])
+    assert bacdl("report", "s").refused("the sweep's own command writes it anew")
+    assert bacdl("sweep", blobs, *GRID, "-o", "s", "--json").json["reused"] == 4
+    assert (outcome("s"), Path("s/sweep.json").read_bytes()) == before
 
 
 def test_one_command_at_a_time(bacdl, blobs, outcome):
     bacdl("sweep", blobs, *GRID, "-o", "s")
     before = outcome("s")
-    with FileLock(Path("s", folder.LOCK)):
+    with holding(Path("s"), "sweep"):
         assert bacdl("sweep", blobs, *GRID, "-o", "s", "--force").refused("another bacdl sweep")
     assert outcome("s") == before
 
 
-def test_a_format_1_folder_still_opens(tmp_path):
-    assert folder.is_sweep(FROZEN) and folder.read_manifest(FROZEN)["input"]["samples"] == 90
-    asked = {"method": "cbg", "lam": "0.1,1", "seeds": "0,1", "missing_ratio": 0.3, "max_iter": 5, "tol": 0.001}
-    runs = Plan.of(asked).runs(3)
-    Tables.of(FROZEN, runs, {run: store.recall(FROZEN, run) for run in runs}).write(tmp_path)
-    for name in ("results.csv", "summary.csv"):
-        assert (tmp_path / name).read_bytes() == (FROZEN / name).read_bytes()
-
-
 def test_a_newer_format_is_refused(bacdl, blobs):
-    Path("s").mkdir()
-    Path("s/sweep.json").write_text(json.dumps({"format_version": 2}))
-    assert bacdl("sweep", blobs, "-o", "s", "--force").refused("format version 2", "upgrade bacdl")
+    bacdl("sweep", blobs, *GRID, "-o", "s")
+    Path("s/sweep.json").write_text(json.dumps({"format_version": 3}))
+    assert bacdl("sweep", blobs, "-o", "s", "--force").refused("format version 3", "upgrade bacdl")

@@ -12,14 +12,18 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bacdl_cli.core.sweep import remote
-from bacdl_cli.core.sweep.processes import Processes
-from bacdl_cli.core.sweep.remote import Cluster
+from bacdl_cli import __version__
+from bacdl_cli.core.sweep import sources, store
+from bacdl_cli.core.sweep.plan import Plan
+from bacdl_cli.core.sweep.tasks import by_stage, divided
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
-GRID = ("--method", "bacdl,cbg,kmeans", "--lambda", "0.1,1,10", "--missing-ratio", "0.2,0.6", "--seeds", "0-2")
-RUNS = 42
+SHUFFLED_THIRDS = "thirds=sh -c 'for i in $(seq 30); do seq 3; done' {input}"
+GRID = (
+    *("--method", "bacdl,cbg,kmeans", "--command", SHUFFLED_THIRDS, "--lambda", "0.1,1,10", "--max-iter", "3"),
+    *("--missing-ratio", "0.2,0.6", "--seeds", "0,1"),
+)
 TWO_JOBS = ("--jobs", 2, "--threads", 2)
 ON_LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
@@ -32,114 +36,134 @@ def serial(blobs, outcome, tmp_path_factory):
 
 
 def saved():
-    return len(list(Path("s/runs").glob("[!.]*/result.json")))
+    return list(Path("s/runs").glob("*/result.json"))
 
 
-def has_ended(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+def at_save(monkeypatch, number, act):
+    """Call ``act`` as the numbered run is saved."""
+    save, calls = store.save, []
+
+    def counting(*args):
+        calls.append(args)
+        if len(calls) == number:
+            act()
+        return save(*args)
+
+    monkeypatch.setattr(store, "save", counting)
 
 
-def at_submission(monkeypatch, workers, number, act):
-    """Call ``act`` with the worker's name just after the numbered run is handed out."""
-    submit, names = workers.submit, []
-
-    def counting(self, name, run):
-        future = submit(self, name, run)
-        names.append(name)
-        if len(names) == number:
-            act(name)
-        return future
-
-    monkeypatch.setattr(workers, "submit", counting)
-    return names
+@pytest.mark.parametrize(("seeds", "workers", "sizes"), [("0", 2, [13, 12]), ("0-3", 2, [25] * 4), ("0", 99, [1] * 25)])
+def test_a_stage_is_cut_only_to_keep_workers_busy(seeds, workers, sizes):
+    tasks = divided(by_stage(None, "", "samples", Plan.of({"seeds": seeds}).runs(3)), workers)
+    assert [len(task.runs) for task in tasks] == sizes
+    assert all(len({run.stage for run in task.runs}) == 1 for task in tasks)
 
 
 def test_two_jobs_equal_one_though_both_are_killed(bacdl, blobs, serial, outcome, monkeypatch):
-    def kill_jobs(_):
-        for process in psutil.Process().children():
-            if "LokyProcess" in " ".join(process.cmdline()):
-                process.kill()
+    killed = []
 
-    names = at_submission(monkeypatch, Processes, 10, kill_jobs)
+    def kill_jobs():
+        killed.extend(job for job in psutil.Process().children() if "LokyProcess" in " ".join(job.cmdline()))
+        for job in killed:
+            job.kill()
+
+    at_save(monkeypatch, 3, kill_jobs)
     assert bacdl("sweep", blobs, *GRID, *TWO_JOBS, "-o", "s").status == 0
-    assert len(set(names)) == 2 and len(names) > RUNS
-    assert outcome("s") == serial
+    assert len(killed) == 2 and outcome("s") == serial
 
 
-@pytest.mark.parametrize("how", ["kill -9", "Ctrl-C"])
-def test_a_stopped_command_leaves_no_worker_and_resumes(bacdl, blobs, serial, outcome, spawn, until, how):
+@pytest.mark.parametrize(("how", "jobs"), [("kill -9", ()), ("kill -9", TWO_JOBS), ("Ctrl-C", TWO_JOBS)])
+def test_a_stopped_command_leaves_no_worker_and_resumes(
+    bacdl, blobs, serial, outcome, spawn, until, has_ended, how, jobs
+):
     # A longer grid with the same start, so that it cannot end before it is stopped.
-    longer = (*GRID, "--missing-ratio", "0.3,0.4,0.5", "--seeds", "3-40")
-    command = spawn("bacdl_cli", "sweep", blobs, *longer, *TWO_JOBS, "-o", "s", stderr=subprocess.PIPE)
-    until(lambda: saved() >= 6)
+    command = spawn("bacdl_cli", "sweep", blobs, *GRID, "--seeds", "2-40", *jobs, "-o", "s", stderr=subprocess.PIPE)
+    until(lambda: any(path.parent.name.startswith("thirds") for path in saved()))
     children = command.children(recursive=True)
     if how == "Ctrl-C":
         os.killpg(command.pid, signal.SIGINT)
-        assert "runs are saved" in command.communicate()[1] and command.returncode == 130
+        said = command.communicate()[1]
+        assert "runs are saved" in said and "Traceback" not in said and command.returncode == 130
         assert Path("s/results.csv").exists()
     else:
         command.kill()
         command.wait()
-    assert len(children) >= 2
-    until(lambda: all(map(has_ended, children)))
+    assert len(children) >= 2 * bool(jobs)
+    until(lambda: all(has_ended(child.pid) for child in children))
 
-    before = {path: path.stat().st_mtime_ns for path in Path("s/runs").glob("[!.]*/result.json")}
-    assert bacdl("sweep", blobs, *GRID, "-o", "s").status == 0
+    before = {path: path.stat().st_mtime_ns for path in saved()}
+    assert 0 < bacdl("sweep", blobs, *GRID, "-o", "s", "--json").json["reused"] < 32
     assert outcome("s") == serial
     assert before == {path: path.stat().st_mtime_ns for path in before}
-    assert not list(Path("s/runs").glob(".*"))
+    assert not list(Path("s").glob(".bacdl-partial-*"))
 
 
 @pytest.fixture
 def dask(spawn, until, tmp_path):
-    """A scheduler, its address, and two workers under their addresses. They run in a folder of their own."""
+    """A scheduler, a client, and two workers under their addresses. They run in a folder of their own."""
     distributed = pytest.importorskip("distributed")
     home, note = tmp_path / "elsewhere", tmp_path / "scheduler.json"
     home.mkdir()
-    env = {"DASK_TEMPORARY_DIRECTORY": str(home)}
+    # With the memory monitor off, a worker that a test pauses stays paused.
+    env = {"DASK_TEMPORARY_DIRECTORY": str(home), "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False"}
     scheduler = spawn("dask", "scheduler", *ON_LOOPBACK, "--port", 0, "--scheduler-file", note, cwd=home, env=env)
     flags = (*ON_LOOPBACK, "--scheduler-file", note, "--nthreads", 1, "--no-nanny")
     workers = {worker.pid: worker for worker in (spawn("dask", "worker", *flags, cwd=home, env=env) for _ in "ab")}
     until(lambda: note.exists() and note.read_text().rstrip().endswith("\n}"))
-    address = json.loads(note.read_text())["address"]
-    with distributed.Client(address, set_as_default=False) as client:
+    with distributed.Client(json.loads(note.read_text())["address"], set_as_default=False) as client:
         until(lambda: len(client.nthreads()) == 2)
-        pids = client.run(os.getpid)
-    return scheduler, address, {name: workers[pid] for name, pid in pids.items()}
+        yield scheduler, client, {name: workers[pid] for name, pid in client.run(os.getpid).items()}
 
 
-def test_dask_equals_serial_though_a_worker_dies(bacdl, blobs, serial, outcome, dask, monkeypatch):
+def test_dask_equals_serial_with_a_worker_paused_or_killed(bacdl, blobs, serial, outcome, dask, monkeypatch):
     from dask import config
-    from distributed import Client
+    from distributed import Status
 
-    scheduler, address, workers = dask
-    own, sent, scatter = Path(shutil.copy(blobs, ".")), [], Client.scatter
+    scheduler, client, workers = dask
+    (first, _), address = workers, client.scheduler.address
 
-    def sending(self, *args, **options):
-        own.unlink(missing_ok=True)  # No worker can have read the file.
-        sent.extend(options["workers"])
-        return scatter(self, *args, **options)
+    def sweep(folder):
+        done = bacdl("sweep", "blobs.npz", *GRID, "--scheduler", address, "-o", folder)
+        assert done.status == 0 and outcome(folder) == serial, done.err
+        return done
 
-    monkeypatch.setattr(Client, "scatter", sending)
+    def pause_on_getting_a_task(dask_worker):
+        """The worst moment: the scheduler has given it the task, and it never starts that."""
+        handle = dask_worker.stream_handlers["compute-task"]
+
+        def pausing(**message):
+            if "perform" in message["key"]:
+                dask_worker.status = Status.paused
+            handle(**message)
+
+        dask_worker.stream_handlers["compute-task"] = pausing
+        dask_worker.unhook = lambda: dask_worker.stream_handlers.update({"compute-task": handle})
+
+    def resume(dask_worker):
+        before, dask_worker.status = dask_worker.status, Status.running
+        dask_worker.unhook()
+        return before.name
+
+    shutil.copy(blobs, ".")
+    client.run(pause_on_getting_a_task, workers=[first])
     with monkeypatch.context() as patch:
-        names = at_submission(patch, Cluster, 10, lambda name: workers[name].kill())
-        done = bacdl("sweep", own, *GRID, "--scheduler", address, "-o", "s")
-    assert done.status == 0, done.err
-    assert outcome("s") == serial
-    assert set(names) == set(workers) and sent.count(next(name for name in workers if name != names[9])) == 1
+        patch.delattr(sources, "load")  # The command has no way to read the file.
+        sweep("paused")
+    assert client.run(resume, workers=[first]) == {first: "paused"}
 
-    for name, value, words in (("__version__", "99", "install bacdl-cli 99"), ("_VERSION", "absent:x", "has no bacdl")):
-        with monkeypatch.context() as patch:
-            patch.setattr(remote, name, value)
-            assert bacdl("sweep", blobs, "--scheduler", address, "-q").refused(words)
+    with monkeypatch.context() as patch:
+        patch.setattr(sources.Source, "stamp", lambda _: "files that no worker sees")
+        at_save(patch, 3, workers[first].kill)
+        assert "the data are sent from here" in sweep("killed").err
+    assert len(client.nthreads()) == 1
 
-    at_submission(monkeypatch, Cluster, 3, lambda _: scheduler.kill())
-    with config.set({"distributed.comm.timeouts.connect": "5s"}):
-        done = bacdl("sweep", blobs, *GRID, "--scheduler", address, "-q")
-    assert done.refused("lost the Dask scheduler")
+    client.run(lambda: setattr(sys.modules["bacdl_cli"], "__version__", "99"))
+    assert bacdl("sweep", "--each", blobs, "--scheduler", address, "-q").refused("has bacdl 99", "install bacdl-cli")
+    client.run(lambda version: setattr(sys.modules["bacdl_cli"], "__version__", version), __version__)
+
+    at_save(monkeypatch, 1, scheduler.kill)
+    with config.set({"distributed.comm.timeouts.connect": "2s"}):
+        assert bacdl("sweep", blobs, *GRID, "--scheduler", address, "-q").refused("lost the Dask scheduler")
 
 
 def test_an_unreachable_scheduler(bacdl, blobs):

@@ -30,13 +30,18 @@ def missing_patterns(mask: Array, most: int = 32) -> dict[str, Any]:
     return {"patterns": patterns, "pattern_count": len(counts)}
 
 
+def require_scheme(scheme: str) -> None:
+    """Refuse an unknown way to hide views."""
+    if scheme not in SCHEMES:
+        raise InputError(f"--missing-scheme takes samples, views or entries, not {scheme!r}")
+
+
 def hide_views(dataset: Dataset, ratio: float, scheme: str = "samples", seed: int = 0) -> Dataset:
     """Hide views until ``ratio`` is missing by the scheme's measure. Every sample keeps a view.
 
     Gaps that the dataset already has count towards the ratio. Values are shared, not copied.
     """
-    if scheme not in SCHEMES:
-        raise InputError(f"--missing-scheme takes samples, views or entries, not {scheme!r}")
+    require_scheme(scheme)
     if not 0 <= ratio <= 1:
         raise InputError(f"--missing-ratio is a share from 0 to 1, not {ratio:g}")
     if seed < 0:

@@ -13,57 +13,81 @@ from typing import Any, TypeVar
 from bacdl_cli.core.io.options import items
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import AUTO, Settings, flag_of, key_of, number, whole
+from bacdl_cli.core.sweep.outside.named import OwnMethod, command_method, names_code, python_method
 from bacdl_cli.core.utils.errors import InputError
 
 T = TypeVar("T")
 
-AXES = ("method", "clusters", "lam", "beta", "anchors", "without")
-"""The fields of ``Settings`` that take lists. The seeds and the missing ratios repeat the grid of these."""
-PLAN_KEYS = (*AXES, "max_iter", "tol", "missing_ratio", "missing_scheme", "seeds")
+AXES = ("clusters", "lam", "beta", "anchors", "without")
+"""The fields of ``Settings`` that take lists, beside the method. Seeds, folds and missing ratios repeat their grid."""
+PLAN_KEYS = (
+    *("method", *AXES, "max_iter", "tol", "missing_ratio", "missing_scheme", "seeds", "fold"),
+    *("resamples", "timeout", "command"),
+)
 MAX_RUNS = 100_000
+MAX_RESAMPLES = 1000
+MAX_TIMEOUT = 1e9
 
 
 @dataclass(frozen=True)
 class Run:
-    """One fit on one mask."""
+    """One fit on one mask of one data set."""
 
     settings: Settings
     """Effective, with ``clusters`` a number or ``auto``. Its seed also draws the mask."""
-    ratio: float
+    own: OwnMethod | None = None
+    """The user's method, which takes the place of ``settings.method`` and gets only k and the seed."""
+    ratio: float = 0.0
+    resamples: int | None = None
+    dataset: str = ""
+    fold: int | None = None
+    origin: str = ""
+    """A digest of all else that decides the result: the data, the true labels, the scheme and bacdl's version."""
+
+    @property
+    def method(self) -> str:
+        """The method's name in the tables."""
+        return self.own.name if self.own else self.settings.method
 
     @property
     def mask(self) -> tuple[float, int]:
-        """Equal for runs that see the same gaps."""
+        """Equal for runs of one data set and fold that see the same gaps."""
         return self.ratio, self.settings.seed if self.ratio else 0
 
     @property
     def stage(self) -> tuple[object, ...]:
-        """Equal for runs that share a ``PreparedFit``."""
-        return self.ratio, self.settings.seed, self.settings.method, self.settings.clusters
+        """Equal for runs of one data set and fold that share a ``PreparedFit``."""
+        return self.ratio, self.settings.seed, self.method, self.settings.clusters
 
     @cached_property
     def setting(self) -> dict[str, Any]:
-        """All that was asked but the seed, under the tables' column names; None where it does not apply."""
+        """All that was asked but the seed and fold, under the tables' column names; None where it does not apply."""
         asked = self.settings
         own = {name: getattr(asked, name) for name in ("lam", "beta", "anchors", "without", "max_iter", "tol")}
-        own["without"] = ("+".join(asked.without) or "none") if "without" in METHODS[asked.method].defaults else None
+        has_parts = not self.own and "without" in METHODS[asked.method].defaults
+        own["without"] = ("+".join(asked.without) or "none") if has_parts else None
         named = {key_of(name): value for name, value in own.items()}
-        return {"method": asked.method, "k": asked.clusters, **named, "missing_ratio": self.ratio}
+        repeats = {"missing_ratio": self.ratio, "resamples": self.resamples}
+        return {"method": self.method, "k": asked.clusters, **named, **repeats}
 
     @cached_property
     def name(self) -> str:
-        """The same in every grid that holds this run."""
-        key = hashlib.sha256(json.dumps([self.setting, self.settings.seed], sort_keys=True).encode()).hexdigest()
-        return f"{self.settings.method}-{key[:12]}"
+        """Its folder's name: the same in every grid that holds this run, and another wherever the result can differ."""
+        setting = self.setting | ({"method": self.own.code} if self.own else {})
+        key = hashlib.sha256(json.dumps([setting, self.settings.seed, self.origin], sort_keys=True).encode())
+        words = re.findall(r"[a-z0-9]+", ((self.own and self.own.attribute) or self.method).lower())
+        return f"{'-'.join(words)[:30] or 'own'}-{key.hexdigest()[:12]}"
 
 
 @dataclass(frozen=True)
 class Plan:
     """A request, validated."""
 
-    settings: tuple[Settings, ...]
+    grid: tuple[Run, ...]
+    """A run per setting, as yet without a ratio, a seed or a data set."""
     ratios: tuple[float, ...]
     seeds: tuple[int, ...]
+    folds: tuple[int | None, ...]
     scheme: str
     notices: tuple[str, ...]
     warnings: tuple[str, ...]
@@ -71,49 +95,87 @@ class Plan:
     @classmethod
     def of(cls, asked: Mapping[str, Any]) -> "Plan":
         """Read the values under ``PLAN_KEYS``. Each may be one value, a list, or comma-separated text."""
+        methods = _methods(asked)
         axes = {name: _axis(name, asked[name]) for name in AXES if asked.get(name, []) != []}
         ratios = _values("--missing-ratio", asked.get("missing_ratio", 0), lambda x: number("--missing-ratio", x, 1))
-        spans = _values("--seeds", asked.get("seeds", 0), _span)
-        _require_few(sum(span.stop - span.start for span in spans))
-        seeds = tuple(dict.fromkeys(seed for span in spans for seed in span))
+        seeds = _numbers("--seeds", asked.get("seeds", 0), 0)
+        folds = _numbers("--fold", asked["fold"], 1) if "fold" in asked else (None,)
+        resamples = whole("--resamples", asked["resamples"], 2, MAX_RESAMPLES) if "resamples" in asked else None
         base = Settings(max_iter=asked.get("max_iter"), tol=asked.get("tol"))
 
         notices = []
-        weights = not {"lam", "beta", "without"} & axes.keys() and all(len(axis) == 1 for axis in axes.values())
-        methods = axes.pop("method", (base.method,))
-        if weights and (published := METHODS[methods[0]].published):
+        built_in = [name for name, own in methods.items() if not own]
+        one_cell = len(methods) == 1 and all(len(axis) == 1 for axis in axes.values())
+        no_grid = one_cell and not {"lam", "beta", "without"} & axes.keys()
+        if no_grid and built_in and (published := METHODS[built_in[0]].published):
             axes |= published
             lists = (f"{flag_of(name)} {','.join(f'{x:g}' for x in xs)}" for name, xs in published.items())
             notices.append(f"no grid was given, so the published one runs: {' '.join(lists)}")
-        unused = [name for name in axes if name != "clusters" and not any(name in METHODS[m].defaults for m in methods)]
+        has = {name: ("clusters", *(() if own else METHODS[name].defaults)) for name, own in methods.items()}
+        unused = [name for name in axes if not any(name in settings for settings in has.values())]
         if () not in axes.get("without", [()]) and "without" not in unused:
             axes["without"] = ((), *axes["without"])
             notices.append("the full model runs too, as --without none, to compare with")
+        warnings = [f"--method {','.join(methods)} has no {flag_of(name)}; it was ignored" for name in unused]
+        if "timeout" in asked and len(built_in) == len(methods):
+            warnings.append("--timeout is for your own methods; it was ignored")
 
-        grids = {
-            m: {name: axis for name, axis in axes.items() if name in ("clusters", *METHODS[m].defaults)}
-            for m in methods
-        }
-        _require_few(sum(prod(map(len, grid.values())) for grid in grids.values()) * len(ratios) * len(seeds))
-        settings = tuple(
-            replace(base, method=method, **dict(zip(grid, cell, strict=True))).effective()
-            for method, grid in grids.items()
-            for cell in product(*grid.values())
-        )
-        warnings = tuple(f"--method {','.join(methods)} has no {flag_of(name)}; it was ignored" for name in unused)
-        return cls(settings, ratios, seeds, str(asked.get("missing_scheme", "samples")), tuple(notices), warnings)
+        grids = {m: {name: axis for name, axis in axes.items() if name in has[m]} for m in methods}
+        require_few(sum(prod(map(len, grid.values())) for grid in grids.values()) * len(ratios) * len(seeds))
+        runs = []
+        for method, grid in grids.items():
+            for cell in product(*grid.values()):
+                values, own = dict(zip(grid, cell, strict=True)), methods[method]
+                settings = Settings(**values) if own else replace(base, method=method, **values).effective()
+                runs.append(Run(settings, own, resamples=resamples))
+        scheme = str(asked.get("missing_scheme", "samples"))
+        return cls(tuple(runs), ratios, seeds, folds, scheme, tuple(notices), tuple(warnings))
 
     @property
     def needs_k(self) -> bool:
-        """Whether k is left to the dataset."""
-        return self.settings[0].clusters is None
+        """Whether k is left to each data set."""
+        return self.grid[0].settings.clusters is None
 
-    def runs(self, k: int | str = AUTO) -> list[Run]:
-        """Every run, with those that share a mask, and then a stage, side by side. ``k`` serves if none was asked."""
-        return [
-            Run(replace(settings, seed=seed, clusters=settings.clusters or k), ratio)
-            for ratio, seed, settings in product(self.ratios, self.seeds, self.settings)
-        ]
+    @property
+    def size(self) -> int:
+        """The number of runs on one data set and fold."""
+        return len(self.grid) * len(self.ratios) * len(self.seeds)
+
+    @property
+    def methods(self) -> dict[str, OwnMethod | None]:
+        """Each method by its name, with None for a built-in one."""
+        return {run.method: run.own for run in self.grid}
+
+    def runs(self, k: int | str = AUTO, **where: Any) -> list[Run]:
+        """The runs on one data set and fold, with those that share a mask, and then a stage, side by side.
+
+        ``k`` serves if none was asked. ``where`` are the fields of ``Run`` that name the data.
+        """
+        runs = []
+        for ratio, seed, run in product(self.ratios, self.seeds, self.grid):
+            settings = replace(run.settings, seed=seed, clusters=run.settings.clusters or k)
+            runs.append(replace(run, settings=settings, ratio=ratio, **where))
+        return runs
+
+
+def _methods(asked: Mapping[str, Any]) -> dict[str, OwnMethod | None]:
+    """Those of ``--method``, then the commands that it does not place."""
+    timeout = number("--timeout", asked["timeout"], MAX_TIMEOUT) if "timeout" in asked else None
+    if timeout == 0:
+        raise InputError("--timeout takes a number of seconds above 0")
+    commands: dict[str, OwnMethod | None] = {}
+    for entry in asked.get("command", ()):
+        command = command_method(entry, timeout)
+        if commands.setdefault(command.name, command) != command:
+            raise InputError(f"two commands are called {command.name}; give each a name of its own")
+    if asked.get("method", []) == []:
+        return commands or {Settings.method: None}
+    methods: dict[str, OwnMethod | None] = {}
+    for name in _values("--method", asked["method"], str):
+        if name not in commands and not names_code(name) and name not in METHODS:
+            raise InputError(f"--method takes {', '.join(METHODS)}, FILE.py:NAME or MODULE:NAME, not {name!r}")
+        methods[name] = commands.get(name) or (python_method(name, timeout) if names_code(name) else None)
+    return methods | commands
 
 
 def _axis(name: str, given: Any) -> tuple[Any, ...]:
@@ -128,19 +190,27 @@ def _values(flag: str, given: Any, parse: Callable[[str], T]) -> tuple[T, ...]:
     entries = [item for entry in (given if isinstance(given, list) else [given]) for item in items(str(entry))]
     if not entries:
         raise InputError(f"{flag} takes a value or a comma-separated list, and is empty")
-    _require_few(len(entries))
+    require_few(len(entries))
     return tuple(dict.fromkeys(map(parse, entries)))
 
 
-def _span(entry: str) -> range:
+def _numbers(flag: str, given: Any, least: int) -> tuple[int, ...]:
+    """Whole numbers, and ranges of them."""
+    spans = _values(flag, given, lambda entry: _span(flag, entry, least))
+    require_few(sum(span.stop - span.start for span in spans))
+    return tuple(dict.fromkeys(value for span in spans for value in span))
+
+
+def _span(flag: str, entry: str, least: int) -> range:
     ranged = re.fullmatch(r"(\d+) *- *(\d+)", entry)
     ends = ranged.groups() if ranged else (entry, entry)
-    first, last = (whole("--seeds", end, 0, besides=", or a range such as 0-4") for end in ends)
+    first, last = (whole(flag, end, least, besides=f", or a range such as {least}-4") for end in ends)
     if last < first:
-        raise InputError(f"--seeds {entry} counts down; write {last}-{first}")
+        raise InputError(f"{flag} {entry} counts down; write {last}-{first}")
     return range(first, last + 1)
 
 
-def _require_few(runs: int) -> None:
+def require_few(runs: int) -> None:
+    """Refuse a sweep past the limit."""
     if runs > MAX_RUNS:
         raise InputError(f"the grid has {runs:,} runs or more, and a sweep takes {MAX_RUNS:,}; shorten a list")

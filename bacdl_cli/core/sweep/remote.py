@@ -1,97 +1,137 @@
-"""``--scheduler``: the workers of a Dask cluster. Each gets the data once, over the network."""
+"""``--scheduler``: tasks for a Dask cluster, whose scheduler places them and repeats those that it loses."""
 
-import logging
-import pkgutil
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
+import pickle
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
+from dataclasses import replace
 from typing import Any
 
-from bacdl_cli import __version__
-from bacdl_cli.core.sweep.plan import Run
-from bacdl_cli.core.sweep.worker import Bench, Result
+from bacdl_cli.core.sweep import remote_worker
+from bacdl_cli.core.sweep.outline import Outline
+from bacdl_cli.core.sweep.plan import Plan, Run
+from bacdl_cli.core.sweep.remote_worker import OutOfReach
+from bacdl_cli.core.sweep.sources import Source
+from bacdl_cli.core.sweep.tasks import Result, Task, divided, left_of
+from bacdl_cli.core.sweep.worker import Bench, reason_for
+from bacdl_cli.core.utils.daskclient import Client, ClusterError, require_same_version
 from bacdl_cli.core.utils.errors import InputError
 
-_VERSION = "bacdl_cli:__version__"
+Future = Any
+"""A ``distributed.Future``."""
 
-
-def require_dask() -> None:
-    """Refuse ``--scheduler`` where the extra is not installed."""
-    if find_spec("distributed") is None:
-        raise InputError("--scheduler needs the dask extra: pip install 'dask[distributed]'")
+POLL_SECONDS = 0.05
 
 
 class Cluster:
-    """A run is pinned to the worker that holds its stage, and uses all that worker's threads."""
+    """Workers read the files themselves. Only where one cannot does the command read them, on ``bench``, and send."""
 
-    def __init__(self, client: Any, address: str, bench: Bench, notify: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, address: str, bench: Bench, notify: Callable[[str], None]) -> None:
         self._client, self._address, self._bench, self._notify = client, address, bench, notify
-        self._cores: dict[str, int] = {}
-        self._benches: dict[str, Any] = {}
-        self._unfit: set[str] = set()
-        self._waiting = False
+        self._sends = self._waits = False
+        self._sent: tuple[str, Future] | None = None
+        self._checked: set[str] = set()
 
-    def present(self) -> list[str]:
+    def outline(self, source: Source, plan: Plan, cores: int) -> Outline:
+        """Read a data set and check the plan against it."""
+        source = source.absolute()
+        while not self._sends:
+            with self._connected():
+                future = self._client.submit(remote_worker.outline, source, source.stamp(), plan, pure=False)
+                while not future.done():
+                    time.sleep(POLL_SECONDS)
+                    self._room([future])
+                error = None if future.cancelled() else future.exception()
+                if isinstance(error, OutOfReach | PermissionError):
+                    self._start_sending()
+                elif error:
+                    raise error if isinstance(error, InputError) else InputError(f"{source.inputs[0]}: {_lost(error)}")
+                elif not future.cancelled():
+                    found: Outline = future.result()
+                    return found
+        return self._bench.outline(source, plan, cores)
+
+    def perform(self, tasks: Sequence[Task]) -> Generator[Result, None, None]:
+        """Each run's result, once. With no worker it waits for one."""
+        from distributed import Queue
+
+        with self._connected():
+            queue = Queue(client=self._client)
+            waiting = deque(divided(tasks, self._room([])))
+            running: dict[Future, Task] = {}
+            ended: set[Run] = set()
+            while waiting or running:
+                room = self._room(list(running))
+                done = [future for future in running if future.done()]
+                for result in map(pickle.loads, queue.get(batch=True)):
+                    if result.run not in ended:
+                        ended.add(result.run)
+                        yield result
+                for future in done:
+                    rest = left_of([running.pop(future)], ended)
+                    error = None if future.cancelled() else future.exception()
+                    if isinstance(error, OutOfReach):
+                        self._start_sending()
+                    elif error and rest:
+                        ended.add(rest[0].runs[0])
+                        yield Result(rest[0].runs[0], error=_lost(error))
+                    waiting.extendleft(left_of(rest, ended))
+                # A task for each worker, since one with several threads would take several and do them in turn.
+                while waiting and len(running) < max(room, 1):
+                    task = waiting.popleft()
+                    running[self._submit(task, queue.name)] = task
+                time.sleep(POLL_SECONDS)
+            queue.close()
+
+    def _submit(self, task: Task, queue_name: str) -> Future:
+        task = replace(task, source=task.source.absolute())
+        if self._sends and (not self._sent or self._sent[0] != task.digest):
+            dataset = self._bench.dataset(task.digest, task.source.load)
+            with warnings.catch_warnings(action="ignore"):  # Dask advises against so large a task.
+                self._sent = task.digest, self._client.submit(remote_worker.held, dataset, pure=False)
+        sent = self._sent and self._sent[1]
+        return self._client.submit(remote_worker.perform, task, task.source.stamp(), sent, queue_name, pure=False)
+
+    def _room(self, futures: Sequence[Future]) -> int:
+        """How many tasks the cluster can work on now.
+
+        Dask leaves a task with a worker that paused before starting it, for ever if the worker's memory stays full.
+        Such a task is cancelled here, so that it is submitted again.
+        """
+        workers = self._client.run_on_scheduler(remote_worker.census)
+        active = [address for address, (takes_tasks, _) in workers.items() if takes_tasks]
+        if joined := list(set(active) - self._checked):
+            require_same_version(self._client, joined)
+            self._checked.update(joined)
+        if not active and not self._waits:
+            paused = "every Dask worker is paused, as its memory is nearly full; " * bool(workers)
+            self._notify(f"{paused}waiting for a worker; start one with: dask worker {self._address}")
+        self._waits = not active
+        stuck = {key for takes_tasks, keys in workers.values() if not takes_tasks for key in keys}
+        started = {key for stacks in self._client.call_stack(keys=stuck).values() for key in stacks} if stuck else set()
+        for future in futures:
+            if future.key in stuck - started:
+                future.cancel()
+        return len(active) + len(started)
+
+    def _start_sending(self) -> None:
+        if not self._sends:
+            self._notify("a Dask worker cannot read the input at its path, so the data are sent from here")
+        self._sends = True
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
         try:
-            self._cores = {name: count for name, count in self._client.nthreads().items() if name not in self._unfit}
+            yield
         except (OSError, RuntimeError, AttributeError) as error:  # The last, from a client that has given up.
-            raise InputError(f"lost the Dask scheduler at {self._address}; the same command resumes") from error
-        if not self._cores and not self._waiting:
-            self._notify(f"waiting for a worker; start one with: dask worker {self._address}")
-        self._waiting = not self._cores
-        return list(self._cores)
-
-    def submit(self, name: str, run: Run) -> Future[Result]:
-        try:
-            if name not in self._benches:
-                self._require_same_version(name)
-                (self._benches[name],) = self._client.scatter([self._bench], workers=[name], hash=False, timeout=5)
-            pinned = self._client.get_executor(workers=[name], pure=False)
-            future: Future[Result] = pinned.submit(Bench.perform, self._benches[name], run, self._cores[name])
-        except (OSError, RuntimeError, KeyError, CancelledError) as error:
-            # A worker that is listed but cannot be reached would otherwise fail one run after another.
-            self._unfit.add(name)
-            self._notify(f"the Dask worker {name} is left out, as it cannot be given a run ({error})")
-            future = Future()
-            future.set_exception(error)
-        return future
-
-    def forget(self, name: str) -> None:
-        self._benches.pop(name, None)
-
-    def _require_same_version(self, name: str) -> None:
-        """Ask through the standard library, which needs no bacdl at the other end."""
-        questions: dict[str, Callable[[], str]] = {
-            "scheduler": lambda: self._client.run_on_scheduler(pkgutil.resolve_name, _VERSION),
-            f"worker {name}": lambda: self._client.run(pkgutil.resolve_name, _VERSION, workers=[name])[name],
-        }
-        for who, ask in questions.items():
-            try:
-                found = f"bacdl {ask()}"
-            except ImportError:
-                found = "no bacdl"
-            if found != f"bacdl {__version__}":
-                raise InputError(f"the Dask {who} has {found}; install bacdl-cli {__version__} there")
+            raise ClusterError(f"lost the Dask scheduler at {self._address}; the same command resumes") from error
 
 
-@contextmanager
-def cluster(bench: Bench, address: str, notify: Callable[[str], None]) -> Iterator[Cluster]:
-    """The cluster's workers. The scheduler drops our data and runs when we leave, even by kill -9."""
-    from distributed import Client
+def _lost(error: BaseException) -> str:
+    from distributed import KilledWorker
 
-    # Dask would print a traceback for each lost connection, which is handled here.
-    for logger in ("distributed", "distributed.client"):
-        logging.getLogger(logger).setLevel(logging.CRITICAL)
-    # A client that fails to start must be closed too, or it holds up Python's exit for a minute.
-    client = Client.__new__(Client)
-    try:
-        try:
-            Client.__init__(client, address, set_as_default=False)
-        except Exception as error:
-            raise InputError(
-                f"cannot reach a Dask scheduler at {address} ({error}); give the address that dask scheduler prints"
-            ) from error
-        yield Cluster(client, address, bench, notify)
-    finally:
-        client.close()
+    if isinstance(error, KilledWorker):
+        return f"its worker died {error.allowed_failures + 1} times; memory may have run out"
+    return reason_for(error)

@@ -1,32 +1,49 @@
 """results.csv, summary.csv, and the best settings."""
 
 import json
+import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bacdl_cli.core.methods.settings import AUTO
 from bacdl_cli.core.runs.csvfiles import write_csv
 from bacdl_cli.core.sweep.plan import Run
 from bacdl_cli.core.sweep.scores import stabilities
 from bacdl_cli.core.sweep.store import Record, labels_file, read_labels
+from bacdl_cli.core.sweep.tasks import NO_STRUCTURE
 from bacdl_cli.core.utils.spreadsheet import as_text
-from bacdl_cli.core.utils.storage import atomic_write
+from bacdl_cli.core.utils.wording import counted, listed
 
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 Row = dict[str, Any]
 
+TABLES = ("results.csv", "summary.csv")
 SETTING = ("method", "k", "lambda", "beta", "anchors", "without", "missing_ratio")
 MEASURES = (
-    *("missing_samples", "missing_views", "missing_entries"),
-    *("acc", "nmi", "ari", "purity", "fscore", "quality", "stability", "loss", "iterations", "seconds"),
+    *("missing_samples", "missing_views", "missing_entries", "acc", "nmi", "ari", "purity", "fscore"),
+    *("quality", "stability", "pac", "loss", "iterations", "seconds", "peak_mb"),
 )
 RESULT_COLUMNS = (
-    *("run", "status", "error", *SETTING, "seed", *MEASURES),
-    *("shared_seconds", "stopped", "empty_clusters", "k_asked", "max_iter", "tol", "labels"),
+    *("run", "status", "error", "dataset", *SETTING, "seed", "fold", *MEASURES, "shared_seconds", "stopped"),
+    *("empty_clusters", "k_asked", "max_iter", "tol", "resamples", "labels", "mask", "warnings"),
 )
-SUMMARY_COLUMNS = (*SETTING, "runs", "failed", *(f"{name}_{of}" for name in (*MEASURES, "k") for of in ("mean", "std")))
+SUMMARY_COLUMNS = (
+    *("dataset", *SETTING, "runs", "failed", "warned"),
+    *(f"{name}_{of}" for name in (*MEASURES, "k") for of in ("mean", "std")),
+    *("unclear", "warnings"),
+)
+_BETWEEN_WARNINGS = " | "
+
+
+def is_unclear(row: Mapping[str, Any]) -> bool:
+    """Whether half or more of the finished runs of this row of summary.csv found no clear structure."""
+    unclear = int(row.get("unclear") or 0)
+    return unclear > 0 and 2 * unclear >= int(row["runs"]) - int(row["failed"])
 
 
 @dataclass(frozen=True)
@@ -38,49 +55,78 @@ class Tables:
     k_evidence: list[Row] | None
 
     @classmethod
-    def of(cls, folder: Path, runs: Sequence[Run], records: Mapping[Run, Record]) -> "Tables":
-        """Gather the records, and compare the labels of each setting's seeds."""
-        rows = {run: _row(run, records[run]) for run in runs if run in records}
-        groups: dict[str, list[Run]] = {}
-        for run in rows:
-            groups.setdefault(json.dumps(run.setting), []).append(run)
+    def of(cls, folder: Path, records: Mapping[Run, Record]) -> "Tables":
+        """Gather the records, and compare the labels of each setting's repeats."""
+        rows = {run: _row(run, record) for run, record in records.items()}
         summary = []
-        for group in groups.values():
+        for group in _grouped(rows, lambda run: json.dumps([run.dataset, run.setting])).values():
             good = [run for run in group if rows[run]["status"] == "ok"]
-            if len(good) > 1:
-                for run, value in zip(good, stabilities([read_labels(folder, run) for run in good]), strict=True):
+            if len(good) > 1 and not good[0].resamples:
+                partitions = [read_labels(folder / labels_file(run)) for run in good]
+                for run, value in zip(good, stabilities(partitions), strict=True):
                     rows[run]["stability"] = value
-            setting = {name: group[0].setting[name] for name in SETTING}
+            setting = {"dataset": group[0].dataset} | {name: group[0].setting[name] for name in SETTING}
             counts = {"runs": len(group), "failed": len(group) - len(good)}
             summary.append(setting | counts | _spread([rows[run] for run in good]))
-        chosen = {(run.ratio, run.settings.seed): found for run in rows if (found := records[run].get("k_evidence"))}
-        evidence = [{"missing_ratio": ratio, "seed": seed, **found} for (ratio, seed), found in chosen.items()]
+        chosen = {
+            (run.dataset, run.fold, run.ratio, run.settings.seed): found
+            for run, record in records.items()
+            if (found := record.get("k_evidence"))
+        }
+        keys = ("dataset", "fold", "missing_ratio", "seed")
+        evidence = [dict(zip(keys, where, strict=True)) | found for where, found in chosen.items()]
         return cls(list(rows.values()), summary, evidence or None)
 
     def write(self, folder: Path) -> None:
-        """Replace both files, each in one step."""
-        for name, columns, rows in (
-            ("results.csv", RESULT_COLUMNS, self.results),
-            ("summary.csv", SUMMARY_COLUMNS, self.summary),
+        """Write both files into a draft of the folder."""
+        for name, columns, rows in zip(
+            TABLES, (RESULT_COLUMNS, SUMMARY_COLUMNS), (self.results, self.summary), strict=True
         ):
-            with atomic_write(folder / name) as draft:
-                write_csv(draft, columns, ([_cell(row[column]) for column in columns] for row in rows))
+            write_csv(folder / name, columns, ([_cell(row[column]) for column in columns] for row in rows))
 
-    def ranked(self, ratio: float, measure: str) -> list[Row]:
-        """The settings that have this measure at this ratio, best first. One with a failed seed ranks last."""
-        rows = [row for row in self.summary if row["missing_ratio"] == ratio and row[f"{measure}_mean"] is not None]
-        return sorted(rows, key=lambda row: (row["failed"] > 0, -row[f"{measure}_mean"]))
+    @cached_property
+    def _rivals(self) -> dict[tuple[str, float], list[Row]]:
+        return _grouped(self.summary, lambda row: (row["dataset"], row["missing_ratio"]))
+
+    def ranked(self, dataset: str, ratio: float, measure: str) -> list[Row]:
+        """The settings that have this measure on these data, best first. One with a failed run ranks last.
+
+        The lowest ``pac`` is best, and as it is often 0 for several, quality decides between equals.
+        """
+
+        def order(row: Row) -> tuple[float, ...]:
+            merit = (row["pac_mean"], -row["quality_mean"]) if measure == "pac" else (-row[f"{measure}_mean"],)
+            return row["failed"] > 0, *merit
+
+        return sorted((row for row in self._rivals[dataset, ratio] if row[f"{measure}_mean"] is not None), key=order)
 
     def best(self) -> list[Row]:
-        """Per missing ratio, the setting that quality picks, and the one that the true labels pick."""
-        return [
-            {
-                "missing_ratio": ratio,
-                "by_quality": next(iter(self.ranked(ratio, "quality")), None),
-                "by_true_labels": next(iter(self.ranked(ratio, "acc")), None),
-            }
-            for ratio in dict.fromkeys(row["missing_ratio"] for row in self.summary)
-        ]
+        """Per data set and missing ratio, the settings that quality, the subsamples and the true labels pick.
+
+        ``clear`` is false where the pick without labels, or most of the settings, found no clear structure.
+        """
+        picks = []
+        for (dataset, ratio), rivals in self._rivals.items():
+            first = {name: next(iter(self.ranked(dataset, ratio, name)), None) for name in ("quality", "pac", "acc")}
+            leader = first["pac"] or first["quality"]
+            mostly_unclear = 2 * sum(map(is_unclear, rivals)) > len(rivals)
+            clear = leader is not None and not is_unclear(leader) and not mostly_unclear
+            named = {"by_quality": first["quality"], "by_stability": first["pac"], "by_true_labels": first["acc"]}
+            picks.append({"dataset": dataset, "missing_ratio": ratio, **named, "clear": clear})
+        return picks
+
+    def warnings(self) -> list[str]:
+        """Each kind of warning once, with the number of runs that gave it, and where they are."""
+        heard = [(sentence, row) for row in self.results for sentence in _sentences(row)]
+        said = []
+        for alike in _grouped(heard, lambda pair: _kind(pair[0])).values():
+            where = [f"{len(alike)} of {counted(len(self.results), 'run')}"]
+            for column, word in (("method", "by"), ("dataset", "on")):
+                if len({row[column] for row in self.summary}) > 1:
+                    where.append(f"{word} {listed(dict.fromkeys(row[column] for _, row in alike))}")
+            varies = len({sentence for sentence, _ in alike}) > 1
+            said.append(f"{alike[0][0]} ({'this or the like ' * varies}in {', '.join(where)})")
+        return said
 
 
 def _row(run: Run, record: Record) -> Row:
@@ -89,22 +135,46 @@ def _row(run: Run, record: Record) -> Row:
         **run.setting,
         "run": run.name,
         "status": "failed" if failed else "ok",
+        "dataset": run.dataset,
+        "fold": run.fold,
         "k": None if asked == AUTO else asked,
         "k_asked": asked,
         "seed": run.settings.seed,
         "labels": None if failed else labels_file(run),
         **record,
+        "warnings": _BETWEEN_WARNINGS.join(record.get("warnings", ())) or None,
     }
     return {column: values.get(column) for column in RESULT_COLUMNS}
 
 
 def _spread(rows: Sequence[Row]) -> Row:
-    spread: Row = {}
+    heard = [sentence for row in rows for sentence in _sentences(row)]
+    spread: Row = {
+        "warned": sum(bool(row["warnings"]) for row in rows),
+        "unclear": sum(sentence.startswith(NO_STRUCTURE) for sentence in heard),
+        "warnings": _BETWEEN_WARNINGS.join(alike[0] for alike in _grouped(heard, _kind).values()) or None,
+    }
     for name in (*MEASURES, "k"):
         values = [row[name] for row in rows if row[name] is not None]
         spread[f"{name}_mean"] = statistics.fmean(values) if values else None
         spread[f"{name}_std"] = statistics.stdev(values) if len(values) > 1 else None
     return spread
+
+
+def _sentences(row: Row) -> list[str]:
+    return row["warnings"].split(_BETWEEN_WARNINGS) if row["warnings"] else []
+
+
+def _kind(sentence: str) -> str:
+    """Equal for warnings that differ only in their figures."""
+    return re.sub(r"\d+", "0", sentence)
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def _cell(value: Any) -> Any:

@@ -1,20 +1,27 @@
-"""A finished run on disk: runs/NAME/ with labels.csv and result.json, there whole or not at all."""
+"""The runs and masks of a sweep folder. Each is there whole or not at all."""
 
+import csv
+import hashlib
+import io
 import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bacdl_cli.core.analysis.metrics import scores
-from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.runs.csvfiles import write_labels
-from bacdl_cli.core.sweep.folder import RUNS
+from bacdl_cli.core.runs.samplefiles import write_labels
+from bacdl_cli.core.sweep.outline import Outline
 from bacdl_cli.core.sweep.plan import Run
+from bacdl_cli.core.sweep.tasks import Result
+from bacdl_cli.core.utils.folders.write import HeldFolder
 from bacdl_cli.core.utils.limits import reading
-from bacdl_cli.core.utils.storage import atomic_write
+from bacdl_cli.core.utils.spreadsheet import as_text
+
+RUNS, MASKS = "runs", "masks"
 
 Record = dict[str, Any]
 """A run's measures under the tables' column names; for a failed run, only its ``error``."""
@@ -25,37 +32,57 @@ def labels_file(run: Run) -> str:
     return f"{RUNS}/{run.name}/labels.csv"
 
 
-def save(folder: Path, run: Run, prediction: Prediction, measures: Record, dataset: Dataset) -> Record:
-    """Score the run against the true labels, if there are any, and keep it."""
-    record = measures | (
-        scores(dataset.labels, prediction.labels) if dataset.classes and dataset.labels is not None else {}
-    )
-    with atomic_write(folder / RUNS / run.name, replace_folder=True) as draft:
-        draft.mkdir()
-        write_labels(draft / "labels.csv", prediction, dataset.ids)
-        stored = {
-            "setting": run.setting,
-            "seed": run.settings.seed,
-            "labels_bytes": (draft / "labels.csv").stat().st_size,
-            "measures": record,
-        }
-        (draft / "result.json").write_text(json.dumps(stored, indent=2) + "\n", encoding="utf-8")
+def result_file(run: Run) -> str:
+    """Where the run's measures are."""
+    return f"{RUNS}/{run.name}/result.json"
+
+
+def save(held: HeldFolder, result: Result, outline: Outline) -> Record:
+    """Score a run against the true labels, if there are any, and keep it."""
+    run, labels = result.run, result.labels
+    assert labels is not None
+    record = {**result.measures, **({} if outline.truth is None else scores(outline.truth, labels))}
+    confidence = np.full(len(labels), np.nan) if result.confidence is None else result.confidence
+    stored = {"setting": run.setting, "seed": run.settings.seed, "measures": record}
+    with held.adding() as draft:
+        (draft / RUNS / run.name).mkdir(parents=True)
+        write_labels(draft / labels_file(run), Prediction(labels, confidence, np.empty((len(labels), 0))), outline.ids)
+        (draft / result_file(run)).write_text(json.dumps(stored, indent=2) + "\n", encoding="utf-8")
     return record
 
 
-def recall(folder: Path, run: Run) -> Record | None:
-    """What ``save`` returned; None if the run is not there, or if a power cut or a hand has damaged it."""
-    labels = folder / labels_file(run)
-    try:
-        stored = json.loads(labels.with_name("result.json").read_bytes())
-        return dict(stored["measures"]) if stored["labels_bytes"] == labels.stat().st_size else None
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+def recall(held: HeldFolder, run: Run) -> Record | None:
+    """What ``save`` returned; None if the run is not there, or if a power cut or a hand has changed it."""
+    if not (held.contents.owns(result_file(run)) and held.contents.owns(labels_file(run))):
         return None
+    record: Record = json.loads((held.contents.folder / result_file(run)).read_bytes())["measures"]
+    return record
 
 
-def read_labels(folder: Path, run: Run) -> Array:
-    """A saved run's labels."""
-    path = folder / labels_file(run)
+def read_labels(path: Path, column: str = "label") -> Array:
+    """A column of a saved run's labels.csv."""
     with reading(path, "run's labels"):
-        labels: Array = pd.read_csv(path, usecols=["label"], dtype="int32")["label"].to_numpy()
-    return labels
+        values: Array = pd.read_csv(path, usecols=[column])[column].to_numpy()
+    return values
+
+
+def save_masks(held: HeldFolder, outline: Outline) -> dict[tuple[float, int], str]:
+    """Keep each mask that the folder lacks, as a table that ``--mask`` reads; and say where each is."""
+    paths = {}
+    for key, packed in outline.masks.items():
+        table = _mask_table(np.unpackbits(packed, axis=0, count=outline.samples), outline)
+        paths[key] = f"{MASKS}/{hashlib.sha256(table).hexdigest()[:16]}.csv"
+        if not held.contents.owns(paths[key]):
+            with held.adding() as draft:
+                (draft / MASKS).mkdir()
+                (draft / paths[key]).write_bytes(table)
+    return paths
+
+
+def _mask_table(mask: Array, outline: Outline) -> bytes:
+    columns = [[as_text(name), *seen.tolist()] for name, seen in zip(outline.views, mask.T, strict=True)]
+    if outline.ids:
+        columns.insert(0, ["sample", *map(as_text, outline.ids)])
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(zip(*columns, strict=True))
+    return text.getvalue().encode()

@@ -2,39 +2,39 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from bacdl_cli.core.data.checks import check_clusterable
-from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.masks import hide_views
-from bacdl_cli.core.methods.settings import Settings
-from bacdl_cli.core.model.fit import count_clusters, require_enough_samples
+from bacdl_cli import __version__
+from bacdl_cli.core.data.masks import require_scheme
 from bacdl_cli.core.runs.folder import RUNS as DEFAULT_PARENT
-from bacdl_cli.core.sweep import store
-from bacdl_cli.core.sweep.dispatch import dispatch
-from bacdl_cli.core.sweep.folder import RUNS, claimed, new_manifest, origin, write_manifest
-from bacdl_cli.core.sweep.plan import Plan, Run
-from bacdl_cli.core.sweep.processes import processes
-from bacdl_cli.core.sweep.remote import cluster
-from bacdl_cli.core.sweep.results import Tables
-from bacdl_cli.core.sweep.worker import Bench, Result
+from bacdl_cli.core.sweep import format1, store
+from bacdl_cli.core.sweep.compute import Compute, Workers
+from bacdl_cli.core.sweep.folder import (
+    FORMAT_VERSION,
+    MANIFEST,
+    Manifest,
+    changed,
+    read_manifest,
+    require_same_study,
+    write_manifest,
+)
+from bacdl_cli.core.sweep.outline import Outline
+from bacdl_cli.core.sweep.outside.identity import identified
+from bacdl_cli.core.sweep.plan import Plan, Run, require_few
+from bacdl_cli.core.sweep.results import TABLES, Tables
+from bacdl_cli.core.sweep.sources import Source
+from bacdl_cli.core.sweep.tasks import by_stage
+from bacdl_cli.core.utils.daskclient import ClusterError
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.folders.format1 import is_cut_short
+from bacdl_cli.core.utils.folders.write import HeldFolder, holding
 from bacdl_cli.core.utils.threads import threads
 from bacdl_cli.core.utils.wording import counted
 
-
-@dataclass(frozen=True)
-class Compute:
-    """Where the runs are done."""
-
-    cores: int
-    jobs: int = 1
-    """Processes that share the cores."""
-    scheduler: str | None = None
+Outlines = Sequence[tuple[Source, Outline]]
 
 
 class Listener:
@@ -42,6 +42,9 @@ class Listener:
 
     def notice(self, message: str) -> None:
         """Something that the user may want to know."""
+
+    def warn(self, message: str) -> None:
+        """Something that the user should know."""
 
     def began(self, folder: Path, total: int, reused: int) -> None:
         """The folder is ours, and holds ``reused`` of the runs already."""
@@ -51,86 +54,161 @@ class Listener:
 
 
 @dataclass(frozen=True)
+class Request:
+    """What to sweep, and where to keep it."""
+
+    sources: Sequence[Source]
+    plan: Plan
+    each: bool = False
+    """Whether data sets may come, go, change and fail, each without harm to the others."""
+    folder: Path | None = None
+    force: bool = False
+
+
+@dataclass(frozen=True)
 class Study:
     """A sweep that has ended."""
 
     folder: Path
-    manifest: dict[str, Any]
+    manifest: Manifest
     tables: Tables
     reused: int
 
 
-def sweep(
-    dataset: Dataset,
-    plan: Plan,
-    compute: Compute,
-    listener: Listener,
-    folder: Path | None = None,
-    force: bool = False,
-    inputs: Sequence[Path] = (),
-) -> Study:
-    """Do what is left of the plan. ``inputs`` are the files that must survive ``force``."""
-    with threads(compute.cores):
-        from_labels = plan.needs_k and dataset.classes
-        runs = plan.runs(count_clusters(dataset, Settings())[0]) if from_labels else plan.runs()
-        _check(dataset, runs, plan.scheme)
-        manifest = new_manifest(dataset, plan.scheme)
-    if from_labels:
-        listener.notice(f"k = {dataset.classes}, the number of classes in the labels; -k sets it")
-    key = hashlib.sha256(json.dumps([origin(manifest), sorted(run.name for run in runs)]).encode()).hexdigest()
-    folder = folder or DEFAULT_PARENT / f"{dataset.name[:60]}-sweep-{key[:12]}"
+def sweep(request: Request, compute: Compute, listener: Listener) -> Study:
+    """Do what is left of the plan."""
+    require_scheme(request.plan.scheme)
+    require_few(request.plan.size * len(request.sources))
+    plan = _with_code(request.plan)
+    with compute.workers(listener.notice) as workers:
+        outlines = _outlines(request, plan, workers, listener)
+        manifest = _new_manifest(plan, outlines)
+        folder = request.folder or _default_folder(outlines)
+        inputs = [path for source in request.sources for path in source.files()]
+        with holding(folder, "sweep", inputs) as held:
+            with threads(compute.cores):
+                _begin(held, manifest, request, outlines, listener)
+            study = _finish(held, manifest, outlines, workers, listener)
+            for path in held.set_aside:
+                listener.warn(f"a file that was not as bacdl wrote it was in the way, and is now {path}")
+            return study
 
-    with claimed(folder, manifest, force, inputs):
-        known = {run: record for run in runs if (record := store.recall(folder, run))}
-        reused, left = len(known), [run for run in runs if run not in known]
-        if others := {path.parent.name for path in (folder / RUNS).glob("*/result.json")} - {run.name for run in runs}:
-            listener.notice(f"the tables leave out {counted(len(others), 'run')} of other grids, kept in {RUNS}/")
-        listener.began(folder, len(runs), reused)
 
-        def conclude() -> Study:
-            tables = Tables.of(folder, runs, known)
-            final = manifest | {"planned": len(runs), "ended": len(known), "k_evidence": tables.k_evidence}
-            tables.write(folder)
-            write_manifest(folder, final)
-            return Study(folder, final, tables, reused)
+def _with_code(plan: Plan) -> Plan:
+    known = {name: identified(own) for name, own in plan.methods.items() if own}
+    return replace(plan, grid=tuple(replace(run, own=known.get(run.method)) for run in plan.grid))
 
+
+def _outlines(request: Request, plan: Plan, workers: Workers, listener: Listener) -> Outlines:
+    """Read the data sets one at a time. What one of ``each`` cannot take fails its runs; otherwise it is refused."""
+    outlines, said = [], set()
+    for source in request.sources:
         try:
-            with ExitStack() as stack:
-                for run, result in _results(left, Bench(dataset, plan.scheme), compute, folder, listener, stack):
-                    if result.prediction:
-                        known[run] = store.save(folder, run, result.prediction, result.measures, dataset)
-                    else:
-                        known[run] = {"error": result.error}
-                    listener.ended(run, result.error)
-        except KeyboardInterrupt:
-            if len(known) > reused:
-                conclude()
-            raise
-        return conclude()
+            outline = workers.outline(source, plan)
+        except (InputError, PermissionError) as error:
+            if not request.each or isinstance(error, ClusterError):
+                raise
+            outline = Outline.unreadable(source, plan, str(error))
+        where = f"{outline.name}: " if request.each else ""
+        for say, messages in ((listener.notice, outline.notices), (listener.warn, _reasons(outline, request.each))):
+            for message in (where + message for message in messages if where + message not in said):
+                said.add(message)
+                say(message)
+        outlines.append((source, outline))
+    if all(len(outline.refusals) == len(outline.runs) for _, outline in outlines):
+        raise InputError("none of the data sets can be clustered as asked")
+    return outlines
 
 
-def _results(
-    runs: Sequence[Run], bench: Bench, compute: Compute, folder: Path, listener: Listener, stack: ExitStack
-) -> Iterator[tuple[Run, Result]]:
-    """The runs as they end. Workers live until ``stack`` closes."""
-    if compute.scheduler and runs:
-        return dispatch(runs, stack.enter_context(cluster(bench, compute.scheduler, listener.notice)))
-    if (jobs := min(compute.jobs, len(runs))) > 1:
-        return dispatch(runs, stack.enter_context(processes(bench, jobs, compute.cores, folder / RUNS)))
-    return ((run, bench.perform(run, compute.cores)) for run in runs)
+def _reasons(outline: Outline, each: bool) -> list[str]:
+    reasons = list(dict.fromkeys(outline.refusals.values()))
+    if reasons and not each:
+        raise InputError(reasons[0])
+    return [f"{counted(len(outline.refusals), 'run')} will fail: {reason}" for reason in reasons[:1]]
 
 
-def _check(dataset: Dataset, runs: Sequence[Run], scheme: str) -> None:
-    """Refuse what would fail whatever the fits do, before the first of them."""
-    check_clusterable(dataset)
-    for k, anchors in dict.fromkeys((run.settings.clusters, run.settings.anchors) for run in runs):
-        if isinstance(k, int):
-            require_enough_samples(dataset, k)
-        if anchors and (anchors > dataset.samples or (isinstance(k, int) and anchors < k)):
-            raise InputError(f"--anchors takes from k = {k} to the {dataset.samples} samples, not {anchors}")
-    for ratio, seed in dict.fromkeys(run.mask for run in runs):
-        hidden = hide_views(dataset, ratio, scheme, seed)
-        try:
-            check_clusterable(hidden)
-        except InputError as error:
-            raise InputError(f"--missing-ratio {ratio:g} hides too much with seed {seed}: {error}") from error
+def _new_manifest(plan: Plan, outlines: Outlines) -> Manifest:
+    """What sweep.json says before any run has ended."""
+    datasets = [outline.record() for _, outline in outlines]
+    first = next(entry for entry in datasets if not entry["error"])
+    return {
+        "format_version": FORMAT_VERSION,
+        "versions": {"bacdl": __version__},
+        "input": {key: first[key] for key in ("name", "digest", "samples", "labels_digest")},
+        "datasets": datasets,
+        "methods": [{"name": name, "code": own and own.code} for name, own in plan.methods.items()],
+        "missing_scheme": plan.scheme,
+        "k_evidence": None,
+        "warnings": [],
+    }
+
+
+def _default_folder(outlines: Outlines) -> Path:
+    names = list(dict.fromkeys(outline.name for _, outline in outlines))
+    key = hashlib.sha256(json.dumps(sorted(run.name for _, outline in outlines for run in outline.runs)).encode())
+    title = names[0][:60] if len(names) == 1 else f"{len(names)}-sets"
+    return DEFAULT_PARENT / f"{title}-sweep-{key.hexdigest()[:12]}"
+
+
+def _begin(held: HeldFolder, manifest: Manifest, request: Request, outlines: Outlines, listener: Listener) -> None:
+    """Make the folder one that this sweep can go on in, or refuse it."""
+    folder = held.contents.folder
+    stored = read_manifest(folder) if (folder / MANIFEST).exists() and not is_cut_short(folder / MANIFEST) else None
+    held.contents.require_free([*TABLES, MANIFEST])
+    if request.force:
+        with held.replacing() as draft:
+            write_manifest(draft, manifest)
+    elif stored and stored["format_version"] == FORMAT_VERSION:
+        require_same_study(folder, stored, manifest, request.each)
+        for name, difference in changed(stored["datasets"], manifest["datasets"]):
+            listener.warn(f"{name} has {difference} than before, so its earlier runs are not used")
+    else:
+        # A run's name says what it is a run of, so that none can be mistaken even where sweep.json is lost.
+        if stored and (outdated := format1.take_over(held, stored, outlines, request.plan.scheme)):
+            listener.warn(f"bacdl 0.1 gave other results, so {counted(outdated, 'run')} of it cannot be reused")
+        if kept := format1.keep_tables(held):
+            listener.notice(f"the tables of bacdl 0.1 are kept as {' and '.join(kept)}")
+        with held.adding() as draft:
+            write_manifest(draft, manifest)
+
+
+def _finish(held: HeldFolder, manifest: Manifest, outlines: Outlines, workers: Workers, listener: Listener) -> Study:
+    """Do and save the runs that the folder lacks. The tables are written after Ctrl-C too."""
+    folder = held.contents.folder
+    outline_of = {run: outline for _, outline in outlines for run in outline.runs}
+    masks = {outline: store.save_masks(held, outline) for _, outline in outlines}
+    known = {run: record for run in outline_of if (record := store.recall(held, run))}
+    reused = len(known)
+    saved = {path.parent.name for path in (folder / store.RUNS).glob("*/result.json")}
+    if others := saved - {run.name for run in outline_of}:
+        listener.notice(f"the tables leave out {counted(len(others), 'run')} of earlier sweeps, kept in {store.RUNS}/")
+    listener.began(folder, len(outline_of), reused)
+    tasks = []
+    for source, outline in outlines:
+        for run, reason in outline.refusals.items():
+            known[run] = {"error": reason}
+            listener.ended(run, reason)
+        left = (run for run in outline.runs if run not in known)
+        tasks += by_stage(source, str(outline.digest), manifest["missing_scheme"], left)
+
+    def conclude() -> Study:
+        ended = {run: known[run] | {"mask": masks[at].get(run.mask)} for run, at in outline_of.items() if run in known}
+        tables = Tables.of(folder, ended)
+        found = {"k_evidence": tables.k_evidence, "warnings": tables.warnings()}
+        final = manifest | found | {"planned": len(outline_of), "ended": len(ended)}
+        with held.adding() as draft:
+            tables.write(draft)
+            write_manifest(draft, final)
+        return Study(folder, final, tables, reused)
+
+    try:
+        with closing(workers.perform(tasks, held.work)) as results:
+            for result in results:
+                run = result.run
+                known[run] = {"error": result.error} if result.error else store.save(held, result, outline_of[run])
+                listener.ended(run, result.error)
+    except KeyboardInterrupt:
+        if len(known) > reused:
+            conclude()
+        raise
+    return conclude()

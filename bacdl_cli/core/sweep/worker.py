@@ -1,93 +1,152 @@
-"""What a worker does: one run after another, reusing what the last one left. It never sees labels or the folder."""
+"""What a worker does: one run after another, reusing what the last one left. No fit sees labels or the folder."""
 
 import math
-import time
-from collections.abc import Callable, Hashable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, TypeVar
 
+from bacdl_cli.core.analysis.stability import stability
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.digest import digest
 from bacdl_cli.core.data.masks import hide_views, missing_shares
-from bacdl_cli.core.methods.predictors.base import Prediction
+from bacdl_cli.core.methods.default.choose_k import Choice
 from bacdl_cli.core.methods.settings import AUTO
 from bacdl_cli.core.model.fit import PreparedFit, count_clusters
-from bacdl_cli.core.sweep.plan import Run
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.sweep.meter import Cost, metered
+from bacdl_cli.core.sweep.outline import Outline
+from bacdl_cli.core.sweep.outside.exchange import cluster_with
+from bacdl_cli.core.sweep.outside.named import OwnMethod
+from bacdl_cli.core.sweep.plan import Plan, Run
 from bacdl_cli.core.sweep.scores import Yardstick
+from bacdl_cli.core.sweep.sources import Source
+from bacdl_cli.core.sweep.tasks import NO_STRUCTURE, Result, Task
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import threads
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
-class Result:
-    """A run's labels and measures, or why there are none."""
-
-    prediction: Prediction | None = None
-    """Without the embedding."""
-    measures: dict[str, Any] = field(default_factory=dict)
-    error: str | None = None
-
-
 class Bench:
-    """The dataset, and the latest of each stage that runs can share."""
+    """One data set at a time, and the latest of each stage that its runs can share."""
 
-    def __init__(self, dataset: Dataset, scheme: str) -> None:
-        self._dataset, self._scheme = dataset.without_labels(), scheme
-        self._kept: dict[str, tuple[Hashable, Any, float]] = {}
+    def __init__(self) -> None:
+        self._held: tuple[str, Dataset] | None = None
+        self._kept: dict[str, tuple[Hashable, Any, Cost]] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Travel without the kept stages."""
-        return Bench, (self._dataset, self._scheme)
+    def clear(self) -> None:
+        """Free the memory."""
+        self._held, self._kept = None, {}
 
-    def perform(self, run: Run, cores: int) -> Result:
-        """Do the run. Whatever goes wrong in it is its own failure, and not the sweep's."""
-        try:
-            with threads(cores):
-                return self._fit(run)
-        except InputError as error:
-            return Result(error=str(error))
-        except Exception as error:
-            return Result(error=" ".join(f"{type(error).__name__}: {error}".split()))
+    def outline(self, source: Source, plan: Plan, cores: int) -> Outline:
+        """Read a data set and check the plan against it. It stays at hand for its runs."""
+        self.clear()
+        with threads(cores):
+            dataset = source.load()
+            outline = Outline.of(dataset, source.options.fold, plan)
+        self._held = str(outline.digest), dataset.without_labels()
+        return outline
 
-    def _fit(self, run: Run) -> Result:
+    def dataset(self, wanted: str, read: Callable[[], Dataset]) -> Dataset:
+        """The data with this digest, without labels; read only if they are not at hand."""
+        if not self._held or self._held[0] != wanted:
+            self.clear()
+            dataset = read().without_labels()
+            if digest(dataset) != wanted:
+                raise InputError(f"{dataset.name} has changed since the sweep began")
+            self._held = wanted, dataset
+        return self._held[1]
+
+    def perform(self, task: Task, cores: int, read: Callable[[], Dataset] | None = None) -> Iterator[Result]:
+        """Each run's result as it ends. Whatever goes wrong in a run is its own failure, and not the sweep's."""
+        for run in task.runs:
+            try:
+                with threads(cores):
+                    result = self._result(self.dataset(task.digest, read or task.source.load), task.scheme, run, cores)
+            except Exception as error:
+                result = Result(run, error=reason_for(error))
+            yield result
+
+    def _result(self, whole: Dataset, scheme: str, run: Run, cores: int) -> Result:
         asked = run.settings
-        dataset, _ = self._shared(
-            "mask", run.mask, lambda: hide_views(self._dataset, run.ratio, self._scheme, asked.seed)
-        )
-        (k, choice), choosing = (
-            (count_clusters(dataset, asked), 0.0)
-            if asked.clusters != AUTO
-            else self._shared("k", (run.ratio, asked.seed), lambda: count_clusters(dataset, asked))
-        )
-        yardstick, _ = self._shared("yardstick", run.mask, lambda: Yardstick.of(dataset))
-        staged, staging = self._shared("stage", run.stage, lambda: PreparedFit(dataset, asked.method, k, asked.seed))
-        began = time.perf_counter()
-        fit = staged.fit(asked)
-        fitting = time.perf_counter() - began
+        dataset, _ = self._shared("mask", (run.mask, scheme), lambda: hide_views(whole, run.ratio, scheme, asked.seed))
 
-        placed, loss = fit.prediction, float(fit.history.steps[-1].loss)
-        if not math.isfinite(loss):
-            raise FloatingPointError(f"the loss is {loss}")
+        def estimate() -> tuple[tuple[int, Choice | None], Cost]:
+            auto = replace(asked, clusters=AUTO)
+            return self._shared("k", (run.ratio, asked.seed, scheme), lambda: count_clusters(dataset, auto))
+
+        (k, choice), shared = estimate() if asked.clusters == AUTO else (count_clusters(dataset, asked), Cost())
+        if run.own:
+            # A built-in method's fit has its own test for structure.
+            (_, survey), _ = estimate()
+            result, cost = _own_fit(run, run.own, dataset, k, bool(survey and survey.clear), cores)
+            peak = cost.peak_bytes
+        else:
+            prepare = partial(PreparedFit, dataset, asked.method, k, asked.seed)
+            prepared, preparing = self._shared("stage", (run.stage, scheme), prepare)
+            result, cost = metered(lambda: _fit(run, prepared, choice))
+            shared, peak = shared + preparing, (preparing + cost).peak_bytes
+        assert result.labels is not None
+        yardstick, _ = self._shared("yardstick", (run.mask, scheme), lambda: Yardstick.of(dataset))
         measures = {
             "k": k,
             **{f"missing_{name}": share for name, share in missing_shares(dataset.mask).items()},
-            "quality": yardstick.quality(placed.labels, k),
-            "loss": loss,
-            "iterations": fit.history.iterations,
-            "seconds": round(choosing + staging + fitting, 4),
-            "shared_seconds": round(choosing + staging, 4),
-            "stopped": "converged" if fit.history.converged else "max-iter",
-            "empty_clusters": fit.sizes.count(0),
+            "quality": yardstick.quality(result.labels),
+            "seconds": round(shared.seconds + cost.seconds, 4),
+            "shared_seconds": round(shared.seconds, 4),
+            "peak_mb": round(peak / 1e6, 1),
             "k_evidence": asdict(choice) if choice else None,
+            **_resampled(run, dataset, k, result.labels),
         }
-        return Result(Prediction(placed.labels, placed.confidence, placed.embedding[:, :0].copy()), measures)
+        return replace(result, measures={**measures, **result.measures})
 
-    def _shared(self, slot: str, key: Hashable, make: Callable[[], T]) -> tuple[T, float]:
-        """``make()`` and the seconds that it took, made anew only when the slot's key changes."""
+    def _shared(self, slot: str, key: Hashable, make: Callable[[], T]) -> tuple[T, Cost]:
+        """``make()`` and what it took, made anew only when the slot's key changes."""
         if slot not in self._kept or self._kept[slot][0] != key:
             self._kept.pop(slot, None)  # Free its memory first.
-            began = time.perf_counter()
-            self._kept[slot] = (key, make(), time.perf_counter() - began)
-        _, value, seconds = self._kept[slot]
-        return value, seconds
+            self._kept[slot] = (key, *metered(make))
+        _, value, cost = self._kept[slot]
+        return value, cost
+
+
+def reason_for(error: BaseException) -> str:
+    """A failure as a table's cell: one line of printable text."""
+    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return _one_line(text)
+
+
+def _one_line(text: str, most: int = 500) -> str:
+    line = "".join(filter(str.isprintable, " ".join(text.split())))
+    return line if len(line) <= most else line[:most] + "..."
+
+
+def _fit(run: Run, prepared: PreparedFit, choice: Choice | None) -> Result:
+    fit = replace(prepared.fit(run.settings), choice=choice)
+    history = fit.history
+    measures: dict[str, Any] = {"empty_clusters": fit.sizes.count(0), "warnings": fit.warnings}
+    if history.loss is not None:
+        if not math.isfinite(history.loss):
+            raise FloatingPointError(f"the loss is {history.loss}")
+        stopped = "converged" if history.converged else "max-iter"
+        measures |= {"loss": float(history.loss), "iterations": history.iterations, "stopped": stopped}
+    return Result(run, fit.prediction.labels, fit.prediction.confidence, measures)
+
+
+def _own_fit(run: Run, method: OwnMethod, dataset: Dataset, k: int, clear: bool, cores: int) -> tuple[Result, Cost]:
+    answer = cluster_with(method, dataset, k, run.settings.seed, cores)
+    doubts = [] if clear else [f"{NO_STRUCTURE}: the data look like noise at every k, so the clusters may be arbitrary"]
+    measures = {
+        "empty_clusters": max(k - 1 - int(answer.labels.max()), 0),
+        "warnings": [*doubts, *map(_one_line, answer.warnings)],
+    }
+    return Result(run, answer.labels, None, measures), answer.cost
+
+
+def _resampled(run: Run, dataset: Dataset, k: int, labels: Array) -> dict[str, float]:
+    if not run.resamples:
+        return {}
+    own = run.own
+    refit = (lambda subsample, seed: cluster_with(own, subsample, k, seed, 1).labels) if own else None
+    found = stability(dataset, replace(run.settings, clusters=k), labels, run.resamples, cluster=refit)
+    return {"stability": found.ari, "pac": found.pac}

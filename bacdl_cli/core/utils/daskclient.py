@@ -15,6 +15,10 @@ Client = Any
 _VERSION = "bacdl_cli:__version__"
 
 
+class ClusterError(InputError):
+    """The cluster cannot be used, whatever the input."""
+
+
 def checked_address(address: object) -> str:
     """The value of ``--scheduler``, refused if it is no text or if the extra is not installed."""
     if not isinstance(address, str) or not address.strip():
@@ -38,7 +42,7 @@ def connect(address: str) -> Iterator[Client]:
         try:
             distributed.Client.__init__(client, address, set_as_default=False)
         except Exception as error:
-            raise InputError(
+            raise ClusterError(
                 f"cannot reach a Dask scheduler at {address} ({error}); give the address that dask scheduler prints"
             ) from error
         require_same_version(client)
@@ -64,4 +68,4 @@ def require_same_version(client: Client, workers: list[str] | None = None) -> No
         # Any other answer is the failure of a worker that has just gone.
         if isinstance(answer, str | ImportError) and answer != version:
             has = f"bacdl {answer}" if isinstance(answer, str) else "no bacdl"
-            raise InputError(f"the Dask {who} has {has}; install bacdl-cli {version} there")
+            raise ClusterError(f"the Dask {who} has {has}; install bacdl-cli {version} there")

@@ -1,0 +1,80 @@
+"""``--jobs``: tasks for joblib's pool of processes."""
+
+import os
+import pickle
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, wait
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import joblib
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+from bacdl_cli.core.sweep.child import follow
+from bacdl_cli.core.sweep.plan import Run
+from bacdl_cli.core.sweep.tasks import Result, Task, divided, left_of
+from bacdl_cli.core.sweep.worker import Bench
+
+POLL_SECONDS = 0.05
+_BENCH = Bench()
+"""That of a process of the pool."""
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """Processes that share the cores. They leave each result in a scratch folder as soon as its run ends."""
+
+    count: int
+    cores: int
+    scratch: Path
+
+    def perform(self, tasks: Sequence[Task], bench: Bench) -> Generator[Result, None, None]:
+        """Each run's result, once. The processes map one copy of a lone data set, and read several by themselves."""
+        stored = None
+        if len({task.source for task in tasks}) == 1:
+            stored = self.scratch / "data"
+            joblib.dump(bench.dataset(tasks[0].digest, tasks[0].source.load), stored)
+        bench.clear()
+        ended: set[Run] = set()
+        tasks = divided(tasks, self.count)
+        while tasks:
+            yield from self._until_a_death(tasks, stored, ended)
+            # A process that dies takes the pool with it. The runs that were under way are tried alone, to see whose
+            # fault it was.
+            for task in left_of(tasks, ended)[: self.count]:
+                suspect = task.runs[0]
+                yield from self._until_a_death([replace(task, runs=(suspect,))], stored, ended)
+                if suspect not in ended:
+                    ended.add(suspect)
+                    yield Result(suspect, error="its process died, also when it ran alone; memory may have run out")
+            tasks = left_of(tasks, ended)
+
+    def _until_a_death(self, tasks: Sequence[Task], stored: Path | None, ended: set[Run]) -> Iterator[Result]:
+        count = min(self.count, len(tasks))
+        pool = ProcessPoolExecutor(count, initializer=follow, initargs=(os.getpid(),))
+        try:
+            pending = {pool.submit(_perform, task, self.cores // count, stored, self.scratch) for task in tasks}
+            while pending:
+                done, pending = wait(pending, POLL_SECONDS, FIRST_EXCEPTION)
+                for path in sorted(self.scratch.glob("*.result")):
+                    result = pickle.loads(path.read_bytes())
+                    path.unlink()
+                    if result.run not in ended:
+                        ended.add(result.run)
+                        yield result
+                for future in done:
+                    future.result()
+        except BrokenProcessPool:
+            return
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+def _perform(task: Task, cores: int, stored: Path | None, scratch: Path) -> None:
+    read = partial(joblib.load, stored, mmap_mode="r") if stored else None
+    for result in _BENCH.perform(task, cores, read):
+        with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
+            pickle.dump(result, file)
+        os.rename(file.name, f"{file.name}.result")
