@@ -83,7 +83,7 @@ def cluster(
     request = Request.of(config, not no_save, force, **flags, **asdict(fitting), **asdict(reading))
     form = results.form(as_json)
     with showing_progress(quiet) as progress:
-        run = clustering.cluster(request, form, lambda notice: output.notices([notice], quiet), progress)
+        run = clustering.cluster(request, form, progress)
 
     summary, settings = run.summary, request.settings
     if not quiet:

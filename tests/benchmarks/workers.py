@@ -2,7 +2,8 @@
 
     python tests/benchmarks/workers.py [--samples 20000000] [--data FOLDER] [FLAGS FOR bacdl cluster]
 
-The values are int8 beside a mask, a quarter of float32's size. The input and three runs need 350 bytes a sample.
+The values are int8, a quarter of float32's size, and a missing view is a row of zeros. The input and three runs
+need 300 bytes of disk a sample.
 """
 
 import argparse
@@ -27,7 +28,6 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_
 
 def write_input(path: Path, samples: int) -> None:
     clusters, group = Clusters(samples, NARROW, EVEN, 1.3), zarr.open_group(path, mode="w")
-    group.create_array("mask", data=clusters.mask, chunks=(CHUNK_ROWS, len(NARROW)))
     for r, width in enumerate(NARROW):
         view = group.create_array(f"X{r}", shape=(samples, width), dtype="int8", chunks=(CHUNK_ROWS, width))
         for at in (slice(start, start + CHUNK_ROWS) for start in range(0, samples, CHUNK_ROWS)):
@@ -82,7 +82,7 @@ def main() -> None:
         if not data.with_suffix(".classes.npy").exists():
             with ProcessPoolExecutor(1) as pool:
                 pool.submit(write_input, data, args.samples).result()
-        command = (*BACDL, "cluster", data, "-k", 10, *flags)
+        command = (*BACDL, "cluster", data, "-k", 10, "--zero-rows", "missing", *flags)
         describe("without Dask", measure(*command, "-o", runs / "here"))
         half = (runs / "here" / "labels.csv").stat().st_size / 2
 
@@ -90,10 +90,11 @@ def main() -> None:
             return any(table.stat().st_size > half for table in runs.glob(".*/*/labels.csv"))
 
         with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster, Client(cluster):
+            on_workers = "--scheduler", cluster.scheduler_address
             for name, kill_when in (("two workers", lambda: False), ("one killed", half_written)):
                 watch = Watch(cluster, kill_when)
                 with get_task_stream() as stream:
-                    cost = measure(*command, "-o", runs / name, "--scheduler", cluster.scheduler_address, meanwhile=watch)
+                    cost = measure(*command, "-o", runs / name, *on_workers, meanwhile=watch)
                 describe(name, cost)
                 same = filecmp.cmpfiles(runs / "here", runs / name, ["labels.csv", "embedding.npy", "run.json"], False)
                 print(f"  {watch.worker_mb:.0f} MB in a worker, {watch.scheduler_mb:.0f} MB in the scheduler")

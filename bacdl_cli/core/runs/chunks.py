@@ -16,13 +16,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.digest import BLOCK_ROWS
-from bacdl_cli.core.data.sample import subset
+from bacdl_cli.core.data.sample import LARGE, subset
+from bacdl_cli.core.io.chunks import NotChunkable, RowSource, open_rows
+from bacdl_cli.core.io.options import Input, ReadOptions
 from bacdl_cli.core.utils.daskclient import connect, require_same_version
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import parallel_map, threads, usable_cores
@@ -38,27 +40,9 @@ PATIENCE = 2
 """Seconds without a result before we look whether any worker is left."""
 
 
-class Source(Protocol):
-    """An input from which any range of samples can be read."""
-
-    @property
-    def samples(self) -> int: ...
-
-    @property
-    def widths(self) -> Sequence[int]:
-        """Per view, the stored cells of a row."""
-
-    @property
-    def chunk_rows(self) -> int:
-        """The rows that the store unpacks at once."""
-
-    def load(self, start: int, stop: int) -> Dataset:
-        """These samples, checked."""
-
-
 @dataclass(frozen=True, eq=False)
 class InMemory:
-    """A dataset as a source."""
+    """A dataset that has been read whole, in the place of a ``RowSource``."""
 
     dataset: Dataset
     chunk_rows: int = 1
@@ -73,6 +57,25 @@ class InMemory:
 
     def load(self, start: int, stop: int) -> Dataset:
         return subset(self.dataset, np.arange(start, stop))
+
+
+Source = RowSource | InMemory
+
+
+def chunked_source(
+    inputs: Sequence[Input | Path], options: ReadOptions, scheduler: str | None, widths: Sequence[int] | None = None
+) -> RowSource | None:
+    """The input, if it is to be read in chunks: because it is large and can be, or for a ``scheduler``."""
+    try:
+        source = open_rows(inputs, options, widths)
+    except NotChunkable as error:
+        if scheduler:
+            raise InputError(
+                f"--scheduler needs an input that workers can read in chunks, but {error}; "
+                "convert it with: bacdl preprocess INPUT -o data.zarr"
+            ) from error
+        return None
+    return source if scheduler or source.samples > LARGE else None
 
 
 class Chunks:
@@ -106,11 +109,12 @@ class Chunks:
 class DaskChunks(Chunks):
     """The chunks of a source that every worker can read at the same path."""
 
-    def __init__(self, source: Source, client: Any, address: str, notify: Callable[[str], None]) -> None:
+    def __init__(self, source: RowSource, client: Any, address: str, notify: Callable[[str], None]) -> None:
         super().__init__(source)
         self._client, self._address, self._notify = client, address, notify
         self._known: dict[str, int] = client.nthreads()
         self._waiting = False
+        self._require_access(source.path, os.R_OK, f"read {source.path}", "input")
 
     def each(self, function: Callable[[U], T], items: Sequence[U]) -> Iterator[T]:
         name, left = f"bacdl-{uuid.uuid4().hex}", enumerate(items)
@@ -133,12 +137,15 @@ class DaskChunks(Chunks):
                 running = following
 
     def require_writable(self, folder: Path) -> None:
+        self._require_access(folder, os.W_OK, f"write in {folder}", "output")
+
+    def _require_access(self, path: Path, mode: int, verb: str, noun: str) -> None:
         with self._losses_explained():
-            answers = self._client.run(os.access, folder, os.W_OK, on_error="ignore")
-        for worker in (worker for worker, allowed in answers.items() if not allowed):
+            answers = self._client.run(os.access, path, mode, on_error="ignore")
+        if refusing := [worker for worker, allowed in answers.items() if not allowed]:
             raise InputError(
-                f"the Dask worker {worker} cannot write in {folder}; choose an -o that all workers share, "
-                "at the same path, and run them as the same user"
+                f"the Dask worker {refusing[0]} cannot {verb}; every worker must reach the {noun} at the same path, "
+                "and run as the same user"
             )
 
     def _threads(self) -> int:
@@ -178,6 +185,7 @@ def open_chunks(source: Source, scheduler: str | None, notify: Callable[[str], N
     if scheduler is None:
         yield Chunks(source)
     else:
+        assert isinstance(source, RowSource)
         with connect(scheduler) as client:
             yield DaskChunks(source, client, scheduler, notify)
 

@@ -1,7 +1,6 @@
 """From a request to a saved run: survey the input, fit its sample, then label and write it chunk by chunk."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,21 +8,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bacdl_cli.core.data.checks import check_clusterable
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.io.load import load, source_files
 from bacdl_cli.core.methods.default.choose_k import Choice
 from bacdl_cli.core.methods.predictors.base import Prediction
+from bacdl_cli.core.methods.registry import METHODS
+from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import Fit, fit
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.runs.chunks import Chunks, InMemory
+from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_chunks
 from bacdl_cli.core.runs.config import config_text
 from bacdl_cli.core.runs.folder import folder_for, is_run, new_run
 from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, begin_embedding, label_chunks, rows_of
 from bacdl_cli.core.runs.request import Request
 from bacdl_cli.core.runs.stability import write_consensus
-from bacdl_cli.core.runs.survey import Survey, survey_dataset
+from bacdl_cli.core.runs.survey import Survey, survey_chunks, survey_dataset
 from bacdl_cli.core.runs.write import record, write_description
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.scratch import FolderTaken
 from bacdl_cli.core.utils.progress import SILENT, Progress
 from bacdl_cli.core.utils.threads import threads
@@ -43,23 +46,23 @@ class Clustered:
     labelled: Labelled
 
 
-def cluster(request: Request, form: Form | None, notify: Any, progress: Progress = SILENT) -> Clustered:
+def cluster(request: Request, form: Form | None, progress: Progress = SILENT) -> Clustered:
     """Cluster the input, save the run if that is asked for, and keep the labels to be printed in this form."""
-    with_digest = request.save or form == "json"
     with threads(request.threads), ExitStack() as stack:
-        dataset = load(request.inputs, request.options)
-        notices = dataset.notices
-        chunks = Chunks(InMemory(dataset))
-        survey = survey_dataset(dataset, request.settings, with_digest)
-        for notice in (*notices, *survey.notices):
-            notify(notice)
-        if request.settings.clusters is None and survey.classes:
-            notify(f"k = {survey.classes}, the number of classes in the labels; -k sets it")
-        folder, draft = stack.enter_context(_destination(request, survey))
+        folder, draft = request.output, None
+        if folder:
+            draft = stack.enter_context(_draft_of(folder, request))
+        chunks, survey = _read(request, request.save or form == "json", stack, progress)
+        if request.save and not folder:
+            # The default folder is named after the data and settings, so one that exists holds this very run.
+            folder = folder_for(survey.sample.name, survey.classes, survey.digest, request.settings, **request.extras)
+            if request.force or not is_run(folder):
+                stack.enter_context(suppress(FolderTaken))
+                draft = stack.enter_context(_draft_of(folder, request))
         if draft:
             chunks.require_writable(draft)
 
-        result = fit(survey.sample, request.settings, progress)
+        result = fit(survey.sample, _with_classes(request.settings, survey.classes, progress), progress)
         stability = _stability(request, survey, result, progress)
         job = _job(request, survey, result, stability, form)
         if not survey.is_whole or request.scheduler:
@@ -76,24 +79,36 @@ def cluster(request: Request, form: Form | None, notify: Any, progress: Progress
     return Clustered(summary, folder, result.choice, labelled)
 
 
-@contextmanager
-def _destination(request: Request, survey: Survey) -> Iterator[tuple[Path | None, Path | None]]:
-    """The run's folder, and the draft of it that is to be filled."""
-    if not request.save:
-        yield None, None
-        return
-    inputs = source_files(request.inputs, request.options)
-    if request.output:
-        with new_run(request.output, request.force, inputs) as draft:
-            yield request.output, draft
-        return
-    # The default folder is named after the data and settings, so one that exists holds this very run.
-    folder = folder_for(survey.sample.name, survey.classes, survey.digest, request.settings, **request.extras)
-    if is_run(folder) and not request.force:
-        yield folder, None
+def _draft_of(folder: Path, request: Request) -> AbstractContextManager[Path]:
+    return new_run(folder, request.force, source_files(request.inputs, request.options))
+
+
+def _read(request: Request, with_digest: bool, stack: ExitStack, progress: Progress) -> tuple[Chunks, Survey]:
+    """The input's chunks, open for as long as the stack is, and its survey."""
+    settings = request.settings
+    in_chunks = METHODS[settings.method].fits_on_a_sample
+    if in_chunks and (source := chunked_source(request.inputs, request.options, request.scheduler)):
+        chunks = stack.enter_context(open_chunks(source, request.scheduler, progress.note))
+        progress.stage("Checking")
+        survey = survey_chunks(source, chunks, settings.seed, with_digest)
     else:
-        with suppress(FolderTaken), new_run(folder, request.force, inputs) as draft:
-            yield folder, draft
+        dataset = load(request.inputs, request.options)
+        chunks, survey = Chunks(InMemory(dataset)), survey_dataset(dataset, settings, with_digest)
+    for notice in survey.notices:
+        progress.note(notice)
+    check_clusterable(survey.sample, survey.coverage)
+    return chunks, survey
+
+
+def _with_classes(settings: Settings, classes: int | None, progress: Progress) -> Settings:
+    """The settings with k from all the true labels, of which a sample may lack a class."""
+    if settings.clusters is not None or not classes:
+        return settings
+    progress.note(f"k = {classes}, the number of classes in the labels; -k sets it")
+    try:
+        return replace(settings, clusters=classes)
+    except InputError as error:
+        raise InputError(f"k cannot be the number of classes in the labels: {error}") from error
 
 
 def _stability(request: Request, survey: Survey, result: Fit, progress: Progress) -> "Stability | None":
@@ -141,7 +156,7 @@ def _summary(survey: Survey, result: Fit, stability: "Stability | None", tally: 
     """The fit's record, with the counts of the whole input in the place of its sample's."""
     summary, sizes = record(result, survey.sample, survey.digest), tally.sizes[1:]
     summary["input"]["samples"], summary["sizes"] = survey.samples, sizes.tolist()
-    for view, observed in zip(summary["views"], survey.observed.tolist(), strict=True):
+    for view, observed in zip(summary["views"], survey.coverage.observed.tolist(), strict=True):
         view["observed"] = observed
     if stability:
         clusters = tally.stability[1:] / np.where(sizes, sizes, np.nan)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bacdl_cli.core.io.options import ReadOptions
+from bacdl_cli.core.io.options import Input, ReadOptions
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings, whole
 from bacdl_cli.core.runs import config
@@ -19,7 +19,7 @@ _KEYS = ("input", "output", "threads", "resamples", "scheduler", *config.SETTING
 class Request:
     """A request, validated."""
 
-    inputs: list[Any]
+    inputs: list[Input | Path]
     options: ReadOptions
     settings: Settings
     resamples: int | None = None

@@ -1,0 +1,180 @@
+"""An input of over 100,000 samples, read in chunks here and on Dask workers."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bacdl_cli import BACDL
+from bacdl_cli.core.data.digest import digest
+from bacdl_cli.core.io.load import load
+from bacdl_cli.core.runs import chunks
+
+zarr = pytest.importorskip("zarr")
+
+SAMPLES = 104_000
+FIT = ("--method", "kmeans", "--max-iter", 5)
+
+
+@pytest.fixture(scope="module")
+def arrays():
+    """Sorted by class, with a class of one sample. X2 is rare, and X3 is tied to the others by a single sample."""
+    rng = np.random.default_rng(0)
+    classes = np.arange(SAMPLES) * 3 // SAMPLES
+    views = [np.float32(6 * np.eye(3)[classes] + rng.standard_normal((SAMPLES, 3))) for _ in range(4)]
+    views[1][::3], views[2][:-40], views[3][:50_000], views[3][50_300:] = np.nan, np.nan, np.nan, np.nan
+    for view in views[:2]:
+        view[50_001:50_300] = view[70_000] = np.nan
+    views[0][[10, 90_000], 1], views[0][80_000] = np.nan, 0
+    classes[-1] = 3
+    return {f"X{r}": view for r, view in enumerate(views)} | {"y": classes}
+
+
+def as_zarr(path, arrays):
+    group = zarr.open_group(path, mode="w")
+    for name, array in arrays.items():
+        group.create_array(name, data=array, chunks=(40_000, *array.shape[1:]))
+    return path
+
+
+@pytest.fixture(scope="module")
+def group(arrays, tmp_path_factory):
+    return as_zarr(tmp_path_factory.mktemp("input") / "data.zarr", arrays)
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory):
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            local_directory=tmp_path_factory.mktemp("dask"),
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def on(dask):
+    return "--scheduler", dask.scheduler.address
+
+
+def files(folder, *names):
+    names = names or [path.name for path in Path(folder).iterdir() if path.suffix in (".csv", ".npy", ".json", ".yaml")]
+    return {name: Path(folder, name).read_bytes() for name in names}
+
+
+def test_every_format_and_the_estimator_give_one_run(bacdl, arrays, group):
+    np.savez("data.npz", **arrays)
+    np.savez_compressed("packed.npz", **arrays)
+    runs = {
+        name: bacdl("cluster", data, *FIT, "--resamples", 2, "-o", name, "--json").json
+        for name, data in (("zarr", group), ("npz", "data.npz"), ("whole", "packed.npz"))
+    }
+    same = ("labels.csv", "stability.csv", "embedding.npy", "weights.csv")
+    assert files("zarr", *same) == files("npz", *same) == files("whole", *same)
+    assert {run["input"]["digest"] for run in runs.values()} == {digest(load([Path("data.npz")]))}
+    estimator = BACDL(4, method="kmeans", max_iter=5).fit([arrays[f"X{r}"] for r in range(4)])
+    assert estimator.labels_.tolist() == runs["zarr"]["labels"] == bacdl("predict", "zarr", group).labels
+    assert np.array_equal(np.load("zarr/embedding.npy"), estimator.embedding_)
+
+
+def test_the_record_and_the_notes_count_the_whole_input(bacdl, arrays, group, monkeypatch):
+    monkeypatch.setattr("bacdl_cli.core.runs.clustering.load", None)
+    done = bacdl("cluster", group, *FIT, "-o", "run")
+    record, table = json.loads(Path("run/run.json").read_text()), pd.read_csv("run/labels.csv")
+    assert (table["sample"].tolist(), table["label"].tolist()) == (list(range(SAMPLES)), done.labels)
+    assert (record["input"]["samples"], record["sizes"]) == (SAMPLES, [done.labels.count(c) for c in range(4)])
+    assert [view["observed"] for view in record["views"]] == [
+        np.isfinite(arrays[f"X{r}"][:, 0]).sum() for r in range(4)
+    ]
+    assert pd.crosstab(table["label"], arrays["y"]).max(axis=1).sum() > 0.99 * SAMPLES
+    assert all(words in done.err for words in ("2 empty cells", "1 in X0", "1 sample, first sample 70001", "k = 4"))
+
+
+@pytest.mark.parametrize("where", ["here", "on workers"])
+def test_a_bad_value_in_the_last_chunk_leaves_nothing(bacdl, arrays, request, where):
+    bad = arrays["X0"].copy()
+    bad[-2, 0] = np.inf
+    np.savez("bad.npz", **arrays | {"X0": bad})
+    flags = on(request.getfixturevalue("dask")) if where == "on workers" else ()
+    assert bacdl("cluster", "bad.npz", *FIT, "-o", "run", "-q", *flags).refused("X0", "infinite", "sample 103999")
+    assert os.listdir() == ["bad.npz"]
+
+
+def test_a_damaged_byte_and_a_repeated_id_are_found_across_chunks(bacdl, arrays):
+    ids = np.arange(SAMPLES).astype("U6")
+    ids[-1] = "5"
+    np.savez("twice.npz", **arrays, ids=ids)
+    assert bacdl("cluster", "twice.npz", *FIT, "-q").refused("'5' occurs 2 times")
+    np.savez("damaged.npz", **arrays)
+    with open("damaged.npz", "r+b") as file:
+        file.seek(1_000_000)
+        file.write(bytes(4))
+    assert bacdl("cluster", "damaged.npz", *FIT, "-q").refused("checksum")
+
+
+def test_workers_write_the_same_run_though_one_dies_in_mid_write(bacdl, group, dask, monkeypatch, tmp_path):
+    def die_once(mark):
+        from bacdl_cli.core.runs import labelling
+
+        write = labelling._write_embedding
+
+        def half(path, at, embedding):
+            if at.start and not os.path.exists(mark):
+                write(path, at, embedding[:100] + 1)
+                Path(mark).touch()
+                os._exit(1)
+            write(path, at, embedding)
+
+        labelling._write_embedding = half
+
+    flags = ("cluster", group, *FIT, "--resamples", 2)
+    here = bacdl(*flags, "-o", "here").labels
+    dask.run(die_once, tmp_path / "died")
+    monkeypatch.setattr(chunks.Chunks, "each", None)
+    assert bacdl(*flags, "-o", "there", *on(dask)).labels == here
+    assert Path("died").exists()
+    assert (files("there"), sorted(os.listdir("there"))) == (files("here"), sorted(os.listdir("here")))
+
+
+def test_workers_give_a_small_input_its_usual_run(bacdl, blobs, save, dask):
+    data = save("small.npz", blobs(apart=0.7)[0], ids=[f"s{row}" for row in range(120)])
+    flags = ("cluster", data, "-k", 3, "--resamples", 2, "--json")
+    here, there = bacdl(*flags, "-o", "here").json, bacdl(*flags, "--no-save", *on(dask)).json
+    assert here.pop("confidence") == pytest.approx(there.pop("confidence"), abs=2e-4)
+    assert here | {"folder": None} == there
+
+
+def test_workers_that_cannot_write_the_output_are_named(bacdl, group, dask):
+    def see_no_draft():
+        import posix
+
+        posix.access = lambda path, mode, **more: "unshared" not in str(path) and os.access(path, mode, **more)
+
+    dask.run(see_no_draft)
+    done = bacdl("cluster", group, *FIT, "-o", "unshared/run", "-q", *on(dask))
+    assert done.refused("worker tcp://127.0.0.1", "cannot write") and not os.listdir("unshared")
+
+
+def test_workers_that_cannot_read_the_input_are_named(bacdl, group, dask, monkeypatch):
+    own, connect = shutil.copytree(group, "own.zarr"), chunks.connect
+    monkeypatch.setattr(chunks, "connect", lambda address: shutil.rmtree(own) or connect(address))
+    assert bacdl("cluster", own, *FIT, "-q", *on(dask)).refused("worker", "own.zarr", "same path")
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "words"), [("digits.mat", "bacdl", ".zarr"), ("digits.npz", "cbg", "all samples")]
+)
+def test_what_cannot_be_chunked_is_refused_before_connecting(bacdl, sample_data, monkeypatch, name, method, words):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(chunks, "connect", None)
+    assert bacdl("cluster", sample_data / name, "--method", method, "--scheduler", "none").refused("--scheduler", words)
