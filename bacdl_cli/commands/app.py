@@ -13,7 +13,7 @@ from bacdl_cli.commands.options import with_groups
 from bacdl_cli.commands.terminal import tolerate_any_encoding
 from bacdl_cli.core.utils.errors import InputError
 
-COMMANDS = ("cluster", "sweep", "inspect", "preprocess", "evaluate", "predict", "report")
+COMMANDS = ("cluster", "sweep", "inspect", "preprocess", "evaluate", "predict", "impute", "report")
 
 app = typer.Typer(
     no_args_is_help=True,

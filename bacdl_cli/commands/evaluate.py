@@ -18,6 +18,9 @@ def evaluate(
         str,
         typer.Option("--truth", metavar="FILE", help="A data file with labels, a label file, or FILE:VARIABLE."),
     ],
+    id_pattern: Annotated[
+        str | None, typer.Option("--id-pattern", metavar="REGEX", help="A sample's ID is the first match in its name.")
+    ] = None,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
@@ -28,10 +31,12 @@ def evaluate(
     bacdl evaluate run --truth clinical.csv:subtype
     """
     from bacdl_cli.core.analysis.metrics import contingency, scores
+    from bacdl_cli.core.io.options import ReadOptions
     from bacdl_cli.core.io.scoring import read_predicted, read_truth
 
+    options = ReadOptions(id_pattern=id_pattern)
     predicted = read_predicted(labels)
-    true = read_truth(truth, len(predicted.labels), predicted.ids, predicted.where)
+    true = read_truth(truth, len(predicted.labels), predicted.ids, predicted.where, options)
     result = scores(true.codes, predicted.labels)
     scored = predicted.labels[true.codes >= 0]
     classes, clusters = contingency(true.codes, predicted.labels).shape

@@ -79,3 +79,9 @@ def test_refusals(bacdl):
     run_folder(["p", "q"], [0, 1], ids=True)
     Path("truth.csv").write_text("id,label\nP,1\nQ,2\n")
     assert bacdl("evaluate", "run", "--truth", "truth.csv").refused("no ID", "'P'", "'p'")
+
+
+def test_an_id_pattern_joins_samples_to_their_patients(bacdl):
+    Path("labels.csv").write_text("sample,label\nP01-tumour,0\nP02-tumour,1\nP03-tumour,1\n")
+    Path("truth.csv").write_text("patient,class\nP03,b\nP01,a\nP02,b\n")
+    assert bacdl("evaluate", "labels.csv", "--truth", "truth.csv", "--id-pattern", r"P\d+", "--json").json["acc"] == 1
