@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-TARGET = 1 / 3
+TARGET = 1 / 5
 
 
 def timed(*args: object) -> float:

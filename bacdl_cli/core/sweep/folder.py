@@ -33,7 +33,18 @@ def read_manifest(folder: Path) -> Manifest:
         if manifest["format_version"] == 1:
             only = {"fold": None, "classes": None, "labels_digest": None, "error": None} | manifest["input"]
             manifest |= {"datasets": [only], "methods": [], "warnings": []}
+        if lacking := {"datasets", "missing_scheme", "versions"} - manifest.keys():
+            raise ValueError(f"it lacks {min(lacking)}")
     return manifest
+
+
+def earlier_manifest(folder: Path) -> Manifest | None:
+    """``read_manifest``; None if the file is not there, or is damaged so that it names no format."""
+    try:
+        json.loads((folder / MANIFEST).read_bytes())["format_version"]
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+    return read_manifest(folder)
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

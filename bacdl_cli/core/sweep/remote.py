@@ -5,7 +5,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -57,8 +57,7 @@ class Cluster:
         """Each run's result, once. With no worker it waits for one."""
         from distributed import Queue
 
-        with self._connected():
-            queue = Queue(client=self._client)
+        with self._connected(), closing(Queue(client=self._client)) as queue:
             waiting = deque(divided(tasks, self._room([])))
             running: dict[Future, Task] = {}
             ended: set[Run] = set()
@@ -83,11 +82,10 @@ class Cluster:
                     task = waiting.popleft()
                     running[self._submit(task, queue.name)] = task
                 time.sleep(POLL_SECONDS)
-            queue.close()
 
     def _submit(self, task: Task, queue_name: str) -> Future:
         task = replace(task, source=task.source.absolute())
-        if self._sends and (not self._sent or self._sent[0] != task.digest):
+        if self._sends and (not self._sent or self._sent[0] != task.digest or self._sent[1].cancelled()):
             dataset = self._bench.dataset(task.digest, task.source.load)
             with warnings.catch_warnings(action="ignore"):  # Dask advises against so large a task.
                 self._sent = task.digest, self._client.submit(remote_worker.held, dataset, pure=False)
@@ -111,7 +109,7 @@ class Cluster:
         self._waits = not active
         stuck = {key for takes_tasks, keys in workers.values() if not takes_tasks for key in keys}
         started = {key for stacks in self._client.call_stack(keys=stuck).values() for key in stacks} if stuck else set()
-        for future in futures:
+        for future in [*futures, *(self._sent or ())[1:]]:
             if future.key in stuck - started:
                 future.cancel()
         return len(active) + len(started)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.methods.predictors.base import Prediction
@@ -61,6 +60,8 @@ def recall(held: HeldFolder, run: Run) -> Record | None:
 
 def read_labels(path: Path, column: str = "label") -> Array:
     """A column of a saved run's labels.csv."""
+    import pandas as pd
+
     with reading(path, "run's labels"):
         values: Array = pd.read_csv(path, usecols=[column])[column].to_numpy()
     return values

@@ -14,10 +14,9 @@ from bacdl_cli.core.sweep import format1, store
 from bacdl_cli.core.sweep.compute import Compute, Workers
 from bacdl_cli.core.sweep.folder import (
     FORMAT_VERSION,
-    MANIFEST,
     Manifest,
     changed,
-    read_manifest,
+    earlier_manifest,
     require_same_study,
     write_manifest,
 )
@@ -27,9 +26,9 @@ from bacdl_cli.core.sweep.plan import Plan, Run, require_few
 from bacdl_cli.core.sweep.results import TABLES, Tables
 from bacdl_cli.core.sweep.sources import Source
 from bacdl_cli.core.sweep.tasks import by_stage
+from bacdl_cli.core.sweep.worker import reason_for
 from bacdl_cli.core.utils.daskclient import ClusterError
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.folders.format1 import is_cut_short
 from bacdl_cli.core.utils.folders.write import HeldFolder, holding
 from bacdl_cli.core.utils.threads import threads
 from bacdl_cli.core.utils.wording import counted
@@ -105,26 +104,23 @@ def _outlines(request: Request, plan: Plan, workers: Workers, listener: Listener
     for source in request.sources:
         try:
             outline = workers.outline(source, plan)
-        except (InputError, PermissionError) as error:
+        except (InputError, OSError, MemoryError) as error:
             if not request.each or isinstance(error, ClusterError):
                 raise
-            outline = Outline.unreadable(source, plan, str(error))
+            outline = Outline.unreadable(source, plan, reason_for(error))
         where = f"{outline.name}: " if request.each else ""
-        for say, messages in ((listener.notice, outline.notices), (listener.warn, _reasons(outline, request.each))):
-            for message in (where + message for message in messages if where + message not in said):
-                said.add(message)
-                say(message)
+        for message in outline.notices:
+            if where + message not in said:  # The folds of a data set mostly have the same notices.
+                said.add(where + message)
+                listener.notice(where + message)
+        if reason := next(iter(outline.refusals.values()), None):
+            if not request.each:
+                raise InputError(reason)
+            listener.warn(f"{where}{counted(len(outline.refusals), 'run')} will fail: {reason}")
         outlines.append((source, outline))
     if all(len(outline.refusals) == len(outline.runs) for _, outline in outlines):
         raise InputError("none of the data sets can be clustered as asked")
     return outlines
-
-
-def _reasons(outline: Outline, each: bool) -> list[str]:
-    reasons = list(dict.fromkeys(outline.refusals.values()))
-    if reasons and not each:
-        raise InputError(reasons[0])
-    return [f"{counted(len(outline.refusals), 'run')} will fail: {reason}" for reason in reasons[:1]]
 
 
 def _new_manifest(plan: Plan, outlines: Outlines) -> Manifest:
@@ -153,8 +149,8 @@ def _default_folder(outlines: Outlines) -> Path:
 def _begin(held: HeldFolder, manifest: Manifest, request: Request, outlines: Outlines, listener: Listener) -> None:
     """Make the folder one that this sweep can go on in, or refuse it."""
     folder = held.contents.folder
-    stored = read_manifest(folder) if (folder / MANIFEST).exists() and not is_cut_short(folder / MANIFEST) else None
-    held.contents.require_free([*TABLES, MANIFEST])
+    stored = earlier_manifest(folder)
+    held.contents.require_free(TABLES)
     if request.force:
         with held.replacing() as draft:
             write_manifest(draft, manifest)
