@@ -16,6 +16,7 @@ from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 
 _FIRST_CELLS = 50_000
+_PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*")
 _UNITS = r"[nµμumkdc]?(g|l|m|mol|s|u|iu|da|hz|v|pa)(/\w+)?|mmhg|min|h|ppm|°[cf]?"
 _QUANTITY = re.compile(
     rf"[-+(]?[$€£<>≤≥~]\s?-?[\d.,]+\)?|[-+]?[\d.,]+\s?[%€$£]|[-+]?[\d.,]+\s({_UNITS})|[-+]?\d+[.,]\d+\s?\D+"
@@ -43,14 +44,19 @@ def text_columns(cells: Cells, columns: Sequence[int]) -> list[int]:
     undecided, suspects = np.array(columns, int), []
     start, depth = 0, max(3, _FIRST_CELLS // max(len(columns), 1))
     while len(undecided) and start < cells.shape[0]:
-        block = cells.pick(slice(start, start + depth), undecided).text()
-        kinds = {cell: 0 if is_empty(cell) else -1 if is_number(cell) else 1 for cell in set(block.flat)}
-        signs = np.fromiter(map(kinds.__getitem__, block.flat), np.int8, block.size).reshape(block.shape)
+        signs = _signs(cells.pick(slice(start, start + depth), undecided).text())
         suspects += undecided[signs.any(0) & (signs.sum(0) >= 0)].tolist()
         undecided = undecided[~signs.any(0)]
         start, depth = start + depth, 4 * depth
     whole = cells.pick(columns=sorted(suspects)).text().T
     return [at for at, column in zip(sorted(suspects), whole, strict=True) if is_text(column.tolist())]
+
+
+def _signs(cells: Array) -> Array:
+    """Per cell, 1 for a word, 0 for a gap and -1 for a number."""
+    plain = set(filter(_PLAIN.fullmatch, distinct := set(cells.flat)))
+    kinds = {cell: 0 if is_empty(cell) else -1 if is_number(cell) else 1 for cell in distinct - plain}
+    return np.array([kinds.get(cell, -1) for cell in cells.flat], np.int8).reshape(cells.shape)
 
 
 def annotation_columns(table: Table, columns: Sequence[int], decimal: str | None) -> dict[str, Array]:

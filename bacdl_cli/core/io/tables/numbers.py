@@ -100,7 +100,6 @@ def _parse(text: str, mark: str, exact: bool) -> Array:
         na_values=_GAPS,
         keep_default_na=False,
         float_precision="round_trip" if exact else None,
-        low_memory=False,
     )
     return np.asarray(frame)
 

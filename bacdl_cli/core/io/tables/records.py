@@ -20,6 +20,8 @@ JOINT = "\x01"
 BLANK = JOINT + " \t\n\N{NO-BREAK SPACE}"
 IN_MEMORY = 1 << 27
 """Characters. Further records wait in a temporary file, since text can be twice the size of its numbers."""
+_LEAD, _LEADING_FIELDS = 128, 8
+"""Of each record, so many characters are at hand, for the first fields, which are asked for most."""
 Selection = Array | Sequence[int] | slice
 _ALL = slice(None)
 
@@ -52,29 +54,32 @@ class Records:
         self.size = 0
         self.has_commas = False
         self._kept: list[str | tuple[int, int]] = []
-        self._characters = 0
-        self._first_fields: list[str] = []
+        self._characters = self._end = 0
+        self._leads: list[str] = []
 
     @cached_property
     def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
+        file = tempfile.TemporaryFile(buffering=1 << 18)  # noqa: SIM115
         weakref.finalize(self, file.close)
         return file
 
     def append(self, record: str) -> None:
         """Add a record at the end."""
         self._kept.append("")
-        self._first_fields.append("")
+        self._leads.append("")
         self[-1] = record
 
     def __setitem__(self, row: int, record: str) -> None:
         self.has_commas = self.has_commas or "," in record
-        self._first_fields[row] = record.partition(JOINT)[0]
+        self._leads[row] = record[:_LEAD]
         self._characters += len(record)
         if self._characters <= IN_MEMORY:
             self._kept[row] = record
         else:
-            self._kept[row] = self._file.seek(0, 2), self._file.write(record.encode())
+            if self._file.tell() != self._end:
+                self._file.seek(self._end)
+            self._kept[row] = self._end, (length := self._file.write(record.encode()))
+            self._end += length
 
     def __getitem__(self, row: int) -> str:
         kept = self._kept[row]
@@ -86,8 +91,10 @@ class Records:
     def joined(self, records: Array, fields: Array) -> str:
         """The cells as one string. A record is split no further than they reach."""
         first, last, size = int(fields.min()), int(fields.max()), self.size
-        if last == 0:
-            return JOINT.join([self._first_fields[row] for row in records.tolist()])
+        if last < min(_LEADING_FIELDS, size - 1):
+            places = fields.tolist()
+            leading = (self._leading(row, last + 1) for row in records.tolist())
+            return JOINT.join([cells[at] for cells in leading for at in places])
         kept: Iterator[str] = map(self.__getitem__, records.tolist())
         if 2 * first > size:
             kept = (JOINT.join(record.rsplit(JOINT, size - first)[1:]) for record in kept)
@@ -100,6 +107,10 @@ class Records:
         elif last < size - 1:
             kept = (record.rsplit(JOINT, size - 1 - last)[0] for record in kept)
         return JOINT.join(kept)
+
+    def _leading(self, row: int, count: int) -> list[str]:
+        cells = self._leads[row].split(JOINT, count)
+        return cells if len(cells) > count else self[row].split(JOINT, count)
 
     def numbers(self, records: Array, fields: Array) -> None:
         """Text has to be parsed."""
@@ -123,7 +134,11 @@ class Cells:
         """With columns for rows."""
         return replace(self, transposed=not self.transposed)
 
-    def pick(self, rows: Selection = _ALL, columns: Selection = _ALL) -> "Cells":
+    def pick(self, rows: _LEAD, _LEADING_FIELDS = 128, 8
+"""Of each record, so many characters are at hand, for the first fields, which are asked for most."""
+Selection = _ALL, columns: _LEAD, _LEADING_FIELDS = 128, 8
+"""Of each record, so many characters are at hand, for the first fields, which are asked for most."""
+Selection = _ALL) -> "Cells":
         """Some rows and columns."""
         records, fields = (columns, rows) if self.transposed else (rows, columns)
         return replace(self, records=self.records[records], fields=self.fields[fields])
