@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,73 @@ def test_one_view_is_enough_but_less_sure(bacdl, tables):
 def test_a_mismatch_names_the_view(bacdl, tables, name, change, words):
     change(tables["rna"]).to_csv(f"new/{name}.csv")
     assert bacdl("predict", "run", f"new/{name}.csv").refused(*words)
+
+
+def test_a_name_matches_as_a_word(bacdl, blobs):
+    for name, x in zip(("rna", "protein"), blobs(widths=(10, 10), ratio=0)[0], strict=True):
+        np.savetxt(f"{name}.csv", x, delimiter=",")
+    assert bacdl("cluster", "rna.csv", "protein.csv", "-k", 3, "--method", "kmeans", "-o", "run").status == 0
+    for name in ("march_rna", "rna2", "mirna"):
+        shutil.copy("rna.csv", f"{name}.csv")
+    same = bacdl("predict", "run", "rna.csv").labels
+    assert bacdl("predict", "run", "march_rna.csv").labels == bacdl("predict", "run", "rna2.csv").labels == same
+    assert bacdl("predict", "run", "mirna.csv").refused("view mirna", "matches no one view")
+
+
+def test_a_view_numbered_anew_is_matched_by_its_width_or_refused(bacdl, blobs, save):
+    views, _ = blobs(widths=(10, 10, 7), ratio=0)
+    assert bacdl("cluster", save("data.npz", views), "-k", 3, "--method", "kmeans", "-o", "run").status == 0
+    assert bacdl("predict", "run", save("b.npz", views[1:2])).refused("matches no one view", "rows of NaN")
+    assert bacdl("predict", "run", save("c.npz", views[2:]), "--json").json["views"][0]["view"] == "X2"
+    assert [view["view"] for view in bacdl("predict", "run", save("ab.npz", views[:2]), "--json").json["views"]] == [
+        "X0",
+        "X1",
+    ]
+    np.savez("named.npz", X1=views[1])
+    assert bacdl("predict", "run", "named.npz", "--json").json["views"][0]["view"] == "X1"
+
+
+def test_absent_features_are_empty_cells_and_others_are_left_out(bacdl, tables):
+    tables["rna"].assign(rna0=np.nan, rna4=np.nan).to_csv("new/gaps.csv")
+    tables["rna"].drop(columns=["rna0", "rna4"]).assign(age=1.5).to_csv("new/rna.csv")
+    done, gaps = (bacdl("predict", "run", f"new/{name}.csv", "--json") for name in ("rna", "gaps"))
+    assert "8 of the run's 10 features" in done.err and "age" in done.err
+    assert done.json["views"] == [{"view": "rna", "input": "rna", "features": 10, "shared": 8}]
+    assert done.json["labels"] == gaps.json["labels"]
+    assert done.json["confidence"] == pytest.approx(gaps.json["confidence"], abs=1e-3)
+
+
+def test_other_units_are_refused_until_rescaled_or_taken_as_they_are(bacdl, tables):
+    same = bacdl("predict", "run", "rna.csv", "protein.csv").labels
+    (2 ** tables["rna"]).to_csv("new/rna.csv")
+    line = "predict", "run", "new/rna.csv", "protein.csv"
+    assert bacdl(*line, "-o", "labels.csv").refused("view rna", "--rescale", "--as-is")
+    assert not Path("labels.csv").exists()
+    assert bacdl(*line, "--rescale").labels == same
+    anyway = bacdl(*line, "--as-is", "-q")
+    assert len(anyway.labels) == 120 and "warning: view rna does not resemble" in anyway.err
+    assert bacdl(*line, "--as-is", "--rescale").refused("contradict")
+
+
+def test_a_run_of_format_1_says_what_it_lacks(bacdl):
+    stored = Path(__file__).parents[1] / "runs" / "format-1"
+    line = stored / "bacdl", stored / "data.npz"
+    assert "earlier release" in bacdl("predict", *line).err
+    assert bacdl("predict", *line, "--rescale").refused("--rescale needs", "repeat the run")
+    assert bacdl("impute", *line, "-o", "full.npz").refused("impute needs", "repeat the run")
+
+
+def test_a_run_without_its_batches_needs_those_of_new_samples(bacdl, tables):
+    site = pd.Series(np.repeat(["north", "south"], 60), tables["rna"].index, name="site")
+    site.to_csv("sites.csv")
+    shifted = tables["rna"].add(20.0 * (site == "south"), axis=0)
+    shifted.to_csv("new/rna.csv")
+    line = "new/rna.csv", "--batch", "sites.csv:site"
+    fitted = bacdl("cluster", *line, "-k", "auto", "-o", "corrected").labels
+    assert scores(pd.read_csv("run/labels.csv")["label"].to_numpy(), fitted)["acc"] > 0.95
+    assert bacdl("predict", "corrected", *line).labels == fitted
+    assert bacdl("predict", "corrected", "new/rna.csv").refused("north, south", "--batch", "--rescale")
+    assert bacdl("predict", "run", *line).refused("removed no batches")
 
 
 def test_numbered_views_match_across_formats(bacdl, sample_data):
