@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.linear_model import LinearRegression
 
 from bacdl_cli import BACDL
 
@@ -80,7 +81,8 @@ def test_sparse_counts_get_non_negative_estimates_like_dense_ones():
     guess, same = (
         fitted([a[:200], kind(counts[:200])]).impute({"X0": a[200:]})["X1"] for kind in (sparse.csr_array, np.array)
     )
-    assert guess.min() >= 0 and explained(guess, counts[200:]) > 0.3
+    linear = LinearRegression().fit(a[:200], counts[:200]).predict(a[200:])
+    assert guess.min() >= 0 and explained(guess, counts[200:]) > explained(linear, counts[200:]) > 0
     np.testing.assert_allclose(guess, same, atol=1e-3)
 
 

@@ -1,20 +1,27 @@
 """From a saved run and an input to a file of the input's completed views."""
 
-from dataclasses import asdict, dataclass
-from functools import partial
+import operator
+from dataclasses import asdict, dataclass, replace
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.io.write import check_target, write_dataset
+from bacdl_cli.core.io.arrays.zarrfile import create_zarr, write_rows
+from bacdl_cli.core.io.export import Export
+from bacdl_cli.core.io.write import WRITERS, check_target, write_dataset
 from bacdl_cli.core.model.cohort import Cohort
 from bacdl_cli.core.model.imputation.imputer import Explained, Imputer
+from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.model.values import cells_of
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.runs.chunks import InMemory
 from bacdl_cli.core.runs.modelfile import load_model
-from bacdl_cli.core.runs.new_samples import NewSamples, Notify, open_input
+from bacdl_cli.core.runs.new_samples import NewSamples, Notify, Opened, open_input
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.folders.write import replacing
 from bacdl_cli.core.utils.threads import row_blocks
 from bacdl_cli.core.utils.wording import counted
 
@@ -52,12 +59,29 @@ class ViewSummary:
         return f"{whose} are hardly better than its means: the other views say little about it"
 
 
+@dataclass(frozen=True, eq=False)
+class _Census:
+    """Of a chunk, or of several. The arrays are per view of the model."""
+
+    lacking: Array
+    gaps: Array
+    unseen: int
+    class_names: tuple[str, ...]
+
+    def __add__(self, other: "_Census") -> "_Census":
+        names = tuple(dict.fromkeys(self.class_names + other.class_names))
+        return _Census(self.lacking + other.lacking, self.gaps + other.gaps, self.unseen + other.unseen, names)
+
+
 def impute(request: NewSamples, target: Path, force: bool, notify: Notify) -> tuple[list[ViewSummary], list[str]]:
     """Write the completed input; and give each view's summary, and warnings."""
     check_target(target, request.files, force)
+    to_zarr = target.suffix.lower() == ".zarr"
+    if request.scheduler and not to_zarr:
+        raise InputError(f"--scheduler needs an output that workers can write in chunks, a .zarr, not {target}")
     model = load_model(request.run)
     model.require_reference("impute")
-    with open_input(request, model, notify, in_chunks=False) as opened:
+    with open_input(request, model, notify, in_chunks=to_zarr) as opened:
         # What the readers say of filling and labelling is not what happens here.
         for notice in opened.notices:
             if not any(words in notice for words in ("with the feature's mean", "labelled -1")):
@@ -65,28 +89,63 @@ def impute(request: NewSamples, target: Path, force: bool, notify: Notify) -> tu
         cohort = Cohort.of(model, opened.sample, request.choices)
         for notice in cohort.notices:
             notify(notice)
-        samples, cells, unseen = sum(opened.chunks.map(partial(_count, cohort)), np.zeros((3, len(model.views)), int))
-        imputer = Imputer(cohort)
-        explained = imputer.explained_of_views(opened.sample)
-        of_cells = [imputer.explained_of_cells(opened.sample, r) if count else None for r, count in enumerate(cells)]
-        names = [view.name for view in model.views]
-        summaries = list(map(ViewSummary, names, samples.tolist(), cells.tolist(), explained, of_cells))
+        census, imputer = reduce(operator.add, opened.chunks.map(partial(_count, cohort))), Imputer(cohort)
+        summaries = _summaries(model, imputer, opened.sample, census)
         record = {"imputed": [summary.record() for summary in summaries]}
-        complete, measured = imputer.complete(opened.sample)
-        write_dataset(complete, target, record=record, measured=measured, force=force)
+        if isinstance(opened.chunks.source, InMemory):
+            complete, measured = imputer.complete(opened.sample)
+            write_dataset(complete, target, record=record, measured=measured, force=force)
+        else:
+            with replacing(target, str(WRITERS[".zarr"].folder), force) as draft:
+                _write_chunks(draft, opened, imputer, census, record)
     warnings = [*cohort.warnings, *filter(None, (summary.doubt() for summary in summaries))]
-    if unseen[0]:
-        warnings.append(f"{counted(int(unseen[0]), 'sample')} in no view got the run's means")
+    if census.unseen:
+        warnings.append(f"{counted(census.unseen, 'sample')} in no view got the run's means")
     return summaries, warnings
 
 
-def _count(cohort: Cohort, chunk: Dataset, at: slice) -> Array:
-    """Per view: the samples that lack it, its gaps, and the samples that lack every view."""
+def _count(cohort: Cohort, chunk: Dataset, at: slice) -> _Census:
     measured = cohort.aligned(chunk)
-    gaps = [0] * len(measured.views)
+    gaps = np.zeros(len(measured.views), np.int64)
     for r, view in enumerate(measured.views):
         rows = np.flatnonzero(view.observed)
         for block in row_blocks(len(rows), view.row_cost) if view.fill is not None else ():
-            gaps[r] += int(np.count_nonzero(np.isnan(cells_of(view.raw(rows[block])))))
+            gaps[r] += np.count_nonzero(np.isnan(cells_of(view.raw(rows[block]))))
     lacking = ~measured.mask
-    return np.array([lacking.sum(0), gaps, [lacking.all(1).sum()] * len(gaps)])
+    return _Census(lacking.sum(0), gaps, int(lacking.all(1).sum()), chunk.class_names or ())
+
+
+def _summaries(model: Model, imputer: Imputer, sample: Dataset, census: _Census) -> list[ViewSummary]:
+    of_cells = [imputer.explained_of_cells(sample, r) if gaps else None for r, gaps in enumerate(census.gaps)]
+    figures = census.lacking.tolist(), census.gaps.tolist(), imputer.explained_of_views(sample), of_cells
+    return list(map(ViewSummary, [view.name for view in model.views], *figures))
+
+
+def _write_chunks(draft: Path, opened: Opened, imputer: Imputer, census: _Census, record: dict[str, Any]) -> None:
+    """Whoever completes a chunk writes it."""
+    complete, measured = imputer.complete(_with_classes(opened.sample, census.class_names))
+    # A view gets a mask of cells if any chunk has gaps, though the sample may have none.
+    views = [
+        replace(view, fill=np.zeros(view.width) if gaps else None)
+        for view, gaps in zip(measured.views, census.gaps, strict=True)
+    ]
+    like = Export(complete, replace(measured, views=tuple(views)), record=record)
+    opened.chunks.require_writable(draft)
+    create_zarr(draft, like, opened.chunks.source.samples, opened.chunks.rows)
+    for _ in opened.chunks.map(partial(_write_chunk, draft, imputer, census.class_names)):
+        pass
+
+
+def _write_chunk(draft: Path, imputer: Imputer, class_names: tuple[str, ...], chunk: Dataset, at: slice) -> None:
+    write_rows(draft, at.start, Export(*imputer.complete(_with_classes(chunk, class_names))))
+
+
+def _with_classes(part: Dataset, names: tuple[str, ...]) -> Dataset:
+    """Some rows of the input, with their true classes numbered as in all of it."""
+    if not names:
+        return part
+    number = {name: at for at, name in enumerate(names)}
+    numbers = np.array([*(number[name] for name in part.class_names or ()), -1])
+    return replace(
+        part, labels=numbers[np.full(part.samples, -1) if part.labels is None else part.labels], class_names=names
+    )
