@@ -77,8 +77,8 @@ def test_refusals(bacdl):
     assert bacdl("evaluate", ".", "--truth", "truth.txt").refused("not a run folder")
     assert bacdl("evaluate", "absent", "--truth", "truth.txt").refused("absent", "no such file")
     run_folder(["p", "q"], [0, 1], ids=True)
-    Path("truth.csv").write_text("id,label\nP,1\nQ,2\n")
-    assert bacdl("evaluate", "run", "--truth", "truth.csv").refused("no ID", "'P'", "'p'")
+    Path("truth.csv").write_text("id,label\nx,1\ny,2\n")
+    assert bacdl("evaluate", "run", "--truth", "truth.csv").refused("no ID", "'x'", "'p'")
 
 
 def test_an_id_pattern_joins_samples_to_their_patients(bacdl):

@@ -28,14 +28,6 @@ def require_replaceable(target: Path, force: bool, inputs: Iterable[Path] = ()) 
         raise InputError(f"{target} exists; pass --force to replace it")
 
 
-def require_inputs_survive(kind: str, folder: Path, own_files: Iterable[str], inputs: Iterable[Path]) -> None:
-    """Refuse a run or sweep folder whose own files include an input."""
-    own = [folder.resolve() / name for name in own_files]
-    for path in inputs:
-        if any(map(path.resolve().is_relative_to, own)):
-            raise InputError(f"the {kind} would replace its own input {path}; choose another -o")
-
-
 def require_known_format(version: int, newest: int, path: Path) -> None:
     """Refuse what a later release wrote."""
     if version > newest:
@@ -43,7 +35,7 @@ def require_known_format(version: int, newest: int, path: Path) -> None:
 
 
 @contextmanager
-def atomic_write(target: Path, replace_folder: bool = False) -> Iterator[Path]:
+def atomic_write(target: Path) -> Iterator[Path]:
     """Yield a scratch path to write a file at; on success it takes the place of ``target``.
 
     Entering proves that the place can be written. Whether ``target`` may be replaced is the caller's check.
@@ -56,8 +48,6 @@ def atomic_write(target: Path, replace_folder: bool = False) -> Iterator[Path]:
         draft.parent.mkdir()
         yield draft
         with naming(target):
-            if replace_folder and place.is_dir():
-                place.rename(scratch / WORK)
             try:
                 os.replace(draft, place)
             except OSError as error:

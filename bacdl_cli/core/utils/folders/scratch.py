@@ -6,7 +6,6 @@ import shutil
 import socket
 import tempfile
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -101,12 +100,11 @@ def _lock(scratch: Path) -> AbstractContextManager[object]:
     from filelock import FileLock, SoftFileLock
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return FileLock(scratch / _LOCK).acquire(blocking=False)
+        return FileLock(scratch / _LOCK, fallback_to_soft=False).acquire(blocking=False)
     except TimeoutError:
         raise
-    except (OSError, NotImplementedError):
-        # The first try only breaks the lock of a dead process.
+    except OSError:
+        # filelock's own fallback misses NFS without a lock daemon. The wait lets it break a dead process's lock.
         return SoftFileLock(scratch / _SOFT_LOCK).acquire(timeout=0.02, poll_interval=0.001)
 
 

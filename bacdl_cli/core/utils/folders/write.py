@@ -106,11 +106,9 @@ class HeldFolder:
     def _draft(self) -> Iterator[Path]:
         draft = self._scratch / DRAFT
         with naming(self.contents.folder):
+            shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
-            try:
-                yield draft
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
+            yield draft
 
     def _make_room(self, written: Ledger, draft: Path) -> None:
         self.set_aside += map(set_aside, self.contents.in_the_way(written.files, draft))
