@@ -48,7 +48,7 @@ def test_each_varied_setting_has_a_figure_that_says_what_is_fixed(bacdl, sweep):
 def test_a_setting_without_its_default_is_picked_and_the_report_says_how(sweep):
     sweep("--labels", "truth.csv", "--method", "cbg,kmeans", "--lambda", "2,3")
     found = sections()
-    assert list(found) == ["methods", "by-lambda", "best"]
+    assert list(found) == ["comparison", "methods", "by-lambda", "best"]
     assert "Held fixed for cbg: lambda " in found["methods"].about
     assert "(the best on average, picked with the true labels)" in found["methods"].about
 

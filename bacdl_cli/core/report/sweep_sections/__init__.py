@@ -1,0 +1,1 @@
+"""The sections of a sweep's report, a file each."""
