@@ -54,7 +54,7 @@ def grid_annotations(
     table.grid.columns(keys[:1] + columns).require_no_fault()
 
     numbered = bool(keys) and is_unnamed(table.name(keys[0])) and counts_rows(table.column(keys[0]))
-    if ids and keys and not (numbered and _matches(table.column(keys[0]), ids, None) < len(set(ids))):
+    if ids and keys and not (numbered and _matches(table.keys(keys[0]), ids, None) < len(set(ids))):
         return _by_id(table, keys, columns, ids, options), grid.notices
     if len(table.filled) != samples:
         table.keep(table.filled)
@@ -91,11 +91,11 @@ def _matches(own: Sequence[str], ids: Sequence[str], pattern: str | None) -> int
 def _keys(table: Table, columns: list[int], ids: Sequence[str], options: ReadOptions) -> list[int]:
     """The columns of IDs, beginning with the one that names most samples."""
     keys = id_columns(table, columns, options.id_column)
-    counts = {at: _matches(table.column(at), ids, options.id_pattern) for at in keys}
+    counts = {at: _matches(table.keys(at), ids, options.id_pattern) for at in keys}
     if ids and not any(counts.values()):
         probe = table.grid.head(PROBE).text()
         text = [at for at in columns if mostly_words(probe[:, at])]
-        counts |= {at: n for at in text if (n := _matches(table.column(at), ids, options.id_pattern))}
+        counts |= {at: n for at in text if (n := _matches(table.keys(at), ids, options.id_pattern))}
     return sorted(counts, key=lambda at: -counts[at])
 
 
@@ -107,7 +107,7 @@ def _by_id(
     table.keep(table.filled)
     if all(len(set(cells)) < len(cells) for cells in (list(filter(None, table.column(at))) for at in keys)):
         require_distinct(list(filter(None, table.column(keys[0]))), where)
-    own = cut_leniently(table.column(keys[0]), options.id_pattern)
+    own = cut_leniently(table.keys(keys[0]), options.id_pattern)
     distinct, wanted = list(dict.fromkeys(filter(None, own))), list(dict.fromkeys(ids))
     if not distinct:
         raise InputError(f"{where}: {table.title(keys[0])} holds no IDs")

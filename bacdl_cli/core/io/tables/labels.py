@@ -17,7 +17,6 @@ from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes, is_
 from bacdl_cli.core.io.tables.keys import cut_leniently, id_columns, merge_rows
 from bacdl_cli.core.io.tables.table import Table, split_header
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.spreadsheet import from_text
 from bacdl_cli.core.utils.wording import counted, listed
 
 RUN_COLUMNS = ["sample", "label", "confidence"]
@@ -53,11 +52,11 @@ def grid_labels(grid: Grid, column: str | None, options: ReadOptions | None = No
     if not keys:
         return labels
     table.id_column = keys[0]
-    ids = [from_text(name) if is_run else name for name in table.ids() or ()]
+    ids = table.ids() or ()
     require_distinct(ids, grid.where)
     if (is_run or is_unnamed(table.name(keys[0]))) and counts_rows(ids):
-        return replace(labels, ids=tuple(ids), numbered=True)
-    others = tuple(_by_id(labels, table.column(at), options.id_pattern) for at in keys[1:])
+        return replace(labels, ids=ids, numbered=True)
+    others = tuple(_by_id(labels, table.keys(at), options.id_pattern) for at in keys[1:])
     return replace(_by_id(labels, ids, options.id_pattern), alternatives=others)
 
 

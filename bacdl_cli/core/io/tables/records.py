@@ -134,11 +134,7 @@ class Cells:
         """With columns for rows."""
         return replace(self, transposed=not self.transposed)
 
-    def pick(self, rows: _LEAD, _LEADING_FIELDS = 128, 8
-"""Of each record, so many characters are at hand, for the first fields, which are asked for most."""
-Selection = _ALL, columns: _LEAD, _LEADING_FIELDS = 128, 8
-"""Of each record, so many characters are at hand, for the first fields, which are asked for most."""
-Selection = _ALL) -> "Cells":
+    def pick(self, rows: Selection = _ALL, columns: Selection = _ALL) -> "Cells":
         """Some rows and columns."""
         records, fields = (columns, rows) if self.transposed else (rows, columns)
         return replace(self, records=self.records[records], fields=self.fields[fields])

@@ -10,6 +10,7 @@ from bacdl_cli.core.io.tables.cells import CODED_GAPS
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.spreadsheet import from_text
 from bacdl_cli.core.utils.wording import listed
 
 
@@ -33,6 +34,10 @@ class Table:
     def column(self, at: int) -> list[str]:
         """A column's cells, but for those of empty rows."""
         return self.grid.filled().cells.column(at)
+
+    def keys(self, at: int) -> list[str]:
+        """A column of IDs, without the apostrophes that keep a spreadsheet from running them."""
+        return list(map(from_text, self.column(at)))
 
     @property
     def filled(self) -> Array:
@@ -78,10 +83,10 @@ class Table:
         return at
 
     def ids(self) -> tuple[str, ...] | None:
-        """The IDs of the rows that are not empty, as they are written."""
+        """The IDs of the rows that are not empty."""
         if self.id_column is None:
             return None
-        ids = self.column(self.id_column)
+        ids = self.keys(self.id_column)
         if gap := next((row + 1 for row, name in enumerate(ids) if name in ("", "#N/A")), None):
             raise InputError(f"{self.grid.place(np.flatnonzero(self.filled)[gap - 1])} has no ID")
         if ids and names.plain(ids[-1]) in ("total", "totals", "grandtotal", "sum", "mean", "average"):
@@ -115,7 +120,8 @@ def as_classes(cells: list[str]) -> Array:
 
 def split_header(grid: Grid, headed: bool) -> Table:
     """The grid below its header."""
-    table = Table(grid.rows(slice(1, None)), grid.cells.row(0)) if headed else Table(grid.with_margin(), None)
+    header = list(map(from_text, grid.cells.row(0))) if headed else None
+    table = Table(grid.rows(slice(1, None)) if headed else grid.with_margin(), header)
     if not table.filled.any():
         raise InputError(f"{grid.where} has a header but no samples")
     return table
