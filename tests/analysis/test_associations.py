@@ -55,11 +55,22 @@ def test_small_expected_counts_get_a_test_that_holds():
 
 def test_codes_are_categories_since_their_order_may_mean_nothing():
     codes = np.where(LABELS == 0, 2.0, np.where(np.arange(120) % 2, 1, 3))
-    assert one(codes).levels == ["1", "2", "3"]
+    assert one(codes).categorical
     assert one(codes).p < 1e-10
     assert one(np.arange(120.0) % 20, name="plate").test.startswith("chi-square")
     assert one(np.arange(120.0) % 20, name="age").test == "Kruskal-Wallis"
-    assert len(one([f"site {i % 50}" for i in range(120)]).levels) == associations.LEVELS
+
+
+def test_the_rarest_categories_are_pooled():
+    names, codes = Column("site", np.array([*"zzzaaxy", ""])).categories(3)
+    assert (names, codes.tolist()) == (["a", "z", "2 others"], [1, 1, 1, 0, 0, 2, 2, -1])
+
+
+def test_a_plain_association_is_not_held_back_by_the_number_of_random_tables():
+    labels = np.arange(120) % 12
+    found = one(labels.astype(str), labels)
+    assert found.test == "chi-square, Monte Carlo"
+    assert found.p < 1e-20
 
 
 @pytest.mark.parametrize(

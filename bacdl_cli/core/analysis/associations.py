@@ -33,6 +33,19 @@ class Column:
         known: Array = np.isfinite(self.values) if self.values.dtype.kind == "f" else self.values != ""
         return known
 
+    def categories(self, most: int) -> tuple[list[str], Array]:
+        """The names of its values, the rarest as one past ``most``; and each sample's place among them, or -1."""
+        known, codes = self.known(), np.full(len(self.values), -1)
+        levels, found, sizes = np.unique(self.values[known], return_inverse=True, return_counts=True)
+        names = [level if isinstance(level, str) else f"{level:.12g}" for level in levels.tolist()]
+        if len(levels) > most:
+            kept = np.sort(np.argsort(-sizes, kind="stable")[: most - 1])
+            place = np.full(len(levels), len(kept))
+            place[kept] = range(len(kept))
+            names, found = [*(names[at] for at in kept), f"{len(levels) - len(kept)} others"], place[found]
+        codes[known] = found
+        return names, codes
+
 
 @dataclass(frozen=True, eq=False)
 class Association:
@@ -45,13 +58,8 @@ class Association:
     effect: float
     """From 0 to 1, less what chance gives."""
     p: float
-    levels: list[str] | None
-    """The categories, if the column was tested as such."""
+    categorical: bool
     fdr: float = np.nan
-
-    def codes(self) -> Array:
-        """Per sample, its place among the ``levels``; -1 where unknown."""
-        return _categories(self.column)[1]
 
 
 def associate(columns: Sequence[Column], labels: Array) -> tuple[list[Association], dict[Column, str]]:
@@ -91,30 +99,17 @@ def _is_categorical(column: Column) -> bool:
     return distinct == 2 or (whole and coded)
 
 
-def _categories(column: Column) -> tuple[list[str], Array]:
-    known, codes = column.known(), np.full(len(column.values), -1)
-    levels, found, sizes = np.unique(column.values[known], return_inverse=True, return_counts=True)
-    names = [level if isinstance(level, str) else f"{level:.12g}" for level in levels.tolist()]
-    if len(levels) > LEVELS:
-        kept = np.sort(np.argsort(-sizes, kind="stable")[: LEVELS - 1])
-        place = np.full(len(levels), len(kept))
-        place[kept] = range(len(kept))
-        names, found = [*(names[at] for at in kept), "(others)"], place[found]
-    codes[known] = found
-    return names, codes
-
-
 def _test(column: Column, labels: Array, rows: Array) -> Association:
     samples = int(rows.sum())
     if _is_categorical(column):
-        levels, codes = _categories(column)
+        _, codes = column.categories(LEVELS)
         table = stats.contingency.crosstab(labels[rows], codes[rows]).count
         test, p = _independence(table) if min(table.shape) > 1 else ("chi-square", 1.0)
-        return Association(column, samples, test, "Cramér's V", _cramers_v(table), p, levels)
+        return Association(column, samples, test, "Cramér's V", _cramers_v(table), p, True)
     groups = [column.values[rows & (labels == cluster)] for cluster in np.unique(labels[rows])]
     h, p = stats.kruskal(*groups)
     eta = np.sqrt(np.clip((h - len(groups) + 1) / (samples - len(groups)), 0, 1))
-    return Association(column, samples, "Kruskal-Wallis", "eta", float(eta), float(p), None)
+    return Association(column, samples, "Kruskal-Wallis", "eta", float(eta), float(p), False)
 
 
 def _independence(table: Array) -> tuple[str, float]:
@@ -129,6 +124,10 @@ def _independence(table: Array) -> tuple[str, float]:
         p = float(stats.chi2_contingency(table, correction=False, method=method).pvalue)
         if p > 0.1:
             break
+    if p < 1.5 / draws:
+        # No random table came up to the data, so drawing cannot say how low p is. Take the more cautious formula.
+        formulas = (stats.chi2_contingency(table, False, kind).pvalue for kind in ("pearson", "log-likelihood"))
+        p = min(p, float(max(formulas)))
     return "chi-square, Monte Carlo", p
 
 

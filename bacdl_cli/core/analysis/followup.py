@@ -80,9 +80,7 @@ def _halves(asked: str, annotations: Mapping[str, Array]) -> tuple[str, str]:
 
 
 def _events(column: Column, value: str, time: str) -> Array:
-    known, events = column.known(), np.full(len(column.values), np.nan)
-    levels, found = np.unique(column.values[known], return_inverse=True)
-    words = [level if isinstance(level, str) else f"{level:.12g}" for level in levels.tolist()]
+    words, codes = column.categories(len(column.values))
     if value:
         meanings: list[bool | None] = [word.casefold() == value.casefold() for word in words]
         if not any(meanings):
@@ -94,7 +92,7 @@ def _events(column: Column, value: str, time: str) -> Array:
             f"--survival: {column.name} holds {listed(words)}, and it is unclear which is the event; "
             f"name it, as in --survival {time},{column.name}=VALUE"
         )
-    events[known] = np.array(meanings, float)[found]
+    events: Array = np.array([*meanings, np.nan], float)[codes]
     return events
 
 

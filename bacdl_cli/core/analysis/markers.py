@@ -64,8 +64,8 @@ class ViewMarkers:
     """Per cluster, its first markers, but for those that rest on a few samples."""
 
     def values(self, rows: Array, columns: list[int]) -> Array:
-        """Some samples' values as the tests see them; NaN in gaps and where a sample lacks the view."""
-        values = np.full((len(rows), len(columns)), np.nan, np.float32)
+        """Some samples' values, counts as shares of their depth; NaN in gaps and where a sample lacks the view."""
+        values = np.full((len(rows), len(columns)), np.nan)
         seen = np.flatnonzero(self.view.observed[rows])
         for at in row_blocks(len(seen), self.view.row_cost):
             x = self.view.raw(rows[seen[at]])

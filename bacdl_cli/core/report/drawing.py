@@ -23,10 +23,7 @@ from bacdl_cli.core.numeric.arrays import Array
 NARROW, WIDE = 5.0, 10.0
 """Widths in inches: half the page, and all of it."""
 BLUE, ORANGE, RED, GREY, MISSING = "#2b6cb0", "#dd7a1f", "#c5453b", "#9aa5b1", "#b9b9b9"
-LEVELS = (
-    *("#332288", "#44aa99", "#ddcc77", "#cc6677", "#88ccee", "#882255", "#999933", "#aa4499", "#117733", "#eebbcc"),
-    *("#663300", "#111111"),
-)
+LEVELS = ("#332288", "#44aa99", "#ddcc77", "#cc6677", "#88ccee", "#882255", "#999933", "#aa4499", "#117733", "#eebbcc")
 """For categories: unlike the clusters' colours, and with no grey."""
 KEY: dict[str, Any] = {
     **{"fontsize": 7.5, "handlelength": 1, "handletextpad": 0.4, "columnspacing": 1.1, "labelspacing": 0.3},
@@ -93,24 +90,23 @@ def colours(count: int) -> Array:
     return palette
 
 
-def level_colours(count: int) -> Array:
-    """A colour for each category, and last that of an unknown one."""
-    return to_rgba_array([*(LEVELS[level % len(LEVELS)] for level in range(count)), MISSING])
+def level_colours(count: int, first: int = 0) -> Array:
+    """A colour for each category, from the palette's ``first`` on, and last that of an unknown one."""
+    return to_rgba_array([*(LEVELS[level % len(LEVELS)] for level in range(first, first + count)), MISSING])
 
 
-def level_key(levels: Sequence[str], letters: int = 1000, most: int = len(LEVELS)) -> list[Patch]:
-    """A legend's entries, for as many categories as fit."""
-    names = [short(level, 24) for level in levels]
-    fitting = min(sum(reach <= letters for reach in accumulate(len(name) + 4 for name in names)), most)
-    key = [Patch(facecolor=colour, label=name) for name, colour in zip(names[:fitting], LEVELS, strict=False)]
-    return key + [Patch(facecolor="none", label=f"and {len(names) - fitting} more")] * (fitting < len(names))
+def level_key(levels: Sequence[str], palette: Array, letters: int = 24) -> list[Patch]:
+    """A legend's entries, each of about so many letters, or as many more as tell them apart."""
+    while letters < 80 and len({short(level, letters) for level in levels}) < len(levels):
+        letters += 8
+    return [Patch(facecolor=palette[at], label=short(level, letters)) for at, level in enumerate(levels)]
 
 
-def cluster_band(axes: Axes, labels: Array, k: int) -> None:
-    """A strip with the colour of each of these sorted labels, and a cluster's number where it has room."""
+def cluster_band(axes: Axes, labels: Array, k: int, width: float) -> None:
+    """A strip with the colour of each of these sorted labels, ``width`` inches long, numbered where there is room."""
     axes.imshow(colours(k)[labels][None], aspect="auto", interpolation="none")
     for cluster, first, size in zip(*np.unique(labels, return_index=True, return_counts=True), strict=True):
-        if size / len(labels) > 0.008 * len(str(cluster)):
+        if width * size / len(labels) > 0.075 * len(str(cluster)):
             ink = "white" if cluster % 20 < 10 else "#1c2530"
             axes.text(first + (size - 1) / 2, 0, str(cluster), ha="center", va="center_baseline", size=7, color=ink)
     axes.set(xticks=[], yticks=[])

@@ -7,6 +7,7 @@ from pathlib import Path
 from bacdl_cli.core.io.arrays.variables import split_source
 from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.io.scoring import read_truth
+from bacdl_cli.core.io.tables.annotations import read_annotations
 from bacdl_cli.core.report.drawing import export, styled
 from bacdl_cli.core.report.files import Destination
 from bacdl_cli.core.report.page import Page, render
@@ -90,11 +91,10 @@ def _run(folder: Path, known: Known) -> tuple[Page, list[str], list[str]]:
     """The page, the notices and the warnings."""
     run, options = read_run(folder), ReadOptions(id_pattern=known.id_pattern)
     samples, ids = len(run.labels), run.ids()
-    truth = read_truth(known.truth, samples, ids) if known.truth else None
-    from bacdl_cli.core.io.tables import annotations as A
-
-    columns, notices = A.read_annotations(known.annotations, ids, samples, options) if known.annotations else ({}, [])
+    truth = read_truth(known.truth, samples, ids, options=options) if known.truth else None
+    columns, notices = read_annotations(known.annotations, ids, samples, options) if known.annotations else ({}, [])
     found = study(run, columns, known.survival)
     notices += [*(truth.notices if truth else ()), *(found.follow_up.notices if found.follow_up else ())]
-    warnings = [*([truth.by_position] if truth and truth.by_position else []), *artefact_warnings(found.tests)]
-    return run_page(run, truth, found, warnings), notices, warnings
+    warnings = [said for said in notices if said.endswith("matched by position")]
+    warnings += [*([truth.by_position] if truth and truth.by_position else []), *artefact_warnings(found.tests)]
+    return run_page(run, truth, found, warnings), [said for said in notices if said not in warnings], warnings

@@ -1,16 +1,13 @@
 """The CSV files of a run."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.model.fit import Fit
 from bacdl_cli.core.utils.spreadsheet import as_text
-
-LINES_AT_ONCE = 65536
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -19,19 +16,6 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(header)
         writer.writerows(rows)
-
-
-def write_labels(path: Path, prediction: Prediction, ids: Sequence[str] | None) -> None:
-    """labels.csv: a sample's ID, or else its row from 0; its label; its confidence."""
-
-    def rows() -> Iterator[Sequence[Any]]:
-        for start in range(0, len(prediction.labels), LINES_AT_ONCE):
-            at = slice(start, start + LINES_AT_ONCE)
-            labels, confidence = prediction.labels[at].tolist(), prediction.confidence[at].tolist()
-            samples = map(as_text, ids[at]) if ids else range(start, start + len(labels))
-            yield from zip(samples, labels, map("{:.4f}".format, confidence), strict=True)
-
-    write_csv(path, ("sample", "label", "confidence"), rows())
 
 
 def view_table(fit: Fit, dataset: Dataset) -> list[dict[str, Any]]:

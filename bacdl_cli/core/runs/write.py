@@ -44,13 +44,6 @@ def record(fit: Fit, dataset: Dataset, digest: str) -> dict[str, Any]:
     }
 
 
-def write_run(folder: Path, fit: Fit, dataset: Dataset, summary: dict[str, Any], config: str) -> None:
-    """Fill a draft folder. ``summary`` is the fit's ``record``."""
-    csvfiles.write_labels(folder / "labels.csv", fit.prediction, dataset.ids)
-    np.save(folder / "embedding.npy", fit.prediction.embedding)
-    write_description(folder, fit, dataset, summary, config)
-
-
 def write_description(
     folder: Path, fit: Fit, dataset: Dataset, summary: dict[str, Any], config: str, rows: Array | None = None
 ) -> None:

@@ -29,10 +29,10 @@ def annotations_section(run: SavedRun, tests: Sequence[Association], untested: M
     real = [test for test in tests if test.fdr < SIGNIFICANT]
     if real:
         findings = [f"The clusters differ in {joined(test.column.name for test in real)} (FDR under {SIGNIFICANT})."]
+    elif tests:
+        findings = ["The clusters differ in no annotation by more than chance."]
     else:
-        findings = [
-            "The clusters differ in no annotation by more than chance." if tests else "No annotation was tested."
-        ]
+        findings = ["No annotation could be tested."]
     if untested:
         findings.append(f"Not tested: {joined((f'{name} ({why})' for name, why in untested.items()), 12)}.")
     about = f"{EFFECT} A column that was derived from the clustered features agrees with them for that reason alone."
@@ -46,9 +46,7 @@ def artefacts_section(run: SavedRun, tests: Sequence[Association], untested: Map
     others = [f"the {test.column.name}" for test in tests if test not in real]
     findings = [f"The clusters differ in {joined(map(_with_effect, real))}."] if real else []
     if others:
-        findings.append(
-            f"{'They show' if real else 'The clusters show'} no sign of following {joined(others, last='or')}."
-        )
+        findings.append(f"The clusters do not follow {joined(others, last='or')} by more than chance.")
     findings += [f"The {name} was not tested: {why}." for name, why in untested.items()]
     about = (
         "Clusters can follow how the samples were measured: which views they lack, their total count in a view, or "
@@ -79,14 +77,15 @@ def _figure(run: SavedRun, tests: Sequence[Association]) -> Figure | None:
     if not tests:
         return None
     k = run.record.k
-    columns = 1 if k > 20 else 2 if k > 4 or len(tests) == 4 else 3
+    columns = 1 if k > 20 else 2
     figure, plots = drawing.panels(NARROW if len(tests) == 1 and k <= 10 else WIDE, 2.3, len(tests), columns)
     for axes, test in zip(plots, tests, strict=True):
         rows = test.column.known() & (run.labels >= 0)
-        if test.levels is None:
+        if not test.categorical:
             _boxes(axes, test.column.values[rows], run.labels[rows], k)
         else:
-            _shares(axes, test.levels, test.codes()[rows], run.labels[rows], k)
+            levels, codes = test.column.categories(len(drawing.LEVELS))
+            _shares(axes, levels, codes[rows], run.labels[rows], k)
         axes.set(title=short(test.column.name, 34), xlabel="cluster", xlim=(-0.6, k - 0.4))
         drawing.name_columns(axes, list(map(str, range(k))))
     return figure
@@ -113,5 +112,5 @@ def _shares(axes: Axes, levels: list[str], codes: Array, labels: Array, k: int) 
     for share, top, colour in zip(shares.T, shares.cumsum(1).T, palette, strict=False):
         at = np.flatnonzero(share)
         axes.bar(at, share[at], bottom=1 - top[at], color=colour)
-    axes.legend(handles=drawing.level_key(levels, most=10), loc="upper left", bbox_to_anchor=(1.02, 1), **drawing.KEY)
+    axes.legend(handles=drawing.level_key(levels, palette), loc="upper left", bbox_to_anchor=(1.02, 1), **drawing.KEY)
     axes.set(ylim=(0, 1), ylabel="share")

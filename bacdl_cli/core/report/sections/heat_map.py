@@ -24,13 +24,14 @@ TRACKS = 6
 LEFT, RIGHT, TOP, BOTTOM = 1.65, 0.95, 0.1, 0.55
 """Margins, in inches as are the heights."""
 ROW, TRACK, GAP = 0.13, 0.18, 0.07
-LEGEND_LETTERS = 105
+LEGEND_LETTERS = 135
 REACH = 2.0
 
 
 def heat_map_section(run: SavedRun, shown: Shown, tracks: Sequence[Association], batches: Array | None) -> Section:
     """``tracks`` are the annotations, the best first. ``batches`` has a name for every sample of the run."""
-    order = np.lexsort((-run.confidence[shown.rows], run.labels[shown.rows]))
+    lacks = [np.isnan(values).all(1) for values in reversed(shown.marker_values)]
+    order = np.lexsort((*lacks, run.labels[shown.rows]))
     rows, tracks = shown.rows[order], tracks[:TRACKS]
     labels, strata = run.labels[rows], np.zeros(len(rows)) if batches is None else batches[rows]
     views = [r for r, names in enumerate(shown.marker_names) if names]
@@ -39,7 +40,7 @@ def heat_map_section(run: SavedRun, shown: Shown, tracks: Sequence[Association],
     figure, plots = _stack(heights, BOTTOM + TRACK * len(tracks))
     for line, (axes, track) in enumerate(zip(plots, tracks, strict=False)):
         _track(figure, axes, track, rows, len(tracks) - 1 - line)
-    drawing.cluster_band(plots[len(tracks)], labels, run.record.k)
+    drawing.cluster_band(plots[len(tracks)], labels, run.record.k, WIDE - LEFT - RIGHT)
     plots[len(tracks)].set_yticks([0], ["cluster"], size=8)
     for axes, r in zip(plots[len(tracks) + 1 :], views, strict=True):
         scores = _normal_scores(shown.marker_values[r][order], strata)
@@ -51,7 +52,7 @@ def heat_map_section(run: SavedRun, shown: Shown, tracks: Sequence[Association],
 
     which = "A column is a sample" if len(rows) == run.sizes.sum() else f"The columns are {len(rows):,} of the samples"
     about = (
-        f"{which}, the surest of each cluster first. A row is a marker, coloured by the sample's rank in it"
+        f"{which}. A row is a marker, coloured by the sample's rank in it"
         f"{'' if batches is None else ' within its batch'}, as a normal score. Grey is a missing view or value."
     )
     bare = [view for r, view in enumerate(run.record.views) if r not in views]
@@ -92,22 +93,20 @@ def _markers(axes: Axes, scores: Array, labels: Array, names: list[str], view: s
 def _track(figure: Figure, axes: Axes, track: Association, rows: Array, line: int) -> None:
     """One annotation, and its key on a line under the figure, counted from the bottom."""
     name = short(track.column.name, 24)
-    if track.levels is None:
+    if not track.categorical:
         values = track.column.values
         low, high = np.quantile(values[track.column.known()], [0.02, 0.98], method="nearest")
-        shades = colormaps["YlGn"].with_extremes(bad=MISSING)
+        shades = colormaps["viridis_r"].with_extremes(bad=MISSING)
         cells = shades((values[rows] - low) / ((high - low) or 1.0))
-        key = [
-            Patch(facecolor=shades(0.0), label=f"{low:.4g} or less"),
-            Patch(facecolor=shades(1.0), label=f"{high:.4g} or more"),
-        ]
+        key = [Patch(facecolor=shades(at), label=f"{low + at * (high - low):.4g}") for at in (0.0, 0.5, 1.0)]
     else:
-        cells = drawing.level_colours(len(track.levels))[track.codes()[rows]]
-        key = drawing.level_key(track.levels, LEGEND_LETTERS)
+        levels, codes = track.column.categories(len(drawing.LEVELS))
+        palette = drawing.level_colours(len(levels), first=2 * line)
+        cells, key = palette[codes[rows]], drawing.level_key(levels, palette, LEGEND_LETTERS // len(levels) - 4)
     axes.imshow(cells[None], aspect="auto", interpolation="none")
     axes.set_yticks([0], [name], size=8)
     y = (line + 0.8) * TRACK / figure.get_figheight()
-    figure.text((LEFT - 0.05) / WIDE, y, name, ha="right", va="center", size=8)
+    figure.text((LEFT - 0.1) / WIDE, y, name, ha="right", va="center", size=8)
     figure.legend(handles=key, loc="center left", bbox_to_anchor=(LEFT / WIDE, y), ncols=len(key), **drawing.KEY)
 
 

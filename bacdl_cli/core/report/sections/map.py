@@ -40,8 +40,8 @@ def map_section(run: SavedRun, shown: Shown) -> Section:
     which = "Each point is a sample" if len(rows) == run.sizes.sum() else f"{len(rows):,} of the samples"
     about = (
         f"{which}, coloured by cluster; a ring has a confidence under {doubtful_below(run)}. The layout (t-SNE) comes "
-        "from the views and not from the clusters, so clusters that touch here have no gap between them in the map's "
-        "picture of the data. Areas and long distances mean nothing."
+        "from the views and never sees the clusters, so noise stays one cloud. Two dimensions can hide a real gap, "
+        "and areas and long distances mean nothing."
     )
     if np.isnan(np.hstack(shown.points)).any():
         about += " A missing view is drawn at random from similar samples, for this map only."

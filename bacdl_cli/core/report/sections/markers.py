@@ -32,7 +32,7 @@ def markers_section(run: SavedRun, verdicts: list[Verdict]) -> Section:
     if marked and counts is not None:
         least, most = counts.sum(0).min(), counts.sum(0).max()
         many = f"{most:,}" if least == most else f"from {least:,} to {most:,}"
-        findings.append(f"A cluster has {many} marker{'s' * int(most > 1)} at an FDR under {SIGNIFICANT}.")
+        findings.append(f"Each cluster has {many} marker{'s' * int(most > 1)} at an FDR under {SIGNIFICANT}.")
     about = f"{_method(run)} {CIRCULAR} Open a sentence for the means. Columns without a name count from 0."
     about += f" The figure shows the {PLOTS} largest clusters." * (len(marked) > PLOTS)
     figure = _figure(drawn) if drawn else None

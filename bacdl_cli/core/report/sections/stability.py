@@ -26,11 +26,11 @@ def stability_section(run: SavedRun, stability: SavedStability) -> Section:
         if len(weak)
         else f"Every cluster has a stability of {STABLE} or more.",
     ]
-    which = "two samples" if len(stability.rows) >= run.sizes.sum() else f"two of {len(stability.rows):,} samples"
+    which = "the samples" if len(stability.rows) >= run.sizes.sum() else f"{len(stability.rows):,} of the samples"
     about = (
-        f"A cell is the share of the refits with {which} that put them in one cluster. Stable clusters are dark "
-        "blocks on white; shading between two blocks shows clusters that merge or trade samples. A pair is ambiguous "
-        "if its share is from 0.1 to 0.9. stability.csv has each sample's stability."
+        f"The rows and columns are {which}, and a cell is how often a refit that had both put them in one cluster. "
+        "Stable clusters are dark blocks on white; shading between two blocks shows clusters that merge or trade "
+        "samples. A pair is ambiguous if its share is from 0.1 to 0.9. stability.csv has each sample's stability."
     )
     return Section("stability", "Is it stable?", findings, about, _figure(run, stability))
 
@@ -38,12 +38,12 @@ def stability_section(run: SavedRun, stability: SavedStability) -> Section:
 def _figure(run: SavedRun, stability: SavedStability) -> Figure:
     k, labels = run.record.k, run.labels[stability.rows]
     order = _core_first(stability.consensus, labels, k)
-    figure = Figure((WIDE, 4.6 if k <= 20 else 6), layout="constrained")
-    matrix, bars = figure.subplots(1, 2, width_ratios=(3, 2) if k <= 20 else (5, 2))
+    figure = Figure((WIDE, 4.4 if k <= 20 else 6), layout="constrained")
+    matrix, bars = figure.subplots(1, 2, width_ratios=(2, 1) if k <= 20 else (3, 1))
     shades = colormaps["Blues"].with_extremes(bad=MISSING)
     image = matrix.imshow(stability.consensus[np.ix_(order, order)], shades, vmin=0, vmax=1, interpolation="none")
     matrix.set_axis_off()
-    drawing.cluster_band(matrix.inset_axes((0, 1.01, 1, 0.045)), labels[order], k)
+    drawing.cluster_band(matrix.inset_axes((0, 1.01, 1, 0.045)), labels[order], k, 0.85 * figure.get_figheight())
     figure.colorbar(image, matrix.inset_axes((1.03, 0.25, 0.03, 0.5)), label="share of refits together")
 
     bars.barh(range(k), np.nan_to_num(stability.clusters), 0.7, color=drawing.colours(k))

@@ -40,7 +40,7 @@ def survival_section(survival: Survival, follow_up: FollowUp, k: int) -> Section
 
 
 def _row(curve: Curve) -> tuple[str, ...]:
-    median = "not reached" if curve.median is None else f"{curve.median:g}"
+    median = "not reached" if curve.median is None else f"{round(curve.median, 2):g}"
     return str(curve.cluster), f"{len(curve.times):,}", f"{curve.events.sum():,}", median
 
 
@@ -52,10 +52,17 @@ def _figure(curves: list[Curve], survival: Survival, follow_up: FollowUp, k: int
     below = 0.19 * len(curves)
     figure = Figure((7.5, 3.7 + below), layout="constrained")
     axes, table = figure.subplots(2, height_ratios=(3, below))
-    colours = drawing.colours(k)[[curve.cluster for curve in curves]]
+    # The clusters' own colours come round again, and two curves must not share one.
+    colours = drawing.colours(k)[[curve.cluster for curve in curves] if k <= 20 else slice(len(curves))]
     for curve, colour in zip(curves, colours, strict=True):
-        steps, censored = _thinned(curve.steps), _thinned(np.unique(curve.times[~curve.events]))
-        axes.step(steps, curve.at(steps), where="post", color=colour, label=f"cluster {curve.cluster}")
+        censored = _thinned(np.unique(curve.times[~curve.events]))
+        axes.step(
+            _thinned(curve.steps),
+            _thinned(curve.surviving),
+            where="post",
+            color=colour,
+            label=f"cluster {curve.cluster}",
+        )
         axes.plot(censored, curve.at(censored), "|", color=colour, markersize=5)
     end = max(curve.steps[-1] for curve in curves) or 1.0
     ticks = [tick for tick in MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(0, end) if tick <= end]
@@ -68,8 +75,8 @@ def _figure(curves: list[Curve], survival: Survival, follow_up: FollowUp, k: int
     return figure
 
 
-def _thinned(times: Array) -> Array:
-    return times if len(times) <= STEPS else times[np.linspace(0, len(times) - 1, STEPS).astype(int)]
+def _thinned(values: Array) -> Array:
+    return values if len(values) <= STEPS else values[np.linspace(0, len(values) - 1, STEPS).astype(int)]
 
 
 def _at_risk(axes: Axes, curves: list[Curve], colours: Array, ticks: list[float]) -> None:
@@ -77,7 +84,7 @@ def _at_risk(axes: Axes, curves: list[Curve], colours: Array, ticks: list[float]
     for row, (curve, name) in enumerate(zip(curves, axes.get_yticklabels(), strict=True)):
         name.set_color(colours[row])
         for tick in ticks:
-            axes.text(tick, row, f"{curve.at_risk(tick):,}", ha="center", va="center", size=8)
+            axes.text(tick, row, f"{curve.at_risk(tick):,}", ha="center", va="center_baseline")
     axes.set_title("number at risk", loc="left", size=9)
     axes.set_xticks([])
     axes.spines[:].set_visible(False)
