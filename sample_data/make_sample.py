@@ -30,6 +30,20 @@ def describe(images):
     }
 
 
+def annotate(images, classes):
+    """What is known of each digit besides its views: its class, a measure of its image, and a random control."""
+    ink = images / images.sum((1, 2), keepdims=True)
+    down, across = (at - (ink * at).sum((1, 2), keepdims=True) for at in np.indices((8, 8)))
+    shear = (ink * down * across).sum((1, 2)) / (ink * down**2).sum((1, 2))
+    return pd.DataFrame(
+        {
+            "digit": np.array(CLASSES)[classes],
+            "slant": np.degrees(np.arctan(-shear)).round(1) + 0.0,
+            "coin": np.random.default_rng(1).choice(["heads", "tails"], len(images)),
+        }
+    )
+
+
 def cell(entries):
     """A MATLAB cell array of one row."""
     row = np.empty((1, len(entries)), object)
@@ -55,6 +69,7 @@ def main():
         arrays.append(np.where(seen[:, None], view, np.nan))
     labels = pd.Series(np.array(CLASSES)[classes], ids, name="label")
     labels.to_csv(HERE / "digit_labels.csv", lineterminator="\n")
+    annotate(digits.images[chosen], classes).set_axis(ids).to_csv(HERE / "annotations.csv", lineterminator="\n")
     for name, matrices in (("digits", arrays), ("digits_complete", [view.to_numpy() for view in views.values()])):
         np.savez_compressed(
             HERE / f"{name}.npz",

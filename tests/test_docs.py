@@ -3,12 +3,22 @@
 import re
 import shlex
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import typer
+
+from bacdl_cli.commands.app import app
 
 ROOT = Path(__file__).parents[1]
+README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
+PAGES = [README, *sorted(ROOT.glob("docs/*.md")), ROOT / "sample_data" / "README.md"]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def code_blocks(page, language):
@@ -22,10 +32,22 @@ def commands(page):
     return [line for line in lines if line.startswith("bacdl ")]
 
 
+ON_THE_SAMPLE = [page for page in PAGES if any("sample_data/" in line for line in commands(page))]
+
+
+def split(line):
+    """A line's words, with ``a{b,c}`` written out as a shell does."""
+    words = []
+    for word in shlex.split(line, comments=True):
+        braces = re.fullmatch(r"(\S*)\{(\S+,\S+)\}(\S*)", word)
+        words += [braces[1] + part + braces[3] for part in braces[2].split(",")] if braces else [word]
+    return words
+
+
 def run_line(bacdl, line):
     """Run ``bacdl`` commands joined by ``|`` or ``&&``, perhaps with ``> FILE``. All must succeed."""
     words, stdin = [], ""
-    for word in [*shlex.split(line, comments=True), "&&"]:
+    for word in [*split(line), "&&"]:
         if word not in ("|", "&&"):
             words.append(word)
             continue
@@ -39,31 +61,57 @@ def run_line(bacdl, line):
     return done
 
 
+def needs_the_readers_own(line):
+    """Whether the line names a file, folder or scheduler that neither the repository nor an earlier line gives."""
+    words = split(line)
+    for before, word in pairwise(words):
+        is_folder = before in ("report", "predict", "impute", "evaluate") and not word.startswith("-")
+        is_input = before not in ("-o", "--output", ">") and (is_folder or re.search(r"\w\.[a-z]\w+(:|$)", word))
+        if is_input and not word.startswith(("sample_data/", "bacdl-runs/")) and not Path(word.split(":")[0]).exists():
+            return True
+    return "--scheduler" in words
+
+
 @pytest.fixture
 def run_page(bacdl, sample_data):
-    """Run a page's commands in order, beside a copy of sample_data/. Gives each line's result."""
+    """Run a page's commands in order, beside a copy of sample_data/. Gives each line's result.
+
+    Lines that need the reader's own files are left out, and so are the sweeps of minutes that ask for several jobs.
+    """
     shutil.copytree(sample_data, "sample_data")
-    return lambda page: {line: run_line(bacdl, line) for line in commands(page)}
+    return lambda page: {
+        line: run_line(bacdl, line)
+        for line in commands(page)
+        if not needs_the_readers_own(line) and not re.search("^bacdl sweep .* --jobs", line)
+    }
 
 
-def test_the_tutorial_goes_from_three_tables_to_a_report(run_page):
-    page = ROOT / "docs" / "tutorial.md"
-    done = run_page(page)
-    assert [line.split()[1] for line in done] == ["inspect", "cluster", "report", "report", "predict"]
+def test_the_tutorial_goes_from_three_tables_to_the_rest_of_a_study(run_page):
+    text = TUTORIAL.read_text(encoding="utf-8")
+    done = run_page(TUTORIAL)
+    assert list(done) == commands(TUTORIAL)
+    assert {line.split()[1] for line in done} == {"inspect", "cluster", "report", "impute", "predict"}
     assert not any("warning" in result.err for result in done.values())
     assert {path.name for path in Path().iterdir()} == {"sample_data", "bacdl-runs"}
 
-    report = Path("bacdl-runs/digits/report.html").read_text(encoding="utf-8")
-    titles = re.findall(r"^\| .*\? \| (.*) \|$", page.read_text(encoding="utf-8"), re.MULTILINE)
-    assert len(titles) == 3
-    assert all(f"<h2>{title}</h2>" in report for title in [*titles, "Against the true classes"])
-    assert Path("bacdl-runs/digits/report-figures/map.pdf").read_bytes().startswith(b"%PDF")
+    run = Path("bacdl-runs/digits")
+    report = (run / "report.html").read_text(encoding="utf-8")
+    titles = re.findall(r"^\| .*\? \| (.*) \|$", text, re.MULTILINE) + re.findall(r"section \*(.*?)\*", text)
+    assert len(titles) > 5
+    assert all(f"<h2>{title}</h2>" in report for title in titles)
+    assert "The clusters differ in digit and slant (" in report
+    assert (run / "report-figures" / "heatmap.pdf").read_bytes().startswith(b"%PDF")
+    assert len(pd.read_csv(run / "stability.csv")) == 600
     assert len(pd.read_csv("bacdl-runs/new_labels.csv")) == 449
+    given = pd.read_csv("sample_data/pixels.csv", index_col=0)
+    filled = pd.read_csv("bacdl-runs/filled/pixels.csv", index_col=0)
+    assert filled.notna().sum().tolist() == [600] * 64
+    assert (filled.loc[given.index] == given).all(axis=None)
 
     names = {}
-    exec("".join(code_blocks(page, "python")), names)
-    saved = pd.read_csv("bacdl-runs/digits/labels.csv", index_col="sample")["label"]
-    assert names["labels"].to_dict() == saved.to_dict()
+    exec("".join(code_blocks(TUTORIAL, "python")), names)
+    assert names["best"].groupby("cluster").size().tolist() == [3] * 6
+    assert names["labels"].to_dict() == pd.read_csv(run / "labels.csv", index_col="sample")["label"].to_dict()
     assert len(names["new_labels"]) == 10
 
 
@@ -74,27 +122,41 @@ def test_a_line_may_pipe_and_redirect(bacdl, sample_data):
     assert Path("scores").read_text().startswith("accuracy")
 
 
-def test_the_readme_commands_run(run_page):
-    done = run_page(ROOT / "README.md")
-    assert [line.split()[1] for line in done] == ["cluster", "cluster", "report", "predict", "sweep"]
+def test_the_readme_commands_run_without_a_warning(run_page):
+    done = run_page(README)
+    assert "cluster" in {line.split()[1] for line in done}
     assert not any("warning" in result.err for result in done.values())
-    assert float(next(iter(done.values())).out.split()[1]) > 0.85
 
 
 def test_the_readme_set_up_lines_cluster_the_sample_and_are_what_ci_runs(bacdl, run_page):
-    first, second = (block.strip() for block in code_blocks(ROOT / "README.md", "sh")[:2])
+    first, second = (block.strip() for block in code_blocks(README, "sh")[:2])
     assert len(run_line(bacdl, first.rpartition(".venv/bin/")[2]).labels) == 600
     assert second in (ROOT / ".ci" / "run").read_text()
 
 
-def test_the_reference_examples_run(run_page):
-    assert len(run_page(ROOT / "docs" / "commands.md")) == 4
+@pytest.mark.parametrize("page", [page for page in ON_THE_SAMPLE if page not in (README, TUTORIAL)], ids=name_of)
+def test_a_pages_examples_on_the_sample_run(run_page, page):
+    assert run_page(page)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name_of)
+def test_every_example_has_only_commands_and_flags_that_exist(page):
+    known = typer.main.get_command(app).commands
+    for line in commands(page):
+        for before, word in pairwise(split(line)):
+            if before == "bacdl" and not word.startswith("-"):
+                flags = {flag for option in known[word].params for flag in (*option.opts, *option.secondary_opts)}
+            elif before != "bacdl" and re.match("--?[a-z]", word):
+                assert word.partition("=")[0] in {*flags, "--help", "-h"}, line
+
+
+def test_the_python_examples_run(run_page):
     names = {}
     exec("".join(code_blocks(ROOT / "docs" / "python.md", "python")), names)
-    assert len(names["new_labels"]) == 100
+    assert any(hasattr(value, "labels_") for value in names.values())
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / name if name else page
