@@ -116,7 +116,7 @@ def sweep(
     _require_no_code(config, configs.picked(written, [key for key in written if not flags.get(key)]))
     asked = configs.overridden(written, **flags)
     plan, compute = Plan.of(asked), _compute(asked, quiet)
-    each = str(asked.get("each")).lower() == "true"
+    each = configs.switch("--each", asked.get("each", False))
     options = ReadOptions(**configs.picked(asked, set(configs.READ_KEYS) - {"fold"}))
     sources = sources_of(asked.get("input", []), options, plan.folds, each)
 

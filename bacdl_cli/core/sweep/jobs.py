@@ -4,9 +4,10 @@ import os
 import pickle
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import joblib
@@ -54,10 +55,12 @@ class Jobs:
     def _until_a_death(self, tasks: Sequence[Task], stored: Path | None, ended: set[Run]) -> Iterator[Result]:
         count = min(self.count, len(tasks))
         pool = ProcessPoolExecutor(count, initializer=follow, initargs=(os.getpid(),))
+        # Submitted as they are needed, as joblib's own Parallel does: a pool with a backlog cannot be killed cleanly.
+        futures = (pool.submit(_perform, task, self.cores // count, stored, self.scratch) for task in tasks)
+        pending: set[Future[None]] = set()
         try:
-            pending = {pool.submit(_perform, task, self.cores // count, stored, self.scratch) for task in tasks}
-            while pending:
-                done, pending = wait(pending, POLL_SECONDS, FIRST_EXCEPTION)
+            while pending := pending | set(islice(futures, 2 * count - len(pending))):
+                done, pending = wait(pending, POLL_SECONDS, FIRST_COMPLETED)
                 for path in sorted(self.scratch.glob("*.result")):
                     result = pickle.loads(path.read_bytes())
                     path.unlink()

@@ -25,7 +25,6 @@ PLAN_KEYS = (
     *("resamples", "timeout", "command"),
 )
 MAX_RUNS = 100_000
-MAX_RESAMPLES = 1000
 MAX_TIMEOUT = 1e9
 
 
@@ -95,6 +94,8 @@ class Plan:
     @classmethod
     def of(cls, asked: Mapping[str, Any]) -> "Plan":
         """Read the values under ``PLAN_KEYS``. Each may be one value, a list, or comma-separated text."""
+        from bacdl_cli.core.runs.request import MAX_RESAMPLES
+
         methods = _methods(asked)
         axes = {name: _axis(name, asked[name]) for name in AXES if asked.get(name, []) != []}
         ratios = _values("--missing-ratio", asked.get("missing_ratio", 0), lambda x: number("--missing-ratio", x, 1))

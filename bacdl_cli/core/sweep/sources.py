@@ -7,21 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.io.arrays.variables import split_source
+from bacdl_cli.core.io.formats import split_source
 from bacdl_cli.core.io.load import load, source_files
-from bacdl_cli.core.io.options import Input, ReadOptions, items
+from bacdl_cli.core.io.options import SOURCES, Input, ReadOptions, items
 from bacdl_cli.core.utils.errors import InputError
 
 NAME = "{name}"
 """With ``--each``, it stands for the input's file name, without the suffix, in the flags that point at files."""
-_POINTERS = ("labels", "mask", "batch", "views")
 
 
 @dataclass(frozen=True)
 class Source:
     """One data set, under one fold of its published masks if it has such."""
 
-    inputs: tuple[Any, ...]
+    inputs: tuple[Input, ...]
     options: ReadOptions
     name: str | None = None
     """None leaves it to the reader."""
@@ -41,7 +40,7 @@ class Source:
 
     def absolute(self) -> "Source":
         """The same from any working folder."""
-        inputs = tuple(replace(each, path=each.path.absolute()) for each in self.inputs)
+        inputs = tuple(Input(each.path.absolute(), _absolute(each.options), each.name) for each in self.inputs)
         return replace(self, inputs=inputs, options=_absolute(self.options))
 
 
@@ -70,7 +69,7 @@ def _one_each(inputs: Sequence[Input], options: ReadOptions) -> list[Source]:
     sources = []
     for each, name in zip(inputs, names, strict=True):
         given = each.under(options).options
-        filled = {key: text.replace(NAME, each.path.stem) for key in _POINTERS if (text := getattr(given, key))}
+        filled = {key: text.replace(NAME, each.path.stem) for key in SOURCES if (text := getattr(given, key))}
         sources.append(Source((Input(each.path),), replace(given, **filled), name))
     return sources
 
@@ -91,7 +90,7 @@ def _absolute(options: ReadOptions) -> ReadOptions:
     def located(source: str) -> str:
         return str(Path.cwd() / source) if split_source(source)[0] else source
 
-    paths: dict[str, Any] = {key: located(text) for key in _POINTERS if (text := getattr(options, key))}
+    paths: dict[str, Any] = {key: located(text) for key in SOURCES if (text := getattr(options, key))}
     if options.views:
         paths["views"] = ",".join(map(located, items(options.views)))
     return replace(options, **paths)
