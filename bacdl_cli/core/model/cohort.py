@@ -127,8 +127,8 @@ class Cohort:
                 views[seen] += 1
             return np.asarray(np.sqrt(squares / np.maximum(views, 1)))
 
-        cost = max((view.row_cost + len(own.standardiser.columns) + len(own.fitted) for view, own in judged), default=1)
-        return np.concatenate(parallel_map(block, row_blocks(dataset.samples, cost // 2)))
+        cost = max((view.row_cost + len(own.standardiser.columns) for view, own in judged), default=1)
+        return np.concatenate(parallel_map(block, row_blocks(dataset.samples, cost)))
 
     def _rescaling(self, dataset: Dataset) -> "Cohort":
         reference, groups = self.model.require_reference("--rescale"), self.groups(dataset)

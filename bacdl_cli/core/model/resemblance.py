@@ -12,8 +12,9 @@ from bacdl_cli.core.model.reference import Limits
 from bacdl_cli.core.model.standardise import Standardiser
 from bacdl_cli.core.model.values import column_moments, some
 from bacdl_cli.core.numeric.arrays import Array, Matrix, row_squares
+from bacdl_cli.core.utils.threads import row_blocks
 
-FIRST_LOOK = 16
+FIRST_LOOK = 32
 """Most samples are near one of this many landmarks, and need no search among the others."""
 TAIL = 0.02
 """The fitted samples' range of a measure leaves out this share at each end."""
@@ -52,13 +53,15 @@ class Yardstick:
         return cls(standardiser, x, landmarks, usual, limits)
 
     def remoteness(self, rows: Matrix) -> Array:
-        """Per row, its distance to the nearest fitted sample, in usual distances; 1 for any that is nearer."""
+        """Per row, its distance to the nearest fitted sample, in usual distances; ``far`` for any nearer."""
         x = self.standardiser.picked(rows)
         z = _clipped(self.standardiser, x, self.limits)
         distances = _distances(z, self.landmarks[some(np.arange(len(self.landmarks)), FIRST_LOOK)]).min(1)
-        unsure = distances > self.usual
-        distances[unsure] = _distances(z[unsure], self.landmarks).min(1)
-        return np.where(_telling(x), np.maximum(distances / self.usual, 1), 1)
+        far = self.limits["far"]
+        unsure = np.flatnonzero(distances > far * self.usual)
+        for at in row_blocks(len(unsure), len(self.landmarks)):
+            distances[unsure[at]] = _distances(z[unsure[at]], self.landmarks).min(1)
+        return np.where(_telling(x), np.maximum(distances.astype(float) / self.usual, far), far)
 
     def objection(self, rows: Matrix) -> str | None:
         """How most of these rows differ from the fitted ones, if they do. The depth of counts is no difference."""

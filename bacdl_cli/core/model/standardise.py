@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from bacdl_cli.core.model.values import Kind, column_moments
 from bacdl_cli.core.numeric.arrays import Array, Matrix
@@ -51,8 +50,8 @@ class Standardiser:
 
     def picked(self, rows: Matrix) -> Array:
         """The columns of these rows, dense."""
-        block = rows[:, self.columns]
-        return np.asarray(block.toarray() if sparse.issparse(block) else block, np.float64)
+        block = rows if len(self.columns) == rows.shape[1] else rows[:, self.columns]
+        return np.asarray(dense(block), np.float64)
 
     def depths(self, x: Array) -> Array:
         """Per ``picked`` row, its sum over the sum of the means of the cells that it has."""
