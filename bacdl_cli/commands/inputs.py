@@ -9,7 +9,7 @@ import typer
 from bacdl_cli.core.io.options import ReadOptions
 
 _INPUTS = typer.Argument(
-    metavar="INPUT...", help="One .mat, .npz or .h5mu file, or one table per view.", show_default=False
+    metavar="INPUT...", help="One .mat, .npz, .zarr or .h5mu, or a table or .h5ad per view.", show_default=False
 )
 Inputs = Annotated[list[Path], _INPUTS]
 OptionalInputs = Annotated[list[Path] | None, _INPUTS]

@@ -14,7 +14,9 @@ from bacdl_cli.core.utils.wording import counted, listed
 
 def preprocess(
     inputs: Inputs,
-    target: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The .npz, .mat or .zarr to write.")],
+    target: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT", help="An .npz, .mat, .zarr, .h5mu or folder of tables.")
+    ],
     reading: InputFlags,
     normalize: Annotated[
         str,
@@ -34,7 +36,7 @@ def preprocess(
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
-    """Convert the input to .npz, .mat or .zarr, hide views on purpose, normalise.
+    """Convert the input to another format, hide views on purpose, normalise.
 
     \b
     bacdl preprocess rna.csv protein.csv -o data.npz

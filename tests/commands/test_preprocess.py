@@ -88,3 +88,17 @@ def test_nothing_is_replaced_without_force_and_an_input_never(bacdl, complete):
 def test_a_refusal_writes_nothing(flags, words, bacdl, complete):
     assert bacdl("preprocess", complete, "-o", "out.npz", *flags).refused(words)
     assert [path.name for path in Path().iterdir()] == [complete]
+
+
+def test_a_zarr_group_is_replaced_only_if_it_is_ours(bacdl, complete):
+    Path("mine.zarr").mkdir()
+    Path("mine.zarr/zarr.json").write_text('{"zarr_format": 3, "node_type": "group"}')
+    assert bacdl("preprocess", complete, "-o", "mine.zarr", "--force").refused("mine.zarr")
+    assert [path.name for path in Path("mine.zarr").iterdir()] == ["zarr.json"]
+    assert bacdl("preprocess", complete, "-o", "out.zarr").status == 0
+    Path("out.zarr/notes.txt").write_text("mine")
+    assert bacdl("preprocess", complete, "-o", "out.zarr").refused("--force")
+    assert bacdl("preprocess", "out.zarr", "-o", "out.zarr", "--force").refused("its own input")
+    assert bacdl("preprocess", complete, "--views", "X1", "-o", "out.zarr", "--force").status == 0
+    assert [view["features"] for view in bacdl("inspect", "out.zarr", "--json").json["views"]] == [5]
+    assert Path("out.zarr/notes.txt").read_text() == "mine"

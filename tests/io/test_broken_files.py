@@ -8,21 +8,27 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import h5py
-import matio
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.io import savemat
 
+from bacdl_cli.core.io.arrays.matfile import mat_io
 from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.utils.errors import InputError
+
+
+def save_hdf(path, variables):
+    with mat_io() as matio:
+        matio.save_to_mat(path, variables)
+
 
 WRITERS = {
     "d.npz": lambda path, x: np.savez(path, X0=x),
     "d.npy": np.save,
     "d.mat": lambda path, x: savemat(path, {"X": x}),
-    "hdf.mat": lambda path, x: matio.save_to_mat(path, {"X": x}),
+    "hdf.mat": lambda path, x: save_hdf(path, {"X": x}),
     "d.xlsx": lambda path, x: pd.DataFrame(x).to_excel(path),
 }
 
@@ -81,7 +87,7 @@ def test_declared_sizes_are_checked_before_allocating(refusal):
         archive.writestr("X0.npy", header.getvalue())
     assert "declares more values" in refusal("d.npz")
 
-    matio.save_to_mat("d.mat", {"Y": np.ones((2, 1))})
+    save_hdf("d.mat", {"Y": np.ones((2, 1))})
     with h5py.File("d.mat", "r+") as file:
         file.create_dataset("X", (10**7, 10**7), "f8", chunks=(10, 10))
     assert "GB of memory" in refusal("d.mat")

@@ -1,10 +1,11 @@
 """One dataset in each layout of .mat and .npz reads back to the same arrays; the unclear ones are refused."""
 
-import matio
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.io import savemat
+
+from bacdl_cli.core.io.arrays.matfile import mat_io
 
 NAN = np.nan
 WORDS = np.array(["ant", "bee", "cat"])
@@ -111,7 +112,8 @@ def test_version_7_3(kind, small, read):
         "index": cell([rows[:, None] for rows in small.index()]),
         "truelabel": cell([np.array([word]) for word in WORDS[small.y]]),
     }
-    matio.save_to_mat("d.mat", stored, version="v7.3")
+    with mat_io() as matio:
+        matio.save_to_mat("d.mat", stored, version="v7.3")
     dataset = read("d.mat")
     assert small.matches(dataset)
     assert dataset.views[0].is_sparse == (kind is sparse.csc_array)
@@ -292,7 +294,7 @@ REFUSED = {
     "several labellings": lambda s: {"X": cell(s.views), "Y": s.y, "gt": np.sort(s.y)},
     "different orders": lambda s: {"X": cell(s.views), "Y": cell([s.y, s.y, s.y[::-1]])},
     "--labels none": lambda s: {"X": cell(s.views), "Y": s.mask},
-    "whole numbers": lambda s: {"X": cell(s.views), "Y": s.y + 0.5},
+    "whole numbers": lambda s: {"X": cell(s.views), "Y": cell([s.y + 0.5] * 3)},
     "several sets of views": lambda s: {"train": cell(s.views), "test": cell(s.views)},
     "holds no views": lambda s: {"folds": cell([s.mask, s.mask])},
 }

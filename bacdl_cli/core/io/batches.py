@@ -1,6 +1,5 @@
 """The grouping that ``--batch`` names, as text per sample."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.io import classes, sources
 from bacdl_cli.core.io.arrays.variables import Files
+from bacdl_cli.core.io.builder import DatasetBuilder
 from bacdl_cli.core.io.formats import format_of, split_source
 from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.numeric.arrays import Array
@@ -15,13 +15,12 @@ from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted, listed
 
 
-def with_batches(dataset: Dataset, options: ReadOptions, files: Files, require_order: Callable[[str], None]) -> Dataset:
-    """The dataset with its batches, which are among its annotations too.
-
-    ``require_order`` refuses a source without IDs where the samples have no single order.
-    """
+def with_batches(dataset: Dataset, options: ReadOptions, files: Files, builder: DatasetBuilder) -> Dataset:
+    """The dataset with its batches, which are among its annotations too. ``builder`` has made it."""
     source, notices = str(options.batch), []
     path, name = (None, source) if source in dataset.annotations else split_source(source)
+    if path is None and files.main and (place := files.open(files.main).column(source)):
+        name = place[1]
     if path is None:
         columns = dataset.annotations
     elif format_of(path).holds_data:
@@ -29,13 +28,13 @@ def with_batches(dataset: Dataset, options: ReadOptions, files: Files, require_o
             raise InputError(f"--batch needs a column or variable; name it as {path}:NAME")
         found = sources.read_labels(source, files, options)
         if found.ids is None:
-            require_order(found.where)
-        found = classes.align(found, dataset.samples, dataset.ids, dataset.name)
+            builder.require_order(found.where)
+        found = classes.align(found, dataset.samples, dataset.ids, builder.where)
         columns, notices = {name: np.array([*found.names, ""])[found.codes]}, list(filter(None, [found.by_position]))
     else:
         from bacdl_cli.core.io.tables.annotations import read_annotations
 
-        columns, notices = read_annotations(source, dataset.ids, dataset.samples, options)
+        columns, notices = read_annotations(source, dataset.ids, dataset.samples, options, builder.ordered)
         if name not in columns and len(columns) == 1:
             name = next(iter(columns))
     if name is None or name not in columns:

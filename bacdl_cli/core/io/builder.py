@@ -12,8 +12,7 @@ from scipy import sparse
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.scan import Rows, scan
 from bacdl_cli.core.io.classes import Labels, align
-from bacdl_cli.core.io.ids import require_distinct as require_distinct
-from bacdl_cli.core.io.ids import require_no_shared_prefix, unify
+from bacdl_cli.core.io.ids import require_distinct, require_no_shared_prefix, unify
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory

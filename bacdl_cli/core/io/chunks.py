@@ -11,8 +11,9 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.scan import as_matrix
-from bacdl_cli.core.io import classes, sources
+from bacdl_cli.core.io import classes
 from bacdl_cli.core.io.arrays.csr import StoredCsr, with_sparse
+from bacdl_cli.core.io.arrays.members import feature_names, restore, stored_ids
 from bacdl_cli.core.io.arrays.variables import Variables, variables_of
 from bacdl_cli.core.io.builder import DatasetBuilder, RawView
 from bacdl_cli.core.io.classes import Labels
@@ -82,14 +83,14 @@ class RowSource:
             needed = {name for name in stored if name not in members or name in self.views.values()}
             file = replace(small, values=small.values | {name: stored[name][start:stop] for name in needed})
         builder = DatasetBuilder(self.name, str(self.shown), offset=start)
-        builder.ids = sources.stored_ids(file, self.options.id_pattern, one_too=True)
+        builder.ids = stored_ids(file, self.options.id_pattern, one_too=True)
         for name, member in self.views.items():
             values = as_matrix(file.values[member], file.where(member))
-            features = sources.feature_names(file, members.index(member), len(members), values.shape[1])
+            features = feature_names(file, members.index(member), len(members), values.shape[1])
             builder.parts.append(RawView(name, file.where(member), values, features))
         if file.is_ours:
             seen = file.values["mask"].T[[members.index(member) for member in self.views.values()]]
-            sources.restore(builder, file, Marks("mask", file.where("mask"), list(seen), True), self.options)
+            restore(builder, file, Marks("mask", file.where("mask"), list(seen), True), self.options)
         if "labels" in self.roles:
             builder.labels = _labels(file)
         return replace(builder.finish(self.options.zero_rows), suffix=self.suffix, roles=self.roles)

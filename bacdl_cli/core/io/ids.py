@@ -107,7 +107,10 @@ def match(own: Sequence[str], ids: Sequence[str], where: str, other: str) -> tup
     """Per sample of ``other``, its row among the IDs of ``where`` or -1, and notices. Some ID must match."""
     rows, notices = rows_of(own, ids)
     if 2 * (rows >= 0).sum() < min(len(own), len(ids)):
-        require_no_shared_prefix([ids, own], [other, where])
+        # Other studies' samples in a label file must not stand in the way of a pattern.
+        half = min(map(len, ids)) // 2
+        beginnings = {loose(name[:half]) for name in ids}
+        require_no_shared_prefix([ids, [name for name in own if loose(name[:half]) in beginnings]], [other, where])
     if (rows < 0).all():
         raise InputError(f"no ID in {where} (such as {own[0]!r}) is in {other} (such as {ids[0]!r})")
     return rows, [f"{where}: {notice}" for notice in notices]

@@ -1,6 +1,6 @@
 """The one way from files to a dataset."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +22,7 @@ def load(
     entries: Sequence[Input | Path],
     options: ReadOptions | None = None,
     widths: Sequence[int] | None = None,
-    features: Collection[str] = (),
+    features: Mapping[str, Sequence[str]] | None = None,
 ) -> Dataset:
     """Read one file that holds all views, or a file per view.
 
@@ -30,20 +30,20 @@ def load(
     Whether the result can be clustered is for ``check_clusterable`` to say.
     """
     inputs, options = settled(entries, options or ReadOptions())
-    files = Files([own.path for own in inputs])
+    files, fitted = Files([own.path for own in inputs]), Fitted(widths, features or {})
     _require_compatible(inputs)
     _require_use_for_flags(inputs, options, files)
     if format_of(inputs[0].path).kind is Kind.VARIABLES:
-        builder = read_arrays(inputs, options, files, Fitted(widths, features))
+        builder = read_arrays(inputs, options, files, fitted)
     else:
-        builder = _read_named(inputs, options, files, Fitted(widths, features))
+        builder = _read_named(inputs, options, files, fitted)
     if options.fold is not None and "mask" not in builder.roles:
         raise InputError("--fold picks one of several masks; name them with --mask")
     if len(inputs) == 1:
         builder.name = inputs[0].name or builder.name
     builder.notices[:0] = [notice for file in files.opened.values() for notice in file.notices]
     dataset = replace(builder.finish(options.zero_rows), suffix=inputs[0].path.suffix.lower())
-    return with_batches(dataset, options, files, builder.require_order) if options.batch else dataset
+    return with_batches(dataset, options, files, builder) if options.batch else dataset
 
 
 def source_files(entries: Sequence[Input | Path], options: ReadOptions) -> list[Path]:

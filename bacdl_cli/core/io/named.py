@@ -69,8 +69,11 @@ def _with_views(own: Input, shared: str | None, views: str | None) -> Input:
 def _modality_parts(
     files: dict[Input, Modalities], options: ReadOptions, beside_tables: bool, notices: list[str]
 ) -> list[RawView]:
+    """The chosen modalities. ``files`` keep only what concerns those."""
     stems = [own.path.stem for own in files if not own.name]
-    parts, layers, known = [], [], []
+    parts: list[RawView] = []
+    layers: list[str] = []
+    known: list[str] = []
     for own, file in files.items():
         # Files with one stem, as rna/data.h5ad and atac/data.h5ad, go by their folders.
         twin = f"{own.path.absolute().parent.name}/{own.path.name}" if stems.count(own.path.stem) > 1 else None
@@ -78,6 +81,7 @@ def _modality_parts(
         known += called
         wanted = [name for name in items(own.options.views) or called if name in called]
         chosen = [called[name] for name in wanted]
+        file = files[own] = file.only(chosen)
         if own.options.layer != options.layer:
             _require_layer(own.options.layer, file.layers(chosen), str(own))
         layers += file.layers(chosen)
@@ -124,8 +128,6 @@ def _join(builder: DatasetBuilder, inputs: Sequence[Input], files: dict[Input, M
         return
     first = inputs[0]
     order = files[first].ids(first.options.id_pattern) if len(inputs) == 1 else ()
-    if order and files[first].share_features:
-        order = ()
     builder.join(order, patterned=any(own.options.id_pattern for own in inputs))
 
 

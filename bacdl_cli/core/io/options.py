@@ -1,7 +1,7 @@
 """What the user may say about how input is read."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -110,7 +110,8 @@ class Fitted:
     """What a fitted run knows of its views, which settles how new samples are read."""
 
     widths: Sequence[int] | None = None
-    features: Collection[str] = ()
+    features: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By view, where it has names."""
 
 
 def settled(entries: Sequence[Input | Path], shared: ReadOptions) -> tuple[list[Input], ReadOptions]:

@@ -30,7 +30,7 @@ class Writer:
 WRITERS = {
     ".npz": Writer("arrays.npzwriter:write_npz"),
     ".mat": Writer("arrays.matwriter:write_mat"),
-    ".zarr": Writer("arrays.zarrfile:write_zarr", folder="Zarr group", extra=("zarr", "zarr")),
+    ".zarr": Writer("arrays.zarrfile:write_zarr", folder="zarr", extra=("zarr", "zarr")),
     ".h5mu": Writer("write_h5mu:write_h5mu", extra=("mudata", "h5mu")),
     "": Writer("write_tables:write_tables", folder="table"),
 }

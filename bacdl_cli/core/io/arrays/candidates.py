@@ -9,6 +9,7 @@ from scipy import sparse
 
 from bacdl_cli.core.io import names
 from bacdl_cli.core.io.arrays.variables import Variables, is_binary, is_measurement, is_numeric, is_vector
+from bacdl_cli.core.io.builder import RawView
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import require_shape
 from bacdl_cli.core.utils.wording import listed, sized
@@ -25,6 +26,13 @@ class Found:
     slot: int = 0
     """Its place among the views of its file, by which that file's masks and names are laid out."""
     slots: int = 1
+    table: Any = None
+    """The data frame, where the variable is a MATLAB table."""
+    in_columns: bool | None = None
+    """Whether its samples are in columns, where that is settled for this view alone."""
+    zero_rows: str | None = None
+    part: RawView | None = None
+    """The view, where the reader of tables has made it already."""
 
 
 def find_views(file: Variables, taken: set[str]) -> list[Found]:
@@ -48,6 +56,11 @@ def find_views(file: Variables, taken: set[str]) -> list[Found]:
             )
         if len(members) > 1:
             file.notices.append(f"{file.path}: took {listed(members)} as the views; choose with --views")
+    if all(any(part in name.lower() for name in members) for part in ("train", "test")):
+        raise InputError(
+            f"{file.path} has sets of samples for training and testing ({listed(members)}), which are no views of the "
+            "same samples; pick the views of one set with --views"
+        )
     return _named(file, {name: value for name, value in _expand(members).items() if name not in taken})
 
 
@@ -173,46 +186,6 @@ def _named(file: Variables, members: dict[str, Any]) -> list[Found]:
     if saved is None or len(set(saved)) < len(saved) or not all(saved):
         saved = tuple(members)
     return [
-        Found(variable, name, file.where(variable), value, slot, len(members))
+        Found(variable, name, file.where(variable), value, slot, len(members), file.tables.get(variable))
         for slot, (name, (variable, value)) in enumerate(zip(saved, members.items(), strict=True))
     ]
-
-
-def from_triplets(views: list[Found], samples: int | None, notices: list[str]) -> list[Found]:
-    """Turn lists of (row, column, value) into sparse matrices; leave any other views as they are."""
-    lists = [_triplets(view.values) for view in views]
-    sides = [set(view.values.shape) for view in views]
-    # Views of three whole numbers a sample are all as long as one another, and as the labels.
-    alike = all(samples in own for own in sides) if samples else len(views) > 1 and sides.count(sides[0]) == len(sides)
-    if alike or any(cells is None for cells in lists):
-        return views
-    read = []
-    for view, cells in zip(views, lists, strict=True):
-        assert cells is not None
-        places = cells[:, :2].astype(np.int64)
-        places -= 1 if places.min() else 0
-        shape = (places.max(0) + 1).tolist()
-        if samples not in shape:
-            raise InputError(
-                f"{view.where} looks like (row, column, value) triplets, but no labels confirm their size; "
-                "save it as a sparse matrix (spconvert), or pass --samples-in rows for 3 features"
-            )
-        require_shape(shape, view.where)
-        read.append(replace(view, values=sparse.csr_array((cells[:, 2], tuple(places.T)), shape=shape)))
-    notices.append(f"read {listed(view.variable for view in views)} as (row, column, value) triplets")
-    return read
-
-
-def _triplets(values: Any) -> Any:
-    if sparse.issparse(values) or values.ndim != 2 or 3 not in values.shape or values.dtype.kind not in "iuf":
-        return None
-    cells = values if values.shape[1] == 3 else values.T
-    if len(cells) < 10:
-        return None
-    for places in (cells[:100, :2], cells[:, :2]):
-        if not ((places >= 0) & (places < 2**53) & (places == np.round(places))).all():
-            return None
-    repeats = all(len(np.unique(side)) < len(cells) for side in places.T)
-    in_order = any((side[1:] >= side[:-1]).all() for side in places.T)
-    dense_rows = any(len(np.unique(side)) * 3 <= len(cells) for side in places.T)
-    return cells if repeats and (in_order or dense_rows) and len(np.unique(places, axis=0)) == len(cells) else None

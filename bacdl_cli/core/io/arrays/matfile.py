@@ -111,7 +111,7 @@ def _plain(value: Any) -> Any:
         value.check_format()
         return value
     if hasattr(value, "columns"):
-        return value
+        return value.assign(**{name: value[name].map(_entry) for name in value if value[name].dtype == object})
     if hasattr(value, "categories"):
         return np.asarray(value).astype(str)
     if not isinstance(value, np.ndarray):
@@ -125,6 +125,13 @@ def _plain(value: Any) -> Any:
     if value.ndim > 1 and value.size > max(value.shape):
         return [_plain(row) for row in value]
     return _cell([_plain(item) for item in value.flat])
+
+
+def _entry(cell: Any) -> Any:
+    """A table's column that is a cell array holds an array in each row."""
+    if not isinstance(cell, np.ndarray) or cell.size > 1:
+        return cell
+    return cell.item() if cell.size else None
 
 
 def _cell(items: list[Any]) -> Any:

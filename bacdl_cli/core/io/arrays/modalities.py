@@ -39,13 +39,19 @@ class Modalities:
         """Those of all samples."""
         return _ids(self.obs, pattern, str(self.path))
 
-    def parts(self, wanted: Sequence[str], layer: str | None, pattern: str | None, notices: list[str]) -> list[RawView]:
-        """The modalities' ``X`` or layer, with their ``obs`` as annotations."""
-        if self.share_features and len(wanted) > 1:
+    def only(self, wanted: Sequence[str]) -> "Modalities":
+        """The file as far as it concerns these modalities."""
+        if not self.share_features:
+            return self
+        if len(wanted) != 1:
             raise InputError(
-                f"{self.path} has axis 1: {listed(wanted)} are sets of samples with the same features, not views "
+                f"{self.path} has axis 1: {listed(self.members)} are sets of samples with the same features, not views "
                 "of the same samples; pick one with --views, or concatenate them into one .h5ad"
             )
+        return Modalities(self.path, {wanted[0]: self.members[wanted[0]]}, self.members[wanted[0]].obs)
+
+    def parts(self, wanted: Sequence[str], layer: str | None, pattern: str | None, notices: list[str]) -> list[RawView]:
+        """The modalities' ``X`` or layer, with their ``obs`` as annotations."""
         shared = {name: column for name, column in self.obs.items() if str(name).partition(":")[0] not in self.members}
         parts = []
         for name in wanted:

@@ -20,6 +20,7 @@ from bacdl_cli.core.utils.limits import reading, require_memory, require_shape
 from bacdl_cli.core.utils.threads import parallel_map
 
 _PIECE_BYTES = 1 << 25
+_SCIPY_FORMATS = {kind: getattr(sparse, f"{kind}_array") for kind in ("csr", "csc", "bsr", "coo", "dia")}
 
 
 @dataclass(frozen=True)
@@ -117,9 +118,15 @@ def _array(file: IO[bytes], content: Array, where: str) -> Array:
 
 
 def _scipy_matrix(arrays: dict[str, Any], path: Path) -> Matrix:
+    """As ``sparse.load_npz``, which refuses half floats and would unpack the arrays a second time."""
     require_shape(arrays["shape"].tolist(), str(path))
-    matrix = sparse.load_npz(path)
-    matrix.data = for_scipy(matrix.data)
+    kind = arrays["format"].astype(str).item()
+    data = for_scipy(arrays["data"])
+    if kind == "coo":
+        fields: tuple[Any, ...] = data, arrays["coords"] if "coords" in arrays else (arrays["row"], arrays["col"])
+    else:
+        fields = (data, arrays["offsets"]) if kind == "dia" else (data, arrays["indices"], arrays["indptr"])
+    matrix = _SCIPY_FORMATS[kind](fields, shape=tuple(arrays["shape"].tolist()), copy=True)
     if hasattr(matrix, "check_format"):
         matrix.check_format()
     return matrix

@@ -23,6 +23,8 @@ def orient(
     """
     shapes = [view.values.shape for view in views]
     shared = set.intersection(*(set(shape) for shape in shapes))
+    if settled := [view.values.shape[view.in_columns] for view in views if view.in_columns is not None]:
+        return _sides(views, settled[0], custom)
     if widths:
         fitting = {n for n in shared if all(sum(shape) - n in widths for shape in shapes)}
         if len(fitting) == 1 and (custom != "ours" or shapes[0][0] in fitting):
@@ -53,8 +55,10 @@ def _sides(views: Sequence[Found], n: int, custom: str | None) -> list[bool]:
     sides = []
     for view in views:
         rows, columns = view.values.shape
-        if rows != columns or n == 1:
-            sides.append(rows != n)
+        if view.in_columns is not None:
+            sides.append(view.in_columns)
+        elif rows != columns or n == 1:
+            sides.append(rows != n and columns == n)
         elif len(plain) == 1:
             sides.append(next(iter(plain)))
         elif (side := _side_of_nans(view)) is not None:

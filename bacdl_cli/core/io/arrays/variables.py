@@ -13,12 +13,9 @@ from scipy import sparse
 from bacdl_cli.core.io import names
 from bacdl_cli.core.io.export import FORMAT_VERSION
 from bacdl_cli.core.io.formats import Kind, format_of
-from bacdl_cli.core.io.formats import require_data as require_data
 from bacdl_cli.core.io.formats import split_source as split_source
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
-
-SUFFIXES = (".mat", ".npz", ".npy")
 
 
 @dataclass
@@ -78,6 +75,11 @@ class Variables:
         """The value that a name stands for; several become a list."""
         found = list(self.members(name).values())
         return found[0] if len(found) == 1 else found
+
+    def column(self, name: str | None) -> tuple[str, str] | None:
+        """The table and the column that ``COLUMN`` or ``TABLE.COLUMN`` stands for, unless a variable has that name."""
+        places = ((table, column) for table, frame in self.tables.items() for column in frame.columns)
+        return next((own for own in places if name in (own[1], ".".join(own)) and name not in self.values), None)
 
     def listing(self) -> str:
         """The variables' names."""

@@ -1,0 +1,103 @@
+"""The views of one or several files, as the flags choose them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bacdl_cli.core.io import classes, names
+from bacdl_cli.core.io.arrays.candidates import Found, find_views, pick_views
+from bacdl_cli.core.io.arrays.label_variables import label_variable, variable_labels
+from bacdl_cli.core.io.arrays.members import stored_ids
+from bacdl_cli.core.io.arrays.variables import Files, Variables, is_numeric, is_vector
+from bacdl_cli.core.io.builder import DatasetBuilder
+from bacdl_cli.core.io.formats import Kind, format_of
+from bacdl_cli.core.io.options import Input, ReadOptions, items
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import listed
+
+
+def gather_views(
+    inputs: Sequence[Input], options: ReadOptions, files: Files, widths: Sequence[int] | None
+) -> list[Found]:
+    """Each view with its name, and with what the flags for its file alone say."""
+    wanted = _wanted(inputs, options, files)
+    groups = [_views_of(own, variables, options, files, widths, len(wanted) > 1) for own, variables in wanted.items()]
+    whole = [own for own, group in zip(wanted, groups, strict=True) if len(group) > 1 and not wanted[own]]
+    if len(whole) > 1:
+        raise InputError(
+            f"{listed(whole)} each hold several views, as whole data sets do; give one at a time, or compare them with "
+            "sweep --each; if they describe the same samples, name the views with --views FILE:VARIABLE,..."
+        )
+    views = list(itertools.chain(*groups))
+    if len(wanted) > 1:
+        views = [replace(view, slot=slot, slots=len(views)) for slot, view in enumerate(views)]
+    # A bare vector is one feature, unless it is as long as a fitted view is wide: then it is one sample.
+    for at, view in enumerate(views):
+        if view.values.ndim == 1:
+            one_sample = widths and 1 not in widths and len(view.values) in widths
+            views[at] = replace(view, values=view.values.reshape((1, -1) if one_sample else (-1, 1)))
+    return views
+
+
+def taken(path: Path, options: ReadOptions, files: Files) -> set[str]:
+    """The variables of this file that ``--labels``, ``--mask`` and ``--batch`` name."""
+    places = [files.locate(source) for source in (options.labels, options.mask, options.batch) if source]
+    return {variable for own, variable in places if variable and own and own.resolve() == path.resolve()}
+
+
+def _wanted(inputs: Sequence[Input], options: ReadOptions, files: Files) -> dict[Input, list[str]]:
+    """Per file, the variables that ``--views`` names in it."""
+    if not options.views:
+        return {own: items(own.options.views) for own in inputs}
+    given = {own.path.resolve(): own for own in inputs}
+    wanted: dict[Input, list[str]] = {}
+    for source in items(options.views):
+        path, variable = files.locate(source)
+        if path is None or format_of(path).kind is not Kind.VARIABLES:
+            raise InputError(f"--views {source}: write FILE:VARIABLE, with a .mat, .npz, .npy or .zarr file")
+        wanted.setdefault(given.get(path.resolve(), Input(path, options)), []).extend([variable] if variable else [])
+    return wanted
+
+
+def _views_of(
+    own: Input, variables: list[str], options: ReadOptions, files: Files, widths: Sequence[int] | None, several: bool
+) -> list[Found]:
+    file, others = files.open(own.path), taken(own.path, options, files)
+    if several and file.is_ours:
+        raise InputError(f"{own} is a whole dataset; give it alone")
+    variables = variables or _one_sample(file, others, widths or ())
+    found = pick_views(file, variables, others) if variables else find_views(file, others)
+    if several or own.path.suffix.lower() == ".npy" or (own.name and len(found) == 1):
+        found = [replace(view, name=(own.name or own.path.stem) + f":{view.name}" * (len(found) > 1)) for view in found]
+    if own.options.samples_in != options.samples_in:
+        sides = own.options.in_columns(len(found)) or ()
+        found = [replace(view, in_columns=side) for view, side in zip(found, sides, strict=True)]
+    return [replace(view, zero_rows=own.options.zero_rows) for view in found]
+
+
+def _one_sample(file: Variables, others: set[str], widths: Sequence[int]) -> list[str]:
+    """In a file with no matrix, the vectors that are as long as a fitted view is wide."""
+    numeric = {name: value for name, value in file.values.items() if is_numeric(value) or isinstance(value, list)}
+    if file.is_ours or not all(map(is_vector, numeric.values())) or any(map(names.is_view, file.families())):
+        return []
+    usable = [
+        name for name in numeric if name not in others and not names.is_label(name) and not names.may_be_mask(name)
+    ]
+    return [name for name in usable if max(numeric[name].shape, default=0) in widths]
+
+
+def require_same_order(builder: DatasetBuilder, files: Sequence[Variables], options: ReadOptions) -> None:
+    """Array files are matched row by row, so nothing in them may say that their rows differ."""
+    if len({stored_ids(file, options.id_pattern) for file in files} - {None}) > 1:
+        raise InputError(f"{builder.where} have different IDs, but only tables are joined on IDs")
+    for file in files if options.mask is None else ():
+        if marked := [name for name in file.values if names.may_be_mask(name)]:
+            raise InputError(
+                f"{file.where(marked[0])} may say which samples are missing, but each file is read as whole "
+                "views; save the views in one file, or pass --mask"
+            )
+    named = [(file, name) for file in files if not options.labels and (name := label_variable(file, set()))]
+    copies = [classes.align(variable_labels(*own), builder.count(), None, builder.where) for own in named]
+    if copies:
+        builder.labels = classes.merge(copies, listed(copy.where for copy in copies))

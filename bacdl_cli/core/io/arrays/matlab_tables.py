@@ -1,0 +1,93 @@
+"""MATLAB's tables, read by the rules for any table: IDs, labels, text columns and the join."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bacdl_cli.core.io import classes, names
+from bacdl_cli.core.io.arrays.candidates import Found
+from bacdl_cli.core.io.arrays.variables import Variables
+from bacdl_cli.core.io.builder import DatasetBuilder
+from bacdl_cli.core.io.classes import Labels
+from bacdl_cli.core.io.options import NONE, TABLE_FLAGS, Fitted, ReadOptions, items
+from bacdl_cli.core.utils.errors import InputError
+
+
+def has_names(views: Sequence[Found], file: Variables, options: ReadOptions) -> bool:
+    """Whether a view is a table that says more than its matrix does. ``array2table`` only numbers the columns."""
+    flagged = options.given().keys() & TABLE_FLAGS or file.column(options.labels) or file.column(options.batch)
+    return any(
+        flagged
+        or view.table.index.dtype.kind != "i"
+        or view.table.shape != view.values.shape
+        or not all(re.fullmatch(r"Var\d+", name) for name in view.table.columns)
+        for view in views
+        if view.table is not None
+    )
+
+
+def join_tables(
+    builder: DatasetBuilder, views: list[Found], file: Variables, options: ReadOptions, fitted: Fitted
+) -> list[Found]:
+    """The views, of which those that are tables have become parts with a row per sample.
+
+    The builder gets their IDs, and their label column unless it has labels.
+    """
+    from bacdl_cli.core.io.tables.frames import frame_grid
+    from bacdl_cli.core.io.tables.grid import Source
+    from bacdl_cli.core.io.tables.join import read_views
+
+    tables = [view for view in views if view.table is not None]
+    sides = [side for side, view in zip(items(options.samples_in) * len(views), views, strict=False) if view in tables]
+    column, batch = (_column_of(tables, file, name) for name in (options.labels, options.batch))
+    shared = replace(options, views=None, samples_in=",".join(sides) or None, batch=batch)
+    sources = [Source(frame_grid(view.table, view.name, view.where), shared) for view in tables]
+    label_column = column or (NONE if options.labels else None)
+    joined = read_views(sources, shared, label_column, builder.labels, fitted)
+    if len(joined.parts) != len(tables):
+        raise InputError(f"{builder.where} has a long table with several views; save it with writetable")
+    if len(tables) < len(views):
+        joined.require_order(next(view.where for view in views if view not in tables))
+    builder.ids, builder.ordered = joined.ids, joined.ordered
+    builder.labels = joined.labels if column else builder.labels or joined.labels
+    builder.notices += joined.notices
+    parts = dict(zip(tables, joined.parts, strict=True))
+    return [
+        replace(view, values=parts[view].values, in_columns=False, part=parts[view]) if view in parts else view
+        for view in views
+    ]
+
+
+def _column_of(tables: Sequence[Found], file: Variables, name: str | None) -> str | None:
+    """The column that a flag names, if a view has it."""
+    place = file.column(name)
+    return place[1] if place and any(place[1] in view.table.columns for view in tables) else None
+
+
+def labels(file: Variables, table: str, column: str | None, options: ReadOptions | None) -> Labels:
+    """The labels in a table, with its IDs."""
+    from bacdl_cli.core.io.tables.frames import frame_grid
+    from bacdl_cli.core.io.tables.labels import grid_labels
+
+    return grid_labels(frame_grid(file.tables[table], table, file.where(table)), column, options)
+
+
+def annotate(builder: DatasetBuilder, file: Variables, used: set[str], options: ReadOptions) -> None:
+    """Take the tables that are no views as annotations, and a label column of theirs as the labels."""
+    for table in (name for name in file.tables if name.partition("{")[0] not in used):
+        from bacdl_cli.core.io.tables.annotations import grid_annotations
+        from bacdl_cli.core.io.tables.frames import frame_grid
+
+        grid = frame_grid(file.tables[table], table, file.where(table))
+        try:
+            columns, notices = grid_annotations(grid, None, builder.ids, builder.count(), options, builder.ordered)
+        except InputError as error:
+            builder.notices.append(f"did not use the table {table}: {error}")
+            continue
+        used.add(table)
+        builder.notices += [*notices, f"{grid.where} describes the samples, and is no view; --views can name it"]
+        named = [name for name in columns if names.is_label_column(name) and name != options.batch]
+        if len(named) == 1 and not options.labels and not builder.labels and classes.plausible(columns[named[0]]):
+            found = classes.encode(columns.pop(named[0]), f"{grid.where}:{named[0]}")
+            builder.labels = replace(found, ids=builder.ids)
+        builder.annotations |= columns

@@ -1,0 +1,67 @@
+"""MATLAB's tables keep their row and column names."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bacdl_cli.core.io.arrays.matfile import mat_io
+
+
+def save(**variables):
+    with mat_io() as matio:
+        matio.save_to_mat("d.mat", variables, version="v7")
+
+
+@pytest.fixture
+def frames(small):
+    ids = [f"p{name}" for name in small.ids]
+    return [pd.DataFrame(x, ids).add_prefix(stem) for x, stem in zip(small.views, ("a", "b", "c"), strict=True)]
+
+
+def test_rows_are_joined_by_name_or_by_an_id_column(small, frames, read):
+    a, b, c = (frame[seen] for frame, seen in zip(frames, small.mask.T, strict=True))
+    b = b.assign(label=small.y[small.mask[:, 1]].astype(float))[::-1]
+    c = c.assign(label=small.y[small.mask[:, 2]].astype(float)).reset_index(names="id")
+    save(X1=a, X2=b, X3=c)
+    dataset = read("d.mat")
+    assert small.matches(dataset)
+    assert dataset.views[1].features == ("b0", "b1", "b2", "b3")
+
+
+def test_text_columns_describe_the_samples(small, frames, read):
+    save(rna=frames[0].assign(site=["north", "south"] * 7), protein=frames[1][::-1])
+    dataset = read("d.mat", batch="site")
+    assert [view.width for view in dataset.views] == [5, 4]
+    assert dataset.batches.tolist() == ["north", "south"] * 7
+    assert read("d.mat", labels="rna.site").class_names == ("north", "south")
+    assert read("d.mat", categorical="site").views[0].width == 7
+
+
+def test_a_table_that_is_no_view_gives_labels_and_annotations(small, frames, read):
+    about = pd.DataFrame({"subtype": np.array(list("xyz"))[small.y], "age": np.arange(14.0)}, frames[0].index)
+    save(X1=frames[0], X2=frames[1], X3=frames[2], clinic=about[::-1])
+    dataset = read("d.mat")
+    assert small.matches(dataset, mask=False)
+    assert dataset.annotations["age"].tolist() == list(range(14))
+
+
+def test_a_bare_vector_follows_only_where_the_order_is_evident(small, frames, read):
+    y = small.y[:, None] + 1.0
+    save(X1=frames[0], X2=small.views[1].T, X3=frames[2], Y=y)
+    assert small.matches(read("d.mat"), mask=False)
+    save(X1=frames[0], X2=frames[1][::-1], X3=frames[2], Y=y)
+    unsure = read("d.mat")
+    assert small.matches(unsure, mask=False, labels=False)
+    assert any("pass --labels Y" in notice for notice in unsure.notices)
+    assert small.matches(read("d.mat", labels="Y"), mask=False)
+
+
+def test_a_matrix_cannot_join_tables_in_different_orders(small, frames, refusal):
+    save(X1=frames[0], X2=frames[1][::-1], X3=small.views[2])
+    assert "d.mat:X3 has no IDs" in refusal("d.mat")
+
+
+def test_tables_without_names_are_matrices(small, read):
+    names = [f"Var{at}" for at in range(1, 15)]
+    save(**{f"X{r}": pd.DataFrame(x.T, columns=names) for r, x in enumerate(small.views, 1)}, Y=small.y[:, None] + 1.0)
+    assert small.matches(read("d.mat"), mask=False)
