@@ -33,7 +33,7 @@ def cells(markdown):
 def test_markdown_marks_the_best_the_worse_the_picked_and_the_failed(hostile):
     text = markdown_table(hostile)
     header, _, first, *_, ranks = cells(text)
-    assert header[2:5] == [r"\[a\]\_1 \& 50% #\$", r"\*\\input{x}\~^", r'\<b>\|"x"--\`y']
+    assert header[2:5] == [r"\[a\]\_1 & 50% #\$", r"\*\\input{x}\~^", r'&lt;b>\|"x"--\`y']
     assert first[2:] == [
         *("**0.910 ± 0.010**", r"0.510 ± 0.010 \*†", "0.850 ± 0.132", "0.990 ± 0.000 (1 of 3 failed)", "failed")
     ]

@@ -50,11 +50,13 @@ def latex_table(comparison: Comparison) -> str:
     return "\n".join(
         [
             r"\begin{table}",
-            r"\centering\small",
+            r"\centering\small\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{escaped(' '.join(comparison.caption()))}}}",
+            r"\providecommand{\resizebox}[3]{#3}% With the package graphicx, a wide table shrinks to fit.",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{'l' * (len(stub) + len(comparison.methods))}}}",
             *(rule, *lines, rule),
-            r"\end{tabular}",
+            r"\end{tabular}}",
             r"\end{table}",
         ]
     )

@@ -4,8 +4,8 @@ import re
 
 from bacdl_cli.core.report.comparison import Cell, Comparison
 
-_MARKUP = re.compile(r"[\\`*\[\]|&~$]|<(?! )|(?<![^\W_])_|_(?![^\W_])")
-"""Neither a < before a space nor an underscore within a word is markup."""
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+"""An underscore within a word is no markup."""
 
 
 def markdown_table(comparison: Comparison) -> str:
@@ -21,7 +21,8 @@ def markdown_table(comparison: Comparison) -> str:
 
 def escaped(text: str) -> str:
     """Text on one line, with no effect as markup or HTML."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    line = re.sub("<(?! )", "&lt;", re.sub("&(?! )", "&amp;", " ".join(text.split())))
+    return _MARKUP.sub(r"\\\g<0>", line)
 
 
 def _cell(cell: Cell) -> str:
