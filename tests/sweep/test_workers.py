@@ -72,6 +72,18 @@ def test_two_jobs_equal_one_though_both_are_killed(bacdl, blobs, serial, outcome
     assert len(killed) == 2 and outcome("s") == serial
 
 
+def test_a_run_that_always_kills_its_job_fails_alone(bacdl, blobs, table):
+    Path("fatal.py").write_text(
+        "import psutil\n"
+        "def fit(views, k, seed):\n"
+        "    job = psutil.Process().parent().parent()\n"
+        "    assert 'LokyProcess' in ' '.join(job.cmdline())\n"
+        "    job.kill()\n"
+    )
+    assert bacdl("sweep", blobs, "--method", "kmeans,fatal.py:fit", *TWO_JOBS, "-o", "s").status == 1
+    assert [row["error"].partition(";")[0] for row in table("s")] == ["", "its process died, also when it ran alone"]
+
+
 @pytest.mark.parametrize(("how", "jobs"), [("kill -9", ()), ("kill -9", TWO_JOBS), ("Ctrl-C", TWO_JOBS)])
 def test_a_stopped_command_leaves_no_worker_and_resumes(
     bacdl, blobs, serial, outcome, spawn, until, has_ended, how, jobs
