@@ -174,10 +174,14 @@ def test_an_edit_during_the_sweep_is_not_saved_as_the_old_code(bacdl, blobs, tab
     assert "run.sh has changed since the sweep began" in table("s")[0]["error"]
 
 
-def test_resamples_refit_the_users_method(bacdl, blobs):
+def test_resamples_refit_the_users_method_and_one_cluster_does_not_win(bacdl, blobs):
     Path("halves.py").write_text("def fit(views, k, seed):\n    return [row % k for row in range(len(views[0]))]")
-    (row,) = bacdl("sweep", blobs, "--method", "halves.py:fit", "--resamples", 2, "--json").json["results"]
-    assert abs(row["stability"]) < 0.1 and row["pac"] > 0.1
+    Path("one.py").write_text("def fit(views, k, seed):\n    return [0] * len(views[0])")
+    flags = ("--method", "halves.py:fit,one.py:fit,kmeans", "-k", 5, "--resamples", 2)
+    found = bacdl("sweep", blobs, *flags, "--json").json
+    halves, one, kmeans = found["results"]
+    assert abs(halves["stability"]) < 0.1 and halves["pac"] > 0.1
+    assert one["pac"] == 0 < kmeans["pac"] and found["best"][0]["by_stability"]["method"] == "kmeans"
 
 
 def test_no_k_is_endorsed_on_noise(bacdl, save):

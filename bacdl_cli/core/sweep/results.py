@@ -38,6 +38,7 @@ SUMMARY_COLUMNS = (
     *("unclear", "warnings"),
 )
 _BETWEEN_WARNINGS = " | "
+_NEAR_CHANCE = 0.05
 
 
 def is_unclear(row: Mapping[str, Any]) -> bool:
@@ -91,12 +92,14 @@ class Tables:
     def ranked(self, dataset: str, ratio: float, measure: str) -> list[Row]:
         """The settings that have this measure on these data, best first. One with a failed run ranks last.
 
-        The lowest ``pac`` is best, and as it is often 0 for several, quality decides between equals.
+        The lowest ``pac`` is best. It is often 0 for several, so quality decides between equals; and it is 0 for one
+        cluster that holds all, so a quality near chance ranks behind the rest.
         """
 
         def order(row: Row) -> tuple[float, ...]:
-            merit = (row["pac_mean"], -row["quality_mean"]) if measure == "pac" else (-row[f"{measure}_mean"],)
-            return row["failed"] > 0, *merit
+            if measure == "pac":
+                return row["failed"] > 0, row["quality_mean"] < _NEAR_CHANCE, row["pac_mean"], -row["quality_mean"]
+            return row["failed"] > 0, -row[f"{measure}_mean"]
 
         return sorted((row for row in self._rivals[dataset, ratio] if row[f"{measure}_mean"] is not None), key=order)
 
