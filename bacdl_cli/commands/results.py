@@ -12,10 +12,8 @@ from bacdl_cli.commands import output
 
 if TYPE_CHECKING:
     from bacdl_cli.core.methods.default.choose_k import Choice
-    from bacdl_cli.core.methods.predictors.base import Prediction
     from bacdl_cli.core.runs.labelling import Form, Labelled, Tally
 
-LINES_AT_ONCE = 65536
 SHOWN_CLUSTERS = 30
 BAR = 24
 
@@ -101,32 +99,3 @@ def _table(*titles: str) -> Table:
     for title in titles:
         table.add_column(title, justify="right")
     return table
-
-
-def print_labels(prediction: "Prediction") -> None:
-    """One integer a line."""
-    for start in range(0, len(prediction.labels), LINES_AT_ONCE):
-        sys.stdout.write("\n".join(map(str, prediction.labels[start : start + LINES_AT_ONCE].tolist())) + "\n")
-
-
-def per_sample(prediction: "Prediction", ids: Sequence[str] | None) -> dict[str, Any]:
-    """The samples' part of a JSON result."""
-    confidence = prediction.confidence.astype(float).round(4).tolist()
-    return {"labels": prediction.labels.tolist(), "confidence": confidence, "sample_ids": ids}
-
-
-def print_clusters(prediction: "Prediction") -> None:
-    """A table of the clusters' sizes and mean confidence."""
-    import numpy as np
-
-    sizes = np.bincount(prediction.labels + 1)
-    confidence = np.bincount(prediction.labels + 1, prediction.confidence) / np.maximum(sizes, 1)
-    table = _table("cluster", "samples", "confidence")
-    table.add_column()
-    used = np.flatnonzero(sizes)
-    for i in used[:SHOWN_CLUSTERS]:
-        bar = "█" * max(1, round(BAR * sizes[i] / sizes.max()))
-        table.add_row(str(i - 1) if i else "no view", f"{sizes[i]:,}", f"{confidence[i]:.2f}", bar)
-    if len(used) > SHOWN_CLUSTERS:
-        table.add_row(f"{len(used) - SHOWN_CLUSTERS} more", f"{sizes[used[SHOWN_CLUSTERS:]].sum():,}")
-    output.out().print("", table)

@@ -1,7 +1,6 @@
 """What the benchmarks share: generated data, and whole processes timed with their memory."""
 
 import contextlib
-import subprocess
 import sys
 import tempfile
 import time

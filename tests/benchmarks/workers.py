@@ -9,21 +9,30 @@ need 300 bytes of disk a sample.
 import argparse
 import contextlib
 import filecmp
+import logging
 import re
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import psutil
 import zarr
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import Client, LocalCluster
 from harness import BACDL, EVEN, NARROW, Clusters, Cost, measure, private_bytes
 
 CHUNK_ROWS = 1 << 15
 BILLION, WORKERS = 10**9, 100
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+SMALL = 4 * CHUNK_ROWS
+COMPARED = ("labels.csv", "embedding.npy", "run.json")
+QUIET_ON_LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+    "silence_logs": logging.CRITICAL,
+}
 
 
 def write_input(path: Path, samples: int) -> None:
@@ -60,15 +69,37 @@ def describe(name: str, cost: Cost) -> None:
     print(f"{name}: {cost.seconds:.1f} s, {cost.private_mb:.0f} MB private in the command\n  {stages}", flush=True)
 
 
-def extrapolate(tasks: list[dict], samples: int, cost: Cost) -> None:
-    """From the workers' time per chunk, and from the stages that do not grow with the input."""
-    spans = (span for task in tasks for span in task["startstops"] if span["action"] == "compute")
-    busy = sum(span["stop"] - span["start"] for span in spans)
-    passes = re.findall(r"^(?:Checking|Labelling all)[\w ]*: ([\d.]+) s", cost.err, re.MULTILINE)
-    fixed = cost.seconds - sum(map(float, passes))
-    print(f"  a chunk of {CHUNK_ROWS:,} samples takes a worker {busy * CHUNK_ROWS / samples:.3f} s over both passes")
-    spread = busy * BILLION / samples / WORKERS
-    print(f"  so a billion on {WORKERS} workers: {spread:.0f} s of work each, and {fixed:.0f} s outside the passes")
+class Usage:
+    """The CPU seconds of a run on workers, by whom."""
+
+    def __init__(self, client: Client, run: Callable[[], Cost]) -> None:
+        def others() -> np.ndarray:
+            # The scheduler runs on this process's other threads, as do the nannies.
+            return np.array([sum(client.run(time.process_time).values()), time.process_time() - time.thread_time()])
+
+        before = others()
+        self.cost = run()
+        self.seconds = np.array([*(others() - before), self.cost.cores * self.cost.seconds])
+
+
+def extrapolate(small: Usage, large: Usage, samples: int) -> None:
+    """What each further chunk costs. Only the workers' part is spread over more of them."""
+    per_chunk = (large.seconds - small.seconds) / ((samples - SMALL) / CHUNK_ROWS)
+    for who, seconds, count in zip(
+        ("a worker", "the scheduler", "the command"), per_chunk, (WORKERS, 1, 1), strict=True
+    ):
+        total = seconds * BILLION / CHUNK_ROWS / count
+        print(f"  {who}: {1000 * seconds:.1f} ms of CPU a chunk; {total:.0f} s for a billion on {WORKERS} workers")
+    print(f"  a chunk has {CHUNK_ROWS:,} samples; at any size, add the {small.cost.seconds:.1f} s of a small input")
+
+
+def generated(folder: Path, samples: int) -> Path:
+    """An input, written in another process so that this one's memory is the scheduler's."""
+    data = folder / f"{samples}.zarr"
+    if not data.with_suffix(".classes.npy").exists():
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_input, data, samples).result()
+    return data
 
 
 def main() -> None:
@@ -78,30 +109,35 @@ def main() -> None:
     args, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         runs = Path(scratch)
-        data = (args.data or runs) / f"{args.samples}.zarr"
-        if not data.with_suffix(".classes.npy").exists():
-            with ProcessPoolExecutor(1) as pool:
-                pool.submit(write_input, data, args.samples).result()
-        command = (*BACDL, "cluster", data, "-k", 10, "--zero-rows", "missing", *flags)
-        describe("without Dask", measure(*command, "-o", runs / "here"))
-        half = (runs / "here" / "labels.csv").stat().st_size / 2
+        small, data = (generated(args.data or runs, samples) for samples in (SMALL, args.samples))
+
+        def cluster(source: Path, name: str, *more: str, **watching: Watch) -> Cost:
+            words = ("cluster", source, "-k", 10, "--zero-rows", "missing", "-o", runs / name, "--force")
+            return measure(*BACDL, *words, *flags, *more, **watching)
 
         def half_written() -> bool:
+            half = (runs / "here" / "labels.csv").stat().st_size / 2
             return any(table.stat().st_size > half for table in runs.glob(".*/*/labels.csv"))
 
-        with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster, Client(cluster):
-            on_workers = "--scheduler", cluster.scheduler_address
-            for name, kill_when in (("two workers", lambda: False), ("one killed", half_written)):
-                watch = Watch(cluster, kill_when)
-                with get_task_stream() as stream:
-                    cost = measure(*command, "-o", runs / name, *on_workers, meanwhile=watch)
-                describe(name, cost)
-                same = filecmp.cmpfiles(runs / "here", runs / name, ["labels.csv", "embedding.npy", "run.json"], False)
-                print(f"  {watch.worker_mb:.0f} MB in a worker, {watch.scheduler_mb:.0f} MB in the scheduler")
-                print(f"  a worker was killed: {watch.killed}; as without Dask: {same[0]}; different: {same[1]}")
-                if not watch.killed:
-                    extrapolate(stream.data, args.samples, cost)
-        print(f"accuracy {cost.accuracy(np.load(data.with_suffix('.classes.npy'))):.1f}")
+        def compare(name: str, cost: Cost, watch: Watch) -> None:
+            describe(name, cost)
+            same, other, _ = filecmp.cmpfiles(runs / "here", runs / name, COMPARED, shallow=False)
+            print(
+                f"  private memory: {watch.worker_mb:.0f} MB in a worker, {watch.scheduler_mb:.0f} MB in the scheduler"
+            )
+            print(f"  a worker was killed: {watch.killed}; files as without Dask: {same}; different: {other}")
+
+        describe("without Dask", cluster(data, "here"))
+        with LocalCluster(n_workers=2, threads_per_worker=1, **QUIET_ON_LOOPBACK) as dask, Client(dask) as client:
+            on_dask = "--scheduler", dask.scheduler_address
+            cluster(small, "imports", *on_dask)
+            base, watch = Usage(client, lambda: cluster(small, "small", *on_dask)), Watch(dask, lambda: False)
+            whole = Usage(client, lambda: cluster(data, "two workers", *on_dask, meanwhile=watch))
+            compare("two workers", whole.cost, watch)
+            extrapolate(base, whole, args.samples)
+            watch = Watch(dask, half_written)
+            compare("one killed", cluster(data, "one killed", *on_dask, meanwhile=watch), watch)
+        print(f"accuracy {whole.cost.accuracy(np.load(data.with_suffix('.classes.npy'))):.1f}")
 
 
 if __name__ == "__main__":

@@ -34,8 +34,10 @@ U = TypeVar("U")
 
 CHUNK_CELLS = 1 << 23
 MOST_ROWS = 1 << 15
-AHEAD = 16
-"""Chunks handed out at once, per thread. Only so many results wait to be taken."""
+AHEAD = 8
+"""Tasks handed out at once, per thread. Only so many results wait to be taken."""
+BUNDLE = 8
+"""The most chunks in one task of a cluster, whose scheduler spends some milliseconds on each task."""
 PATIENCE = 2
 """Seconds without a result before we look whether any worker is left."""
 
@@ -117,7 +119,9 @@ class DaskChunks(Chunks):
         self._require_access(source.path, os.R_OK, f"read {source.path}", "input")
 
     def each(self, function: Callable[[U], T], items: Sequence[U]) -> Iterator[T]:
-        name, left = f"bacdl-{uuid.uuid4().hex}", enumerate(items)
+        size = min(BUNDLE, math.ceil(len(items) / (AHEAD * max(self._threads(), 1)))) or 1
+        left = ((start, tuple(items[start : start + size])) for start in range(0, len(items), size))
+        name = f"bacdl-{uuid.uuid4().hex}"
 
         def submit() -> list[Any]:
             batch = dict(itertools.islice(left, AHEAD * max(self._threads(), 1)))
@@ -133,7 +137,7 @@ class DaskChunks(Chunks):
             while running:
                 following = submit()
                 while running:
-                    yield self._result(running.pop(0))
+                    yield from self._result(running.pop(0))
                 running = following
 
     def require_writable(self, folder: Path) -> None:
@@ -194,10 +198,10 @@ def _on_chunk(source: Source, function: Callable[[Dataset, slice], T], at: slice
     return function(source.load(at.start, at.stop), at)
 
 
-def _on_worker(item: U, job: Callable[[U], T]) -> T:
+def _on_worker(bundle: Sequence[U], job: Callable[[U], T]) -> list[T]:
     try:
         with threads(1):
-            return job(item)
+            return list(map(job, bundle))
     except OSError as error:
         raise InputError(
             f"a Dask worker on {socket.gethostname()} cannot use {error.filename or 'a file'} ({error.strerror}); "

@@ -102,56 +102,58 @@ def begin_embedding(path: Path, samples: int, width: int) -> None:
 def label_chunks(chunks: Chunks, job: Job) -> Labelled:
     """Do the job. Its paths must be absolute, and in one draft folder that is dropped if this fails."""
     labelled = Labelled(Tally(np.zeros(job.k + 1, np.int64), np.zeros(job.k + 1), np.zeros(job.k + 1)))
-    headers = ((job.table, samplefiles.LABELS_HEADER), (job.stability, samplefiles.STABILITY_HEADER))
     with ExitStack() as stack:
-        parts = stack.enter_context(_parts_folder(job.table.parent)) if job.table else None
-        tables = {path: stack.enter_context(path.open("wb")) for path, _ in headers if path}
-        for path, header in headers:
-            if path:
-                tables[path].write(header)
-        for at, (tally, printed) in zip(chunks.ranges, chunks.map(partial(_label, job, parts)), strict=True):
+        table = stack.enter_context(_Table.at(job.table, samplefiles.LABELS_HEADER)) if job.table else None
+        stable = stack.enter_context(_Table.at(job.stability, samplefiles.STABILITY_HEADER)) if job.stability else None
+        for at, (tally, printed) in zip(chunks.ranges, chunks.map(partial(_label, job, table, stable)), strict=True):
             labelled.tally += tally
             for name, text in printed.items():
                 labelled.spool(name, text)
-            for path, file in tables.items():
-                assert parts is not None
-                with _part(parts, path, at).open("rb") as part:
-                    shutil.copyfileobj(part, file)
-                _part(parts, path, at).unlink()
+            for own in filter(None, (table, stable)):
+                own.append(at)
     return labelled
 
 
-@contextmanager
-def _parts_folder(beside: Path) -> Iterator[Path]:
-    """Where each chunk's rows of a table wait for their turn, since their place in it is not known before."""
-    folder = beside / "parts"
-    folder.mkdir()
-    try:
-        yield folder
-    finally:
-        # Moved first, so that a chunk still under way cannot add to it.
-        shutil.rmtree(folder.rename(beside / "spent"))
+@dataclass(frozen=True)
+class _Table:
+    """A CSV file. A chunk's rows wait in a part of their own, since their place in the file is not known before."""
 
+    path: Path
+    parts: Path
 
-def _part(parts: Path, table: Path, at: slice) -> Path:
-    return parts / f"{at.start}-{table.name}"
+    @classmethod
+    @contextmanager
+    def at(cls, path: Path, header: bytes) -> Iterator["_Table"]:
+        path.write_bytes(header)
+        parts = Path(tempfile.mkdtemp(dir=path.parent))
+        try:
+            yield cls(path, parts)
+        finally:
+            # Moved first, so that a chunk still under way cannot add to it.
+            shutil.rmtree(parts.rename(parts.with_suffix(".spent")))
 
-
-def _label(job: Job, parts: Path | None, chunk: Dataset, at: slice) -> tuple[Tally, dict[str, bytes]]:
-    """One chunk. Done twice, even at once, it leaves the same bytes."""
-
-    def write_part(table: Path, rows: bytes) -> None:
-        assert parts is not None
-        draft = parts / uuid.uuid4().hex
+    def write_part(self, at: slice, rows: bytes) -> None:
+        draft = self.parts / f"{uuid.uuid4().hex}.draft"
         draft.write_bytes(rows)
-        draft.replace(_part(parts, table, at))
+        draft.replace(self.parts / str(at.start))
 
+    def append(self, at: slice) -> None:
+        part = self.parts / str(at.start)
+        with self.path.open("ab") as file:
+            file.write(part.read_bytes())
+        part.unlink()
+
+
+def _label(
+    job: Job, table: _Table | None, stable: _Table | None, chunk: Dataset, at: slice
+) -> tuple[Tally, dict[str, bytes]]:
+    """One chunk. Done twice, even at once, it leaves the same bytes."""
     prediction = job.predict(chunk, at)
     stability = job.judge(chunk, at, prediction.labels) if job.judge else np.zeros(chunk.samples)
-    if job.table:
-        write_part(job.table, samplefiles.label_rows(at.start, chunk.ids, prediction))
-    if job.stability:
-        write_part(job.stability, samplefiles.table_rows(at.start, chunk.ids, share_cells(stability)))
+    if table:
+        table.write_part(at, samplefiles.label_rows(at.start, chunk.ids, prediction))
+    if stable:
+        stable.write_part(at, samplefiles.table_rows(at.start, chunk.ids, share_cells(stability)))
     if job.embedding:
         _write_embedding(job.embedding, at, prediction.embedding)
     sums = (
