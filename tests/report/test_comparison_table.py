@@ -38,7 +38,7 @@ def test_markdown_marks_the_best_the_worse_the_picked_and_the_failed(hostile):
         *("**0.910 ± 0.010**", r"0.510 ± 0.010 \*†", "0.850 ± 0.132", "0.990 ± 0.000 (1 of 3 failed)", "failed")
     ]
     assert ranks == ["mean rank", "", "**1.00**", "3.00", "2.00", "4.00", "5.00"]
-    assert "Holm" in text and "† The true labels picked" in text
+    assert "Holm" in text and "† marks the best of several settings, picked with the true labels" in text
 
 
 def test_latex_is_ascii_with_every_name_escaped(hostile):

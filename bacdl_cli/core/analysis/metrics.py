@@ -1,4 +1,7 @@
-"""Scores of a clustering against true classes, all from the contingency table."""
+"""Scores of a clustering against true classes, all from the contingency table.
+
+ARI and NMI are not scikit-learn's, whose import adds 0.7 s to every sweep and whose calls take five times as long.
+"""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment

@@ -94,11 +94,11 @@ class Comparison:
             said.append("The best of each row is in bold.")
         if any(own.p is not None for own in every):
             level = f"p < {SIGNIFICANCE} after Holm's correction in its row"
-            said.append(f"{WORSE} Worse than the best in a paired t-test ({level}).")
+            said.append(f"{WORSE} marks a score worse than the best in a paired t-test ({level}).")
         if BY_LABELS in marks:
-            said.append(f"{BY_LABELS} The true labels picked the best of several settings, so the score is optimistic.")
+            said.append(f"{BY_LABELS} marks the best of several settings, picked with the true labels (optimistic).")
         if BY_QUALITY in marks:
-            said.append(f"{BY_QUALITY} Quality picked the best of several settings, without labels.")
+            said.append(f"{BY_QUALITY} marks the best of several settings, picked by quality, without labels.")
         if any(own.failed for own in every):
             said.append("A mean leaves out failed runs, and a method with any ranks behind those with none.")
         if self.rank_row() and self.ranks[1] < len(self.problems):

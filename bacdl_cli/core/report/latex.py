@@ -50,8 +50,8 @@ def latex_table(comparison: Comparison) -> str:
     return "\n".join(
         [
             r"\begin{table}",
-            r"\centering\small\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{escaped(' '.join(comparison.caption()))}}}",
+            r"\centering\small\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.15}",
+            rf"\caption{{{escaped(' '.join(comparison.caption()))}}}\medskip",
             r"\providecommand{\resizebox}[3]{#3}% With the package graphicx, a wide table shrinks to fit.",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{'l' * (len(stub) + len(comparison.methods))}}}",
