@@ -45,6 +45,13 @@ def test_skewed_values_get_a_logarithm_and_a_constant_feature_no_say(kind):
     assert np.allclose(standardized(kind(x)), np.column_stack([logged / logged.std(0) / np.sqrt(5), np.zeros(200)]))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_unit_does_not_matter(blobs, unit):
+    for x in (blobs(ratio=0)[0][0], documents()[0], sparse.csr_array(documents()[0][:, :20])):
+        assert np.allclose(standardized(x * unit), standardized(x))
+
+
 def test_neither_a_loud_feature_nor_the_length_of_documents_decides(blobs):
     views, classes = blobs(ratio=0)
     views[0][:, 0] = 1e9 + 1e4 * np.random.default_rng(0).normal(size=120)

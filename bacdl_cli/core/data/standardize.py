@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.numeric.arrays import Array, Matrix
-from bacdl_cli.core.numeric.linalg import squared_lengths
+from bacdl_cli.core.numeric.linalg import dense, squared_lengths
 
 COUNTS_WIDTH, COUNTS_DENSITY = 50, 0.25
 """Sparse counts are never negative, have at least so many features, and a smaller share of cells above zero."""
@@ -37,17 +37,17 @@ def learn_scaling(rows: Matrix) -> Scaling:
         return Scaling(log_unit=0.0, factors=np.ones(width), row_length=0.0)
     never_negative, holding = x.min() >= 0, (x > 0).sum(axis=0)
     if never_negative and width >= COUNTS_WIDTH and holding.sum() < COUNTS_DENSITY * count * width:
-        idf = 1 + np.log((1 + count) / (1 + holding))
-        variance = _moments(_stretched(_times(x, idf), 1.0))[0].sum()
-        return Scaling(log_unit=0.0, factors=idf, row_length=float(variance**-0.5) if variance else 1.0)
+        idf = (1 + np.log((1 + count) / (1 + holding))) / (x.max() or 1)
+        spread = float(np.linalg.norm(_moments(_stretched(_times(x, idf), 1.0))[0]))
+        return Scaling(log_unit=0.0, factors=idf, row_length=1 / (spread or 1))
 
-    log_unit, (variances, skewness) = 0.0, _moments(x)
-    if never_negative and variances.any() and np.median(skewness[variances > 0]) > SKEWED:
+    log_unit, (deviations, skewness) = 0.0, _moments(x)
+    if never_negative and deviations.any() and np.median(skewness[deviations > 0]) > SKEWED:
         values = x.data if sparse.issparse(x) else x
         log_unit = float(np.median(values[values > 0]))
-        variances, _ = _moments(_logged(x, log_unit))
-    spread = np.sqrt(variances * np.count_nonzero(variances))
-    factors = np.divide(1, spread, out=np.zeros(width), where=spread > 0)
+        deviations, _ = _moments(_logged(x, log_unit))
+    spreads = deviations * np.sqrt(np.count_nonzero(deviations))
+    factors = np.divide(1, spreads, out=np.zeros(width), where=spreads > 0)
     return Scaling(log_unit=log_unit, factors=factors, row_length=0.0)
 
 
@@ -74,8 +74,11 @@ def _stretched(x: Matrix, length: float) -> Matrix:
 
 
 def _moments(x: Matrix) -> tuple[Array, Array]:
-    """Per feature, the variance and the skewness; both 0 where it varies by no more than rounding."""
+    """Per feature, the standard deviation and the skewness; both 0 where it varies by no more than rounding."""
     count, width = x.shape
+    # In units of each feature's peak, where no power overflows or vanishes.
+    peaks = np.maximum(dense(abs(x).max(axis=0)).ravel(), np.finfo(float).tiny)
+    x = _times(x, 1 / peaks)
     mean = np.asarray(x.mean(axis=0))
     if sparse.issparse(x):
         x = sparse.csr_array(x)
@@ -84,6 +87,6 @@ def _moments(x: Matrix) -> tuple[Array, Array]:
     else:
         apart = x - mean
         second, third = np.einsum("ij,ij->j", apart, apart), np.einsum("ij,ij,ij->j", apart, apart, apart)
-    varies = second / count > (1e-10 * mean) ** 2
-    variances = np.where(varies, second / count, 0)
-    return variances, np.divide(third / count, variances**1.5, out=np.zeros(width), where=variances**1.5 > 0)
+    deviations = np.sqrt(second / count)
+    varies = deviations > 1e-12
+    return deviations * varies * peaks, np.divide(third / count, deviations**3, out=np.zeros(width), where=varies)
