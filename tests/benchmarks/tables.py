@@ -1,6 +1,6 @@
 """Time and memory to read a table of 300 samples by 200,000 features, beside ``pandas.read_csv``.
 
-python -m tests.benchmarks.tables [--samples-in rows|columns] [--digits 17] [--run] [--keep FOLDER]
+python tests/benchmarks/tables.py [pandas bacdl run] [--samples-in rows|columns] [--digits 17] [--keep FOLDER]
 """
 
 import argparse
@@ -9,8 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-
-from tests.benchmarks.harness import BACDL, measure
+from harness import BACDL, measure
 
 SAMPLES, FEATURES = 300, 200_000
 DISTINCT = 100_000
@@ -41,7 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples-in", choices=["rows", "columns"], action="append")
     parser.add_argument("--digits", type=int, default=5)
-    parser.add_argument("--run", action="store_true", help="also measure a whole `bacdl cluster`")
+    parser.add_argument("cases", nargs="*", default=list(READERS), help="`run` is a whole `bacdl cluster`")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep and reuse the tables")
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -50,11 +49,10 @@ def main() -> None:
             if not path.exists():
                 write_table(path, side, asked.digits)
             commands = {name: (sys.executable, "-c", code, path) for name, code in READERS.items()}
-            if asked.run:
-                commands["whole run"] = (*BACDL, "cluster", path, "-k", 3, "-o", Path(scratch) / side)
+            commands["run"] = (*BACDL, "cluster", path, "-k", 3, "-o", Path(scratch) / side)
             print(f"samples in {side}, {path.stat().st_size / 1e6:,.0f} MB")
-            for name, command in commands.items():
-                cost = measure(*command)
+            for name in asked.cases:
+                cost = measure(*commands[name])
                 cpu = cost.seconds * cost.cores
                 print(f"  {name:10}{cost.seconds:6.1f} s, {cpu:5.1f} s of CPU, {cost.peak_mb:6,.0f} MB", flush=True)
 

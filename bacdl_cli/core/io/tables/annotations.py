@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bacdl_cli.core.io import names
 from bacdl_cli.core.io.formats import format_of, split_source
 from bacdl_cli.core.io.ids import match, require_distinct, rows_of
 from bacdl_cli.core.io.options import ReadOptions
@@ -14,6 +15,7 @@ from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes, is_unnamed
 from bacdl_cli.core.io.tables.keys import cut_leniently, id_columns, merge_rows
 from bacdl_cli.core.io.tables.kinds import annotation_columns, is_known
+from bacdl_cli.core.io.tables.rectangle import is_corner
 from bacdl_cli.core.io.tables.table import Table, split_header
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
@@ -48,9 +50,12 @@ def grid_annotations(
     asked = [table.require(column)] if column else []
     rest = [at for at in range(table.grid.cells.shape[1]) if at not in asked]
     keys = _keys(table, rest, ids, options)
-    columns = asked or [at for at in rest if at not in keys and (table.name(at) or any(table.column(at)))]
+    spent = keys[:1] + [at for at in rest if _is_named_id(table, at) and (at in keys or at == 0)]
+    columns = asked or [at for at in rest if at not in spent and (table.name(at) or any(table.column(at)))]
     if not columns:
         raise InputError(f"{grid.where} holds nothing but IDs")
+    if keys and table.header and not names.is_id(table.name(keys[0])) and is_corner(table.column(keys[0])[0]):
+        raise InputError(f"{table.grid.place(0)} looks like a second header; keep one row of names")
     table.grid.columns(keys[:1] + columns).require_no_fault()
 
     numbered = bool(keys) and is_unnamed(table.name(keys[0])) and counts_rows(table.column(keys[0]))
@@ -88,10 +93,19 @@ def _matches(own: Sequence[str], ids: Sequence[str], pattern: str | None) -> int
     return int((rows_of(list(dict.fromkeys(cut_leniently(own, pattern))), list(dict.fromkeys(ids)))[0] >= 0).sum())
 
 
+def _is_named_id(table: Table, at: int) -> bool:
+    return bool(table.header) and (names.is_id(table.name(at)) or is_unnamed(table.name(at)))
+
+
 def _keys(table: Table, columns: list[int], ids: Sequence[str], options: ReadOptions) -> list[int]:
     """The columns of IDs, beginning with the one that names most samples."""
     keys = id_columns(table, columns, options.id_column)
     counts = {at: _matches(table.keys(at), ids, options.id_pattern) for at in keys}
+    for at in (at for at in keys if not _is_named_id(table, at)):
+        # Ages tell rows apart too, and so do the words in two rows.
+        cells = table.column(at)
+        if 2 * counts[at] <= min(len(cells), len(ids)) and (len(cells) < 3 or not mostly_words(cells[:PROBE])):
+            del counts[at]
     if ids and not any(counts.values()):
         probe = table.grid.head(PROBE).text()
         text = [at for at in columns if mostly_words(probe[:, at])]

@@ -15,7 +15,8 @@ UNCALCULATED = "#FORMULA!"
 ERRORS = {"#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!", UNCALCULATED}
 TRUTH = {"true": 1.0, "false": 0.0}
 MINUS = "\N{MINUS SIGN}"
-_NUMBER = re.compile(rf"[-+{MINUS}]?((\d+([.,]\d+)*[.,]?|[.,]\d+)(e[-+{MINUS}]?\d+)?|inf|infinity)", re.I | re.A)
+_DIGITS = r"\d+([.,]\d*)?|[.,]\d+|\d{1,3}([.,]\d{3})+([.,]\d*)?"
+_NUMBER = re.compile(rf"[-+{MINUS}]?(({_DIGITS})(e[-+{MINUS}]?\d+)?|inf|infinity)", re.I | re.A)
 
 
 def is_empty(cell: str) -> bool:
@@ -36,6 +37,11 @@ def is_whole(cell: str) -> bool:
 def is_word(cell: str) -> bool:
     """Whether a cell is text."""
     return not is_empty(cell) and not is_number(cell)
+
+
+def is_total(cell: str) -> bool:
+    """Whether a row of this name sums up the others."""
+    return re.fullmatch(r"(grand\W*)?totals?\W*|sum|mean|average", cell, re.I) is not None
 
 
 def counts_rows(cells: Sequence[str]) -> bool:

@@ -80,7 +80,7 @@ def look_for_long_form(table: Table) -> None:
         samples, features = table.column(sample), table.column(feature)
         repeated = FEWEST_TELLING <= len(samples) >= 2 * len(set(samples))
         if repeated and len(set(zip(samples, features, strict=True))) == len(samples):
-            raise long_form(table.grid.where, [table.name(at) for at in (sample, feature, *table.features[-1:])])
+            raise long_form(table.grid.where, [table.flag_name(at) for at in (sample, feature, *table.features[-1:])])
 
 
 def long_form(where: str, columns: Sequence[str]) -> InputError:

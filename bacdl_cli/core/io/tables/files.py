@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from bacdl_cli.core.io.formats import format_of, require_data
+from bacdl_cli.core.io.formats import format_of, require_data, require_extra
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.text import parse_text
 from bacdl_cli.core.utils.errors import InputError
@@ -73,18 +73,24 @@ def _unpacked_name(path: Path) -> Path:
 
 
 def _parse_packed(file: IO[bytes], path: Path, decimal: str | None) -> Grid:
+    with reading(path, "packed table"):
+        unpacking = _unpacking(file, path)
+    with unpacking as opened:
+        unpacked = _Metered(getattr(opened, "handle", opened), file, path)
+        return parse_text(io.BufferedReader(unpacked, 1 << 20), str(path), decimal)
+
+
+def _unpacking(file: IO[bytes], path: Path) -> Any:
     from pandas.io.common import get_handle
 
     method = "tar" if ".tar" in map(str.lower, path.suffixes[-2:]) else _PACKED[path.suffix.lower()]
-    with reading(path, f"{method} file"):
-        try:
-            opened = get_handle(file, "rb", compression=method, is_text=False)
-        except ImportError as error:
-            raise InputError(f"{path} needs the zstd extra: pip install zstandard") from error
-        except ValueError as error:
-            raise InputError(f"{path} does not hold exactly one file; unpack it, and give the tables in it") from error
-    with opened:
-        return parse_text(io.BufferedReader(_Metered(opened.handle, file, path), 1 << 20), str(path), decimal)
+    if method == "zstd":
+        # pandas would use zstandard, whose reader ends quietly where a file is cut off.
+        return require_extra("pyarrow", "parquet", path).CompressedInputStream(file, "zstd")
+    try:
+        return get_handle(file, "rb", compression=method, is_text=False)
+    except ValueError as error:
+        raise InputError(f"{path} does not hold exactly one file; unpack it, and give the tables in it") from error
 
 
 class _Metered(io.RawIOBase):

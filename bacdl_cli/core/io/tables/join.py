@@ -16,13 +16,13 @@ from bacdl_cli.core.io.tables import doubts
 from bacdl_cli.core.io.tables.cells import is_word
 from bacdl_cli.core.io.tables.files import is_workbook, read_grids, stem
 from bacdl_cli.core.io.tables.grid import Source
-from bacdl_cli.core.io.tables.long import long_layout, read_long
+from bacdl_cli.core.io.tables.long import long_layout, read_long, require_long_columns
 from bacdl_cli.core.io.tables.matching import match_rows, prefer_shared_ids
 from bacdl_cli.core.io.tables.orientation import in_columns
 from bacdl_cli.core.io.tables.roles import Context, read_table
 from bacdl_cli.core.io.tables.selection import require_named_columns
 from bacdl_cli.core.io.tables.table import Table
-from bacdl_cli.core.io.tables.turning import read_turned, without_row_numbers
+from bacdl_cli.core.io.tables.turning import read_turned, with_corner
 from bacdl_cli.core.io.tables.views import wide_view
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
@@ -58,7 +58,7 @@ def read_views(
     for source in sources:
         if layout := long_layout(source):
             parts[source], tables[source] = read_long(source, layout, context)
-    _require_long_columns(sources, parts)
+    require_long_columns(sources)
     sources = _chosen(sources, parts, options)
 
     known = [known_ids, *(part.ids or () for own in parts.values() for part in own)]
@@ -66,7 +66,7 @@ def read_views(
     wide = [source for source in sources if source not in parts]
     given = dict(zip(sources, options.in_columns(len(sources)) or (), strict=False))
     given |= {own: own.options.samples_in == "columns" for own in wide if own.options.samples_in != options.samples_in}
-    cornered = list(map(without_row_numbers, wide))
+    cornered = list(map(with_corner, wide))
     sides = in_columns(cornered, list(map(given.get, wide)), known, fitted.widths, context.fitted)
     for source, own, side in zip(wide, cornered, sides, strict=True):
         tables[source] = read_turned(own, context) if side else read_table(source.grid, source.options, context)
@@ -101,14 +101,6 @@ def _sources(files: Sequence[Input]) -> list[Source]:
             name = file.path.absolute().relative_to(root).as_posix() + f":{grid.name}" * (len(read) > len(files))
             read[at] = file, grid if file.name else replace(grid, name=name)
     return [Source(grid, file.options) for file, grid in read]
-
-
-def _require_long_columns(sources: Sequence[Source], parts: Mapping[Source, list[RawView]]) -> None:
-    """Refuse a ``--long`` that fits no table. It leaves the wide tables beside a long one alone."""
-    for source in sources:
-        if (asked := source.options.long) and not any(own.options.long == asked for own in parts):
-            absent = next(name for name in items(asked) if name not in source.top)
-            raise InputError(f"--long: {source.grid.where} has no column {absent}; it has {listed(source.top)}")
 
 
 def _chosen(sources: Sequence[Source], parts: dict[Source, list[RawView]], options: ReadOptions) -> list[Source]:
@@ -163,8 +155,6 @@ def _builder(tables: Mapping[Source, Table], parts: list[RawView], by_id: bool) 
         builder.roles["IDs"] = listed(dict.fromkeys(table.title(table.id_column or 0) for table in tables.values()))
     found = []
     for source, table in tables.items():
-        if table.other_ids:
-            table.note(f"left out {listed(map(table.title, table.other_ids))}, as further IDs")
         if own := table.labels():
             ids = cut(table.ids() or (), source.options.id_pattern, own.where)
             found.append(classes.align(replace(own, ids=ids or None), builder.count(), builder.ids, builder.where))

@@ -20,11 +20,13 @@ _PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*")
 _UNITS = r"[nµμumkdc]?(g|l|m|mol|s|u|iu|da|hz|v|pa)(/\w+)?|mmhg|min|h|ppm|°[cf]?"
 _QUANTITY = re.compile(
     rf"[-+(]?[$€£<>≤≥~]\s?-?[\d.,]+\)?|[-+]?[\d.,]+\s?[%€$£]|[-+]?[\d.,]+\s({_UNITS})|[-+]?\d+[.,]\d+\s?\D+"
-    r"|[-+]?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?|\([\d.,]+\)|'-?[\d.,]+|[\u2010-\u2015][\d.,]+|[\d.,]+-",
+    r"|[-+]?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?|\([\d.,]+\)|'-?[\d.,]+|[\u2010-\u2015][\d.,]+|[\d.,]+-"
+    r"|-?\d\d?(,\d\d)+,\d{3}(\.\d+)?",
     re.I,
 )
-_WORDS_FOR_GAPS = {"unknown", "not available", "not reported", "not applicable"}
-_MOST_LEVELS = 10
+_FRACTION = re.compile(r"-?\d+([.,])(\d\d?|\d{4,})")
+_GAPS = {"unknown", "not available", "not reported", "not applicable", *UNKNOWN}
+_MOST_LEVELS = 7
 
 
 def is_quantity(cell: str) -> bool:
@@ -61,33 +63,39 @@ def _signs(cells: Array) -> Array:
 
 def annotation_columns(table: Table, columns: Sequence[int], decimal: str | None) -> dict[str, Array]:
     """Columns by name, as floats with NaN or as text with "" where a value is unknown."""
+    text = table.grid.cells.pick(columns=columns).text()
+    # One column's 1.5 tells what another's 1,234 is.
+    marks = {found[1] for found in map(_FRACTION.fullmatch, set(text.flat)) if found}
+    decimal = decimal or ({".": "point", ",": "comma"}[marks.pop()] if len(marks) == 1 else None)
     found: dict[str, Array] = {}
-    for at, cells in zip(columns, table.grid.cells.pick(columns=columns).text().T, strict=True):
+    for at, cells in zip(columns, text.T.tolist(), strict=True):
         name = table.name(at) or f"column {at + 1}"
-        found[f"{name} ({at + 1})" if name in found else name] = _annotation(table, at, cells.tolist(), decimal)
+        known = [cell for cell in dict.fromkeys(cells) if cell.lower() not in _GAPS]
+        numbers = _numbers(table, at, known, decimal)
+        if numbers is None:
+            cells = ["" if cell.lower() in _GAPS else cell for cell in cells]
+            column = np.array(table.levels(at, cells), str)
+        else:
+            column = np.array([numbers.get(cell, np.nan) for cell in cells], float)
+        found[f"{name} ({at + 1})" if name in found else name] = column
     return found
 
 
-def _annotation(table: Table, at: int, cells: list[str], decimal: str | None) -> Array:
+def _numbers(table: Table, at: int, known: list[str], decimal: str | None) -> dict[str, float] | None:
+    """The finite value of each distinct cell, if the column holds numbers. Zeros in front mark a code."""
     from bacdl_cli.core.io.tables.numbers import parse_cells
 
-    known = [
-        cell for cell in dict.fromkeys(cells) if cell.lower() not in UNKNOWN and cell.lower() not in _WORDS_FOR_GAPS
-    ]
     numbers, words = list(filter(is_number, known)), list(filter(is_word, known))
-    # Zeros in front mark a code.
-    if numbers and not words and not any(re.fullmatch(r"0\d+", cell) for cell in numbers):
-        try:
-            values = parse_cells(numbers, decimal, table.grid.separator, f"{table.grid.where}, {table.title(at)}")
-        except InputError as error:
-            table.grid.notices.append(f"{error}; the column was kept as text")
-        else:
-            read = {cell: value for cell, value in zip(numbers, values.tolist(), strict=True) if np.isfinite(value)}
-            return np.array([read.get(cell, np.nan) for cell in cells], float)
-    elif words and len(numbers) > max(_MOST_LEVELS, len(words)):
-        table.note(f"{table.title(at)} holds {words[0][:40]!r} among numbers, and so was kept as text")
-    levels = {cell: " ".join(cell.split()) for cell in known}
-    return np.array([levels.get(cell, "") for cell in cells], str)
+    if words and len(known) > _MOST_LEVELS and not is_text(known):
+        table.note(f"{table.title(at)} holds {words[0][:40]!r}, which is no number, and so was kept as text")
+    if words or not numbers or any(re.fullmatch(r"0\d+", cell) for cell in numbers):
+        return None
+    try:
+        values = parse_cells(numbers, decimal, table.grid.separator, f"{table.grid.where}, {table.title(at)}")
+    except InputError as error:
+        table.grid.notices.append(f"{error}; the column was kept as text")
+        return None
+    return {cell: value for cell, value in zip(numbers, values.tolist(), strict=True) if np.isfinite(value)}
 
 
 def is_known(column: Array) -> Array:

@@ -46,9 +46,11 @@ def grid_labels(grid: Grid, column: str | None, options: ReadOptions | None = No
     keys = [at for at in keys if at != table.label_column]
     grid.columns(keys[:1] + (rest if table.label_column is None else [table.label_column])).require_no_fault()
 
+    told = len(grid.notices)
     labels = table.labels() or _one_hot(table, rest)
     is_run = header[:3] == RUN_COLUMNS
-    labels = replace(labels, where=labels.where if width > 2 and not is_run else grid.where)
+    respellings = tuple(grid.notices[told:])
+    labels = replace(labels, where=labels.where if width > 2 and not is_run else grid.where, notices=respellings)
     if not keys:
         return labels
     table.id_column = keys[0]
@@ -73,7 +75,8 @@ def _by_id(labels: Labels, own: Sequence[str], pattern: str | None) -> Labels:
         return replace(labels, ids=tuple(own))
     ids, rows, clashes = merge_rows(own, labels.codes, labels.codes >= 0)
     notice = f"{labels.where}: {counted(clashes, 'ID')} with rows of different classes count as unknown"
-    return replace(labels, codes=np.append(labels.codes, -1)[rows], ids=ids, notices=(notice,) * bool(clashes))
+    notices = labels.notices + (notice,) * bool(clashes)
+    return replace(labels, codes=np.append(labels.codes, -1)[rows], ids=ids, notices=notices)
 
 
 def _lies_flat(grid: Grid) -> bool:

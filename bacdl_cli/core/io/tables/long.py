@@ -20,7 +20,7 @@ from bacdl_cli.core.io.tables.table import Table, split_header
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.utils.wording import counted, listed
 
 HEADERS = ("sample", "feature", "value", "view")
 DENSE_CELLS = 1_000_000
@@ -44,7 +44,7 @@ def long_layout(source: Source) -> Layout | None:
         asked = [name.strip() for name in source.options.long.split(",")]
         if not 2 <= len(asked) <= len(HEADERS) or not all(asked[:2]) or len(set(asked)) < len(asked):
             raise InputError(f"--long takes the columns SAMPLE,FEATURE[,VALUE[,VIEW]], not {source.options.long!r}")
-        if all(name in top or name.isdecimal() for name in asked[:2]):
+        if not _absent(asked[:2], source):
             return Layout(*asked)
     spelled = {name.lower(): name for name in top[:PROBE]}
     layout = Layout(*(spelled.get(name, "") for name in HEADERS))
@@ -65,6 +65,19 @@ def long_layout(source: Source) -> Layout | None:
     return layout
 
 
+def require_long_columns(sources: Sequence[Source]) -> None:
+    """Refuse a ``--long`` that fits no table. It leaves the other tables beside a long one alone."""
+    for source in sources:
+        asked = items(source.options.long)[:2]
+        if not any(own.options.long == source.options.long and not _absent(asked, own) for own in sources):
+            where, has = source.grid.where, listed(source.top)
+            raise InputError(f"--long: {where} has no column {_absent(asked, source)[0]}; it has {has}")
+
+
+def _absent(columns: Sequence[str], source: Source) -> list[str]:
+    return [name for name in columns if name not in source.top and not name.isdecimal()]
+
+
 def read_long(source: Source, layout: Layout, context: Context) -> tuple[list[RawView], Table]:
     """The views, and a table with a row per sample for the labels."""
     import pandas as pd
@@ -78,7 +91,8 @@ def read_long(source: Source, layout: Layout, context: Context) -> tuple[list[Ra
     table.grid.columns(used).require_no_fault()
     table.id_column, table.features = sample, [] if value is None else [value]
 
-    rows = pd.DataFrame({"feature": table.column(feature), "view": grid.name if view is None else table.column(view)})
+    rows = pd.DataFrame({"feature": table.levels(feature, table.keys(feature), fold_case=False)})
+    rows["view"] = grid.name if view is None else table.levels(view, table.column(view))
     rows["sample"], ids = pd.factorize(np.array(cut(table.ids() or (), options.id_pattern, grid.where), object))
     rows["value"] = 1.0 if value is None else table.numbers(options.decimal)[:, 0]
     # A row without a feature lists a sample that has no event.
@@ -166,10 +180,13 @@ def _without_repeats(entries: _Entries, table: Table, sample: int, feature: int)
 
 
 def _are_counts(entries: _Entries, cells: int) -> bool:
-    """Whether these are counts that leave their zeros out: whole, from 1, and with many a pair unlisted."""
+    """Whether these are counts that leave their zeros out, and not scores from 1 with gaps."""
     values = entries.values
     whole = np.isfinite(values).all() and values.min() == 1 and not (values % 1).any()
-    return bool(whole and (2 * len(values) < cells or cells - len(values) >= (values == 1).sum() / 2 > 0))
+    absent, ones = cells - len(values), (values == 1).sum()
+    # Counts thin out towards their largest value, and are 0 about as often as 1.
+    tails_off = 4 * (values == values.max()).sum() < ones
+    return bool(whole and (absent > len(values) or (tails_off and ones / 10 <= absent <= 10 * ones)))
 
 
 def _lacking(name: str, features: Sequence[str], context: Context) -> list[str]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from bacdl_cli.core.io.classes import Labels
 from bacdl_cli.core.io.ids import loose
+from bacdl_cli.core.io.tables.header import is_unnamed
 from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
@@ -14,10 +15,14 @@ def prefer_shared_ids(tables: list[Table]) -> None:
     for table in tables:
         if table.id_column is not None and table.other_ids and not table.numbered:
             keyed = [(other, other.id_column) for other in tables if other is not table]
-            others = {loose(name) for other, at in keyed if at is not None for name in other.column(at)}
+            theirs = {loose(name) for other, at in keyed if at is not None for name in other.column(at)}
             columns = [table.id_column, *table.other_ids]
-            table.id_column = max(columns, key=lambda at: len(others.intersection(map(loose, table.column(at)))))
+            table.id_column = max(columns, key=lambda at: len(theirs.intersection(map(loose, table.column(at)))))
             table.other_ids = [at for at in columns if at != table.id_column]
+        table.annotations += [at for at in table.other_ids if not is_unnamed(table.name(at))]
+        if table.other_ids:
+            others = listed(map(table.title, table.other_ids))
+            table.note(f"took {table.title(table.id_column or 0)} as the IDs; {others} gives no feature")
 
 
 def match_rows(tables: list[Table], labels: Labels | None) -> bool:

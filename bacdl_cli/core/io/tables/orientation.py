@@ -120,9 +120,13 @@ def _require_agreement(own: Edges, reason: str, edges: list[Edges], told: Sides)
     every = [edge for other in others for edge in (other.top, other.side)]
     if (features.meets(every) and not features.is_made_up) or (samples.meets(every) and not samples.is_made_up):
         side, edge = ("columns", "down its side") if told[own] else ("rows", "along its top")
+        cure = _pattern_hint(samples, theirs) or (
+            "spell each sample alike in all tables, put batches of one view into one table, or say where the samples "
+            "are with --samples-in rows or columns"
+        )
         raise InputError(
             f"{own.where} has its samples in {side} by {reason}, but shares the names {edge} and hardly an ID "
-            f"(such as {samples.names[0]!r}) with the other tables; {_pattern_hint(samples, theirs) or _FLAG}"
+            f"(such as {samples.names[0]!r}) with the other tables; {cure}"
         )
 
 

@@ -112,7 +112,7 @@ def _comments(found: _Lines, cells: Cells) -> Array:
     if not found.marked.any() or not len(plain):
         return comments
     width = cells.shape[1]
-    above_header = _is_names(cells, plain[:HEAD]) or _is_corner(cells.row(plain[0])[0])
+    above_header = _is_names(cells, plain[:HEAD]) or is_corner(cells.row(plain[0])[0])
     for row in np.flatnonzero(found.marked).tolist():
         start = cells.pick([row], [0]).flat()[0]
         alone = found.reach[row] == 1 and not start[1:].isdecimal()
@@ -123,7 +123,8 @@ def _comments(found: _Lines, cells: Cells) -> Array:
     return comments
 
 
-def _is_corner(cell: str) -> bool:
+def is_corner(cell: str) -> bool:
+    """Whether a cell is the name of a column of IDs or features, and not an ID itself."""
     return not any(map(str.isdigit, cell)) and (names.is_id(cell) or names.is_feature_axis(cell))
 
 

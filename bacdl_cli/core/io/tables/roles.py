@@ -5,8 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from bacdl_cli.core.io import classes, names
+from bacdl_cli.core.io.formats import split_source
 from bacdl_cli.core.io.options import NONE, ReadOptions, items
 from bacdl_cli.core.io.tables.cells import counts_rows, is_empty, is_number, is_whole, is_word, mostly_words
 from bacdl_cli.core.io.tables.grid import Grid
@@ -86,8 +88,9 @@ def read_table(grid: Grid, options: ReadOptions, context: Context) -> Table:
 def _without_empty(table: Table, columns: list[int]) -> list[int]:
     """Leave out the columns with neither a name nor a value."""
     nameless = [at for at in columns if not table.name(at)]
-    filled = table.grid.cells.pick(columns=nameless).filled_columns()
-    empty = {at for at, used in zip(nameless, filled, strict=True) if not used}
+    first = table.grid.head(1).pick(columns=nameless).flat()
+    suspects = [at for at, cell in zip(nameless, first, strict=True) if is_empty(cell)]
+    empty = {at for at in suspects if all(map(is_empty, table.column(at)))}
     return [at for at in columns if at not in empty]
 
 
@@ -102,10 +105,16 @@ def _take_asked(table: Table, free: list[int], options: ReadOptions, context: Co
     table.categories = [at for at in free if at in asked or table.name(at) in fitted]
     for at in {table.id_column, table.label_column}.intersection(table.categories):
         raise InputError(f"{table.grid.where}: {table.title(at or 0)} cannot be a feature, as it holds IDs or labels")
-    if table.header and options.batch in table.header:
-        table.annotations = [table.header.index(str(options.batch))]
+    pointed = {options.batch, *(_own_column(source, table) for source in (options.batch, options.labels))}
+    table.annotations = [at for at, name in enumerate(table.header or ()) if name in pointed]
     taken = {table.label_column, table.id_column, *table.categories, *table.annotations}
     return [at for at in free if at not in taken]
+
+
+def _own_column(source: str | None, table: Table) -> str | None:
+    """The column in ``FILE:COLUMN``, if that is this table's file."""
+    path, column = split_source(source) if source else (None, None)
+    return column if path and path.resolve() == Path(table.grid.where).resolve() else None
 
 
 def _require_one_header(table: Table, columns: list[int]) -> None:

@@ -6,8 +6,9 @@ import numpy as np
 
 from bacdl_cli.core.io import classes, names
 from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.tables.cells import CODED_GAPS
+from bacdl_cli.core.io.tables.cells import CODED_GAPS, is_total
 from bacdl_cli.core.io.tables.grid import Grid
+from bacdl_cli.core.io.tables.levels import respelled
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.spreadsheet import from_text
@@ -89,7 +90,7 @@ class Table:
         ids = self.keys(self.id_column)
         if gap := next((row + 1 for row, name in enumerate(ids) if name in ("", "#N/A")), None):
             raise InputError(f"{self.grid.place(np.flatnonzero(self.filled)[gap - 1])} has no ID")
-        if ids and names.plain(ids[-1]) in ("total", "totals", "grandtotal", "sum", "mean", "average"):
+        if ids and is_total(ids[-1]):
             raise InputError(f"{self.grid.place(-1)} is a row of totals ({ids[-1]!r}), not a sample; delete it")
         return tuple(ids)
 
@@ -98,7 +99,12 @@ class Table:
         if self.label_column is None:
             return None
         where = f"{self.grid.where}:{self.flag_name(self.label_column)}"
-        return classes.encode(as_classes(self.grid.cells.column(self.label_column)), where)
+        cells = self.grid.cells.column(self.label_column)
+        return classes.encode(as_classes(self.levels(self.label_column, cells)), where)
+
+    def levels(self, at: int, cells: list[str], fold_case: bool = True) -> list[str]:
+        """A column's cells with each level in one spelling."""
+        return respelled(cells, lambda words: self.note(f"in {self.title(at)}, {words}"), fold_case)
 
     def numbers(self, decimal: str | None) -> Array:
         """The feature columns."""

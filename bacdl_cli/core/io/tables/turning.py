@@ -14,6 +14,7 @@ from bacdl_cli.core.io.tables.doubts import long_form
 from bacdl_cli.core.io.tables.grid import Source
 from bacdl_cli.core.io.tables.header import PROBE, is_unnamed
 from bacdl_cli.core.io.tables.kinds import text_columns
+from bacdl_cli.core.io.tables.rectangle import is_corner
 from bacdl_cli.core.io.tables.roles import Context, read_table
 from bacdl_cli.core.io.tables.selection import selected
 from bacdl_cli.core.io.tables.table import Table
@@ -34,14 +35,19 @@ _QUANTITIES = (
 """What MaxQuant and FragPipe write for each sample, the usual choice first."""
 
 
-def without_row_numbers(source: Source) -> Source:
-    """Drop the index that pandas or R wrote before a column such as ``gene``, which is the real corner."""
-    top, grid = source.top, source.grid
-    if len(top) > 2 and is_unnamed(top[0]) and names.is_feature_axis(top[1]):
-        probe = grid.head(PROBE).pick(slice(1, None))
-        if counts_rows(probe.column(0)) and mostly_words(probe.column(1)):
-            return replace(source, grid=grid.columns(slice(1, None)))
-    return source
+def with_corner(source: Source) -> Source:
+    """Bring a column such as ``gene`` to the front, if it stands behind row numbers or behind the samples."""
+    top, last = source.top, len(source.top) - 1
+    at = 1 if is_unnamed(top[0]) else last
+    if last < 2 or not names.is_feature_axis(top[at]) or any(map(is_corner, top[:at][:PROBE])):
+        return source
+    probe = source.grid.head(PROBE).pick(slice(1, None))
+    first, side = probe.column(0), probe.column(at)
+    if not mostly_words(side) or len(set(side)) < 0.9 * len(side) or mostly_words(first):
+        return source
+    if at == 1 and not counts_rows(first):
+        return source
+    return replace(source, grid=source.grid.columns(slice(1, None) if at == 1 else [last, *range(last)]))
 
 
 def read_turned(source: Source, context: Context) -> Table:
@@ -81,7 +87,7 @@ def _describing(source: Source, columns: list[int], naming: int) -> list[int]:
     grid, top = source.grid.filled(), source.top
     body = grid.cells.pick(slice(1 + (grid.gct.rows if grid.gct else 0), None))
     found = set(text_columns(body, columns))
-    found |= {at for at in columns if at < naming or (grid.gct and at <= grid.gct.columns)}
+    found |= {at for at in columns if (at == 0 and naming) or (grid.gct and at <= grid.gct.columns)}
     found |= set(itertools.takewhile(lambda at: at in found or names.describes_features(top[at]), columns))
     # At the end of a time course, "end" is a sample.
     found |= set(

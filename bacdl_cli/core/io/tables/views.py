@@ -5,6 +5,7 @@ import numpy as np
 from bacdl_cli.core.io.builder import RawView
 from bacdl_cli.core.io.ids import cut
 from bacdl_cli.core.io.options import ReadOptions
+from bacdl_cli.core.io.tables.cells import is_total
 from bacdl_cli.core.io.tables.kinds import annotation_columns, is_known
 from bacdl_cli.core.io.tables.records import spelled
 from bacdl_cli.core.io.tables.roles import Context
@@ -19,6 +20,10 @@ def wide_view(table: Table, options: ReadOptions, context: Context) -> RawView:
     grid = table.grid
     blocks = [table.numbers(options.decimal)] if table.features else []
     features = list(map(table.name, table.features))
+    if grid.cells.transposed and len(features) > 2 and is_total(features[-1]):
+        sums, last = np.nansum(blocks[0][:, :-1], 1), blocks[0][:, -1]
+        if np.allclose(sums, last, 1e-3):
+            raise InputError(f"{grid.where}: row {features[-1]!r} is a row of totals, not a feature; delete it")
     categories = annotation_columns(table, table.categories, options.decimal)
     for name, column in categories.items():
         levels, indicators = _indicators(column, context.levels(name), f"{grid.where}:{name}")

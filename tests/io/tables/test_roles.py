@@ -1,0 +1,156 @@
+"""Text, categories, batches and labels among a view's columns."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bacdl_cli.core.io.load import load
+from bacdl_cli.core.io.options import Input, ReadOptions
+
+THREE = np.arange(24) % 3
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["checked", "", "redo the stain"] * 8,
+        [""] * 23 + ["broken"],
+        ["none", "mild", "-"] * 8,
+        ["T1", "T2", "3"] * 8,
+        [f"{day}.01.2024" for day in range(1, 25)],
+        [f"remark number {row}" for row in range(24)],
+    ],
+)
+@pytest.mark.parametrize("place", [0, 3])
+def test_text_is_an_annotation(cells, place, frame, read, holds):
+    table = frame.reset_index()
+    table.insert(place, "about", cells)
+    table.to_csv("a.csv", index=False)
+    dataset = read("a.csv")
+    assert holds(dataset, frame)
+    assert dataset.annotations["about"].tolist() == cells
+    assert any("about" in notice for notice in dataset.notices)
+
+
+def test_text_far_down_a_wide_table(frame, read, holds, monkeypatch):
+    monkeypatch.setattr("bacdl_cli.core.io.tables.kinds._FIRST_CELLS", 1)
+    frame.assign(about=[""] * 22 + ["x", "y"]).to_csv("a.csv")
+    assert holds(read("a.csv"), frame)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1.5"] * 23 + ["1.5o"],
+        ["n.d."] * 16 + [f"{row}.5" for row in range(8)],
+        [f"{row} mg" for row in range(24)],
+        [f"{row}%" for row in range(24)],
+        ["<0.5"] * 20 + ["0.7"] * 4,
+        [f"1 {row:03}" for row in range(24)],
+    ],
+)
+def test_numbers_that_are_not_read_are_refused(cells, frame, refusal):
+    frame.assign(dose=cells).to_csv("a.csv")
+    assert "column 'dose'" in refusal("a.csv")
+
+
+def test_text_that_may_be_ids_is_not_matched_by_position(frame, read, refusal, holds):
+    frame.assign(mouse=frame.index).to_csv("a.csv", index=False)
+    assert "--id-column mouse" in refusal("a.csv")
+    assert holds(read("a.csv", id_column="mouse"), frame)
+    assert read("a.csv", id_column="none").ids is None
+
+
+def test_the_id_column_that_tables_share(frame, read, holds):
+    frame.rename_axis("SAMPLE_ID").reset_index().set_index(
+        frame.index.str.replace("K", "T").rename("PATIENT_ID")
+    ).to_csv("a.csv")
+    frame.add_prefix("b").to_csv("b.csv")
+    assert holds(read("a.csv", "b.csv"), frame)
+
+
+@pytest.mark.parametrize(
+    ("name", "given"), [("batch", None), ("Seq_Batch", None), ("plate_id", None), ("day", "day"), ("day", "a.csv:day")]
+)
+def test_a_batch_is_no_feature(name, given, frame, read, holds):
+    frame.assign(**{name: THREE + 1}).to_csv("a.csv")
+    dataset = read("a.csv", batch=given)
+    assert holds(dataset, frame)
+    assert dataset.annotations[name].astype(float).tolist() == (THREE + 1).tolist()
+
+
+def test_measurements_named_like_a_batch(frame, read, holds):
+    frame = frame.assign(run=THREE, plate=frame.p * 2, batch=THREE)
+    frame.to_csv("a.csv")
+    assert holds(read("a.csv", columns="*,batch"), frame)
+
+
+def test_categories(frame, read, refusal):
+    frame.assign(sex=["male", "female", "NA"] * 7 + ["Male", "female", ""], grade=THREE, note=frame.index + "!").to_csv(
+        "a.csv"
+    )
+    view = read("a.csv", categorical="sex,grade", columns="p").views[0]
+    assert view.features == ("p", "sex=female", "sex=male", "grade=0", "grade=1", "grade=2")
+    expected = [[0, 1, 1, 0, 0], [1, 0, 0, 1, 0], [np.nan, np.nan, 0, 0, 1]]
+    np.testing.assert_array_equal(view.values[:, 1:], expected * 8)
+    every = read("a.csv", categorical="all")
+    assert (every.views[0].features[5:], list(every.annotations)) == (("grade", "sex=female", "sex=male"), ["note"])
+    assert "--categorical: gender is no column" in refusal("a.csv", categorical="gender")
+    assert "IDs or labels" in refusal("a.csv", categorical="sex", labels="sex")
+
+
+def test_new_samples_get_the_fitted_indicators(read):
+    Path("a.csv").write_text("id,age,stage\nn1,50,ii\n")
+    view = load([Path("a.csv")], widths=[3], features={"a": ("age", "stage=i", "stage=ii")}).views[0]
+    assert (view.features, view.values.tolist()) == (("age", "stage=i", "stage=ii"), [[50, 0, 1]])
+
+
+@pytest.mark.parametrize("name", ["gnd", "Y", "target", "class"])
+@pytest.mark.parametrize("turn", [False, True])
+def test_a_measurement_named_like_labels(name, turn, frame, read, holds):
+    frame = (frame.abs() * 300).round().rename(columns={"r": name}).astype(int)
+    (frame.T.rename_axis("gene") if turn else frame).to_csv("a.csv")
+    dataset = read("a.csv")
+    assert holds(dataset, frame)
+    assert dataset.labels is None
+
+
+def test_labels_none_keeps_the_column(frame, read, holds):
+    frame.assign(gnd=THREE).to_csv("a.csv")
+    assert "--labels none" in read("a.csv").notices[0]
+    assert holds(read("a.csv", labels="none"), frame.assign(gnd=THREE))
+
+
+@pytest.mark.parametrize(("name", "source"), [("label", "y.csv"), ("kind", "a.csv:kind")])
+def test_classes_are_no_feature_when_a_file_gives_the_labels(name, source, frame, read, holds):
+    frame.assign(**{name: THREE}).to_csv("a.csv")
+    frame.assign(y=THREE).y.to_csv("y.csv")
+    dataset = read("a.csv", labels=source)
+    assert holds(dataset, frame)
+    assert dataset.labels.tolist() == THREE.tolist()
+
+
+def test_columns(frame, read, refusal, holds):
+    frame.columns = ["Area 1 [%]", "Area 2 [%]", "Height 1", "Height 2", "label"]
+    frame.to_csv("a.csv")
+    frame.add_prefix("b ").to_csv("b.csv")
+    assert holds(read("a.csv", columns="Area * [%]"), frame.iloc[:, :2])
+    both = read("a.csv", "b.csv", columns="Height [2-9],Area 1 [%]")
+    assert holds(both, frame.iloc[:, [0, 3]]) and both.views[1].width == 5
+    assert "--columns: Width* is no column" in refusal("a.csv", columns="Height*,Width*")
+
+
+def test_each_file_has_its_own_flags(frame, read, holds):
+    frame.rename(lambda name: f"{name}-01A").to_csv("a.csv")
+    frame.T.to_csv("b.csv", sep=";", decimal=",")
+    first = Input(Path("a.csv"), ReadOptions(columns="p,q", id_pattern=r"K-\d+"), "first")
+    dataset = read(first, Input(Path("b.csv"), ReadOptions(samples_in="columns", decimal="comma")))
+    assert holds(dataset, frame[["p", "q"]]) and holds(dataset, frame, 1)
+    assert [view.name for view in dataset.views] == ["first", "b"]
+
+
+def test_names_that_were_kept_from_a_spreadsheet_read_back(read):
+    Path("a.csv").write_text("sample,'-a,b\n'=1,1,2\n'-7x,3,4\n")
+    dataset = read("a.csv")
+    assert (dataset.ids, dataset.views[0].features) == (("=1", "-7x"), ("-a", "b"))
