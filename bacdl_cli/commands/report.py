@@ -7,6 +7,7 @@ import typer
 
 from bacdl_cli.commands import output
 from bacdl_cli.commands.options import Force, Json, Quiet
+from bacdl_cli.core.utils.errors import InputError
 
 
 def report(
@@ -38,6 +39,19 @@ def report(
     id_pattern: Annotated[
         str | None, typer.Option("--id-pattern", metavar="REGEX", help="A sample's ID is the first match in its name.")
     ] = None,
+    table: Annotated[
+        str | None,
+        typer.Option("--table", metavar="latex|markdown", help="Print a sweep's comparison table, and write no page."),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            "--metric",
+            metavar="NAME",
+            help="The comparison's score: acc, nmi, ari, purity, fscore, quality, stability, pac, seconds or peak_mb.",
+            show_default="acc, else quality",
+        ),
+    ] = None,
     formats: Annotated[
         str, typer.Option("--format", metavar="LIST", help="The figure files: any of pdf, svg, png.")
     ] = "pdf,svg",
@@ -52,11 +66,18 @@ def report(
     bacdl report run --annotations clinical.csv --survival days,died
     bacdl report run --truth clinical.csv:subtype -o subtypes.html
     bacdl report sweep --format png
+    bacdl report sweep --table latex --metric nmi > table.tex
     """
+    if table is not None:
+        others = {"-o": page, "--json": as_json, "--truth": truth, "--annotations": annotations, "--survival": survival}
+        if given := [flag for flag, value in others.items() if value]:
+            raise InputError(f"--table prints a sweep's table and takes no {given[0]}; save it with > FILE")
+        return _print_table(folder, table, metric)
+
     from bacdl_cli.core.report.publish import Known, publish
 
     known = Known(truth, annotations, survival, id_pattern)
-    done = publish(folder, page, known, [kind.strip().lower() for kind in formats.split(",")], force)
+    done = publish(folder, page, known, metric, [kind.strip().lower() for kind in formats.split(",")], force)
     output.notices(done.notices, quiet)
     for message in done.warnings:
         output.warn(message)
@@ -64,3 +85,12 @@ def report(
         output.print_json({"report": str(done.path), "figures": list(map(str, done.figures))} | done.page.record())
     else:
         print(done.path)
+
+
+def _print_table(folder: Path, style: str, metric: str | None) -> None:
+    from bacdl_cli.core.report.comparison_text import comparison_text
+
+    text, warnings = comparison_text(folder, style, metric)
+    for message in warnings:
+        output.warn(message)
+    print(text)

@@ -58,7 +58,7 @@ def test_codes_are_categories_since_their_order_may_mean_nothing():
     assert one(codes).categorical
     assert one(codes).p < 1e-10
     assert one(np.arange(120.0) % 20, name="plate").test.startswith("chi-square")
-    assert one(np.arange(120.0) % 20, name="age").test == "Kruskal-Wallis"
+    assert one(np.arange(120.0) % 20, name="donor_age").test == "Kruskal-Wallis"
 
 
 def test_the_rarest_categories_are_pooled():

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 from bacdl_cli.core.report.sections.heat_map import heat_map_section
+from bacdl_cli.core.report.sections.missing import missing_section
 from bacdl_cli.core.runs.read import read_run
 
 QUICK = ("--method", "kmeans", "-o", "run")
@@ -125,3 +126,18 @@ def test_a_sweep_takes_no_annotations(bacdl, planted, flags):
     Path("grid").mkdir()
     Path("grid/sweep.json").write_text("{}")
     assert bacdl("report", "grid", *flags).refused("is a sweep")
+
+
+def test_flags_for_a_sweep_are_refused_for_a_run(bacdl, run):
+    assert bacdl("report", run, "--metric", "nmi").refused("--metric", "is a run")
+    assert bacdl("report", run, "--table", "latex").refused("not a sweep")
+    assert bacdl("report", run, "--table", "latex", "--json").refused("takes no --json")
+
+
+def test_a_large_input_is_reported_from_its_learning_sample(bacdl, blobs, save):
+    views, _ = blobs((51_000, 51_000), (3, 3), apart=4, ratio=0.3)
+    bacdl("cluster", save("data.npz", views), "-k", 2, *QUICK)
+    saved = read_run(Path("run"))
+    shown = saved.profile.shown
+    assert (np.isnan(shown.marker_values[0]).all(1) == np.isnan(views[0][shown.rows, 0])).all()
+    assert missing_section(saved).findings[0] == "About 30% of the samples lack at least one view."

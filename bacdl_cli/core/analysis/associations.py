@@ -15,7 +15,10 @@ LEVELS = 30
 """Categories past this many, the rarest, are tested as one."""
 DRAWS, MORE_DRAWS = 999, 19_999
 """Random tables for a p-value; the larger number once the smaller gives a low one."""
-_GROUPING = re.compile(r"(^|[\W_])(batch|plate|site|cent(er|re)|lane|run|cluster|donor|code|id)([\W_]|$)", re.I)
+_GROUPING = re.compile(
+    r"(^|[\W_])(batch|plate|site|cent(er|re)|lane|run|cluster|donor|code|id)([\W_]?(no|number))?$", re.I
+)
+"""The end of a name under which any whole numbers are codes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +98,8 @@ def _is_categorical(column: Column) -> bool:
         return True
     values = column.values[column.known()]
     distinct, whole = len(np.unique(values)), bool((values == np.rint(values)).all())
-    coded = distinct <= min(CODES, len(values) / 4) or bool(_GROUPING.search(column.name))
-    return distinct == 2 or (whole and coded)
+    named = not column.technical and bool(_GROUPING.search(column.name))
+    return distinct == 2 or (whole and (named or distinct <= min(CODES, len(values) / 4)))
 
 
 def _test(column: Column, labels: Array, rows: Array) -> Association:

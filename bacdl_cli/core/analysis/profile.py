@@ -80,7 +80,8 @@ def profile(dataset: Dataset, labels: Array, k: int, corrected: Dataset | None =
     values = [found.values(rows, [marker.column for marker in own]) for found, own in zip(markers, best, strict=True)]
     shown = Shown(rows, points, [[marker.name for marker in own] for own in best], values)
     covariates = _covariates(dataset, np.union1d(rows, draw_by_cluster(labels, TESTED, 0, rng)), markers)
-    return Profile(missing_patterns(dataset.mask), support, rivals, markers, shown, covariates)
+    patterns = missing_patterns(dataset.mask) | {"samples": dataset.samples}
+    return Profile(patterns, support, rivals, markers, shown, covariates)
 
 
 def _shown_rows(dataset: Dataset, labels: Array, k: int, rng: np.random.Generator) -> Array:

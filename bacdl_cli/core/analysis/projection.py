@@ -22,12 +22,12 @@ PERPLEXITY = 10, 30
 def project(views: list[Array], k: int, rng: np.random.Generator) -> Array:
     """Samples by 2. A view has a row of NaN for a sample that lacks it, and every sample is in some view."""
     views = [_standardised(x) for x in views if np.isfinite(x).any()]
-    x: Array = np.hstack([_completed(views, r, rng) for r in range(len(views))])
+    x = np.hstack([_completed(views, r, rng) for r in range(len(views))])
     x = x @ np.linalg.svd(x - x.mean(0), full_matrices=False)[2][:DIMENSIONS].T
     # t-SNE needs two directions in which the rows differ.
     x = np.pad(x, ((0, 0), (0, 1))) + 1e-3 * rng.standard_normal((len(x), x.shape[1] + 1))
     if len(x) < 5:
-        return x[:, :2]
+        return np.asarray(x[:, :2])
     perplexity = min(float(np.clip(len(x) / (2 * k), *PERPLEXITY)), len(x) / 3)
     with threads(1):  # Its threads wait on each other at every step, which is slower on a busy machine.
         layout = TSNE(perplexity=perplexity, max_iter=500, angle=0.8, random_state=0)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bacdl_cli.core.io.arrays.variables import split_source
+from bacdl_cli.core.io.formats import split_source
 from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.io.scoring import read_truth
 from bacdl_cli.core.io.tables.annotations import read_annotations
@@ -49,18 +49,20 @@ class Published:
     warnings: list[str]
 
 
-def publish(folder: Path, path: Path | None, known: Known, formats: Sequence[str], force: bool) -> Published:
+def publish(
+    folder: Path, path: Path | None, known: Known, metric: str | None, formats: Sequence[str], force: bool
+) -> Published:
     """Write the page to ``path``, or else into the folder, and its figures in these formats beside it."""
     for kind in formats:
         if kind not in FORMATS:
             raise InputError(f"--format takes {', '.join(FORMATS)}, not {kind!r}")
-    _check_folder(folder, known)
+    _check_folder(folder, known, metric)
     inputs = [entry for entry in folder.iterdir() if entry.suffix.lower() not in (".html", ".htm")]
     destination = Destination(path or folder / "report.html", force, [*inputs, *known.files()])
     destination.check()
 
     with styled():
-        page, notices, warnings = (sweep_page(read_sweep(folder)), [], []) if is_sweep(folder) else _run(folder, known)
+        page, notices, warnings = _run(folder, known) if is_run(folder) else _sweep(folder, metric)
         drawn = {part.key: export(part.figure, formats) for part in page.sections if part.figure}
     figures = {f"{key}.{kind}": files[kind] for key, (files, _) in drawn.items() for kind in formats}
     notices += destination.write(render(page, {key: files["svg"] for key, (files, _) in drawn.items()}), figures)
@@ -72,8 +74,10 @@ def publish(folder: Path, path: Path | None, known: Known, formats: Sequence[str
     return Published(page, destination.page, [destination.figures / name for name in figures], notices, warnings)
 
 
-def _check_folder(folder: Path, known: Known) -> None:
+def _check_folder(folder: Path, known: Known, metric: str | None) -> None:
     if is_run(folder):
+        if metric:
+            raise InputError(f"--metric picks the score of a sweep's comparison, and {folder} is a run")
         if known.id_pattern and not (known.truth or known.annotations):
             raise InputError("--id-pattern applies to the file of --annotations or --truth; give one")
     elif is_sweep(folder):
@@ -85,6 +89,10 @@ def _check_folder(folder: Path, known: Known) -> None:
         raise InputError(f"{folder} is not a run or sweep folder: it has no run.json or sweep.json")
     else:
         raise InputError(f"{folder} does not exist; give the folder that bacdl cluster or bacdl sweep saved")
+
+
+def _sweep(folder: Path, metric: str | None) -> tuple[Page, list[str], list[str]]:
+    return sweep_page(read_sweep(folder), metric), [], []
 
 
 def _run(folder: Path, known: Known) -> tuple[Page, list[str], list[str]]:

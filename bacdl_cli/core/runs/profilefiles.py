@@ -27,6 +27,8 @@ class SavedProfile:
     """The commonest patterns by views, true where observed."""
     pattern_sizes: Array
     pattern_count: int
+    samples: int
+    """Those in which the patterns were counted: of a large input, only its learning sample."""
     support: Array
     """Views by clusters; NaN where a view has too few of a cluster's samples."""
     rivals: Array
@@ -106,6 +108,7 @@ def read_profile(folder: Path, version: int, names: list[str], k: int, samples: 
             np.array([row["observed"] for row in patterns], bool).reshape(len(patterns), len(views)),
             np.array([int(row["samples"]) for row in patterns]),
             int(stored["pattern_count"]),
+            samples if version == 1 else int(stored["samples"]),
             np.array([view["support"] for view in views], float).reshape(shape),
             np.array([view["rivals"] for view in views], float).reshape(shape),
             [sorted(found, key=lambda marker: -abs(marker.effect)) for found in markers],

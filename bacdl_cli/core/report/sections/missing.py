@@ -17,7 +17,9 @@ def missing_section(run: SavedRun) -> Section:
     n, views, rarest = record.samples, record.views, int(record.observed.argmin())
     complete = int(profile.pattern_sizes[profile.patterns.all(1)].sum())
     findings = []
-    if complete:
+    if profile.samples < n:
+        findings.append(f"About {1 - complete / profile.samples:.0%} of the samples lack at least one view.")
+    elif complete:
         findings.append(f"{n - complete:,} of {n:,} samples ({percent(1 - complete / n)}) lack at least one view.")
     elif profile.pattern_count == len(profile.patterns):
         findings.append("No sample has every view.")
@@ -41,6 +43,8 @@ def missing_section(run: SavedRun) -> Section:
     right.set_axis_off()
     about = "Each row is a combination of views, with the number of samples that have exactly those."
     if profile.pattern_count > len(sizes):
-        about += f" These are the commonest {len(sizes)} of {profile.pattern_count:,}, with {percent(sizes.sum() / n)}"
-        about += " of the samples."
+        about += f" These are the commonest {len(sizes)} of {profile.pattern_count:,}, "
+        about += f"with {percent(sizes.sum() / profile.samples)} of the samples."
+    if profile.samples < n:
+        about += f" The counts are those of the {profile.samples:,} samples that the fit learned from."
     return Section("missing", "Missing views", findings, about, figure)

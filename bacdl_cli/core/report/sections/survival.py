@@ -16,8 +16,8 @@ from bacdl_cli.core.report.phrases import chance
 from bacdl_cli.core.utils.wording import counted
 
 CURVES = 10
-STEPS = 500
-"""The most steps and marks that a curve is drawn with."""
+STEPS, MARKS = 500, 120
+"""The most that a curve is drawn with."""
 
 
 def survival_section(survival: Survival, follow_up: FollowUp, k: int) -> Section:
@@ -55,7 +55,7 @@ def _figure(curves: list[Curve], survival: Survival, follow_up: FollowUp, k: int
     # The clusters' own colours come round again, and two curves must not share one.
     colours = drawing.colours(k)[[curve.cluster for curve in curves] if k <= 20 else slice(len(curves))]
     for curve, colour in zip(curves, colours, strict=True):
-        censored = _thinned(np.unique(curve.times[~curve.events]))
+        censored = _thinned(np.unique(curve.times[~curve.events]), MARKS)
         axes.step(
             _thinned(curve.steps),
             _thinned(curve.surviving),
@@ -75,8 +75,8 @@ def _figure(curves: list[Curve], survival: Survival, follow_up: FollowUp, k: int
     return figure
 
 
-def _thinned(values: Array) -> Array:
-    return values if len(values) <= STEPS else values[np.linspace(0, len(values) - 1, STEPS).astype(int)]
+def _thinned(values: Array, most: int = STEPS) -> Array:
+    return values if len(values) <= most else values[np.linspace(0, len(values) - 1, most).astype(int)]
 
 
 def _at_risk(axes: Axes, curves: list[Curve], colours: Array, ticks: list[float]) -> None:
