@@ -51,6 +51,8 @@ def impute(
     else:
         _print_views(views)
         print(f"\nVariance explained in held-out samples: 100% is perfect, 0% no better than means.\nwrote {target}")
+        if target.suffix.lower() in (".npz", ".mat", ".zarr"):
+            output.notices(["bacdl reads that file with its mask, as observed; --mask none reads the estimates"], quiet)
 
 
 def _print_views(views: "list[ViewSummary]") -> None:

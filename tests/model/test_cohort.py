@@ -60,6 +60,13 @@ def test_one_cluster_one_sample_and_a_mild_cohort_effect_pass(study):
     assert np.mean(model.predict(moved) == labels) > 0.95
 
 
+def test_a_rare_cluster_of_large_values_passes(blobs):
+    (x,), _ = blobs((100, 100), (20,))
+    rare = 30 + np.random.default_rng(0).normal(size=(8, 20))
+    model = BACDL(3, method="kmeans").fit([np.vstack([x, rare[:3]])])
+    assert set(model.predict([rare[3:]])) == {model.labels_[-1]}
+
+
 def test_a_lone_far_sample_is_labelled_with_no_confidence(blobs, method):
     views, _ = blobs(ratio=0)
     model, own = BACDL(3, method=method).fit(views), [x[:1] for x in views]
@@ -79,8 +86,10 @@ def test_counts_may_have_another_depth_only_if_it_moves_no_label(counts):
     by_direction = BACDL(3, method="cbg").fit([counts(4)])
     for depth in (1, 40):
         assert pd.crosstab(by_direction.predict([counts(depth)]), by_direction.labels_).max().sum() > 140
-    with pytest.raises(ValueError, match="logarithms"):
-        by_direction.predict([np.log1p(counts(4))])
+    for changed in (np.log1p(counts(4)), counts(4) + 100):
+        with pytest.raises(ValueError, match="logged or shifted"):
+            by_direction.predict([changed])
+    assert len(BACDL(3, method="cbg").fit([counts(0.2)]).predict([counts(20)])) == 150
     with pytest.raises(ValueError, match="times theirs"):
         BACDL(3, method="paper").fit([counts(4)]).predict([counts(40)])
 

@@ -69,12 +69,12 @@ class Yardstick:
         telling = _telling(x)
         x = x[telling]
         old, new = self._measures(self.fitted), self._measures(x)
-        low, high = ({name: np.quantile(own, end) for name, own in old.items()} for end in (TAIL, 1 - TAIL))
+        # The range is widened to each row's nearest fitted sample, which may be of a rare cluster in its tail.
+        nearest = _distances(_clipped(self.standardiser, x, self.limits), self.landmarks).argmin(1)
+        low = {name: np.minimum(np.quantile(own, TAIL), own[nearest]) for name, own in old.items()}
+        high = {name: np.maximum(np.quantile(own, 1 - TAIL), own[nearest]) for name, own in old.items()}
         if self.standardiser.depth is not None:
-            # At one depth, shallow counts have larger cells; but only a change of units makes them more even.
-            whole = high["fractions"] == 0
-            least = np.where(whole & (new["fractions"] > 0), np.quantile(old["peak"], 0.15), low["peak"] / LARGER)
-            sizes = {"its values are more even than their counts, as logarithms are": new["peak"] < least}
+            sizes = {"its values are too even for counts, as if logged or shifted": self._too_even(x, nearest)}
         else:
             sizes = {
                 "its values are larger": (new["size"] > high["size"] * LARGER) | (new["peak"] > high["peak"] * LARGER),
@@ -100,17 +100,24 @@ class Yardstick:
         depth = float(np.median(self.standardiser.depths(x[_telling(x)])))
         return None if low / LARGER <= depth <= high * LARGER else depth / self.standardiser.depth
 
+    def _too_even(self, x: Array, nearest: Array) -> Array:
+        """Per row of counts. Shallow whole numbers say too little; fractions for whole numbers are suspect already."""
+        old, new, fractions = _contrast(self.fitted), _contrast(x), (x % 1 > 0).any(1)
+        lower = new < np.minimum(np.quantile(old, TAIL), old[nearest]) / LARGER**2
+        if not (self.fitted % 1 > 0).any():
+            lower |= fractions & (new < np.quantile(old, 0.25) / LARGER)
+        return np.asarray(lower & (fractions | (self.standardiser.depths(x) > self.standardiser.depth)))
+
     def _measures(self, x: Array) -> dict[str, Array]:
         """Per row. ``size`` is a geometric mean, which every cell moves; ``peak`` follows the largest cells."""
         known = np.count_nonzero(~np.isnan(x), axis=1)
         relative = _log_sizes(x) - column_moments(_log_sizes(self.fitted))[1]
         return {
             "size": np.exp(np.nanmean(relative, axis=1)),
-            "peak": np.sqrt(np.nanmean(self.standardiser.at_one_depth(x) ** 2, axis=1)),
+            "peak": np.sqrt(np.nanmean(x**2, axis=1)),
             "level": np.nanmean(_clipped(self.standardiser, x, self.limits), axis=1),
             "negative": (x < 0).sum(1) / known,
             "zeros": (x == 0).sum(1) / known,
-            "fractions": (x % 1 > 0).sum(1) / known,
         }
 
 
@@ -137,6 +144,13 @@ def _distances(z: Array, landmarks: Array) -> Array:
         z, squares = np.where(known, z, 0), known.astype(np.float32) @ (landmarks**2).T
     squares = squares + row_squares(z)[:, None] - 2 * z @ landmarks.T
     return np.asarray(np.sqrt(np.maximum(squares, 0) / np.maximum(known.sum(1, keepdims=True), 1)))
+
+
+def _contrast(x: Array) -> Array:
+    """Per row of counts, its squared coefficient of variation without Poisson's part: the same at any depth."""
+    one_count = np.where((x % 1 > 0).any(1), np.min(x, axis=1, where=x > 0, initial=np.inf), 1)
+    mean = np.nanmean(np.abs(x), axis=1)
+    return np.asarray(np.maximum(np.nanvar(x, axis=1) - one_count * mean, 0) / mean**2)
 
 
 def _log_sizes(x: Array) -> Array:
