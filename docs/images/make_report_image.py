@@ -5,11 +5,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from PIL import Image
-
 HERE = Path(__file__).resolve().parent
 SAMPLE = HERE.parents[1] / "sample_data"
-WINDOW = "1120,1610"
+WINDOW = "1120,1560"
 BROWSER = [
     *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--hide-scrollbars"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
@@ -17,14 +15,12 @@ BROWSER = [
 ]
 
 with tempfile.TemporaryDirectory() as scratch:
-    run, shot = Path(scratch, "run"), Path(scratch, "shot.png")
+    run, shot = Path(scratch, "run"), HERE / "report.png"
     views = [SAMPLE / f"{name}.csv" for name in ("pixels", "fourier", "profiles")]
     page = (run / "report.html").as_uri()
     for command in (
-        ["bacdl", "cluster", *views, "-k", "6", "-o", run],
-        ["bacdl", "report", run, "--truth", SAMPLE / "digit_labels.csv", "--format", "svg"],
+        ["bacdl", "cluster", *views, "-k", "6", "--resamples", "30", "-o", run],
+        ["bacdl", "report", run, "--annotations", SAMPLE / "annotations.csv", "--format", "svg"],
         [*BROWSER, f"--user-data-dir={scratch}/browser", f"--window-size={WINDOW}", f"--screenshot={shot}", page],
     ):
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    with Image.open(shot) as image:
-        image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(HERE / "report.png", optimize=True)

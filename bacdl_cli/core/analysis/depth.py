@@ -32,12 +32,15 @@ def totals(x: Matrix) -> Array:
     """Each row's depth. Gaps add nothing."""
     if sparse.issparse(x):
         return np.bincount(np.repeat(np.arange(x.shape[0]), np.diff(x.indptr)), np.nan_to_num(x.data), x.shape[0])
-    return np.asarray(np.nansum(x, axis=1, dtype=np.float64))
+    return np.asarray(x.sum(1, np.float64, where=~np.isnan(x)))
 
 
-def at_median_depth(x: Matrix, depth: Array) -> Matrix:
+def at_median_depth(x: Matrix, depth: Array | None) -> Matrix:
     """The counts as if every sample had the median depth. Dividing first keeps equal shares exactly equal."""
+    if depth is None:
+        return x
     depth, median = np.maximum(depth, 1), np.median(depth[depth > 0])
     if sparse.issparse(x):
-        return sparse.csr_array((x.data / np.repeat(depth, np.diff(x.indptr)) * median, x.indices, x.indptr), x.shape)
+        x = sparse.csc_array(x)
+        return sparse.csc_array((x.data / depth[x.indices] * median, x.indices, x.indptr), x.shape)
     return x / depth[:, None] * median

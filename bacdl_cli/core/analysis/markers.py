@@ -20,10 +20,12 @@ STUDY = 5000
 CELLS, FEWEST, PER_CLUSTER = 500_000, 2000, 30
 """Of a larger view, the samples that hold ``CELLS`` cells are tested: from ``FEWEST`` to ``STUDY``, and at least
 ``PER_CLUSTER`` of each cluster."""
+MOST_CELLS = 250_000_000
+"""Fewer samples are tested where they would hold more than this, since they are copied."""
 LINES, SAMPLED_LINES = 500_000, 20_000
 """The tests of a view that are kept, where all its samples were tested and where they were not."""
-JUDGED_CELLS = 100_000
-"""The cells that tell whether a view holds counts."""
+JUDGED_CELLS, JUDGED_ROWS = 100_000, 50
+"""The least that tell whether a view holds counts."""
 SIGNIFICANT = 0.05
 LEADING = 24
 RARE = 0.2
@@ -89,16 +91,15 @@ def find_markers(view: View, labels: Array, k: int, batches: Array | None, rng: 
     labels = np.where(view.observed, labels, -1)
     whole = np.count_nonzero(labels >= 0) <= STUDY
     size = STUDY if whole else min(max(CELLS // view.row_cost, FEWEST), STUDY)
-    rows = draw_by_cluster(labels, size, PER_CLUSTER, rng)
+    rows = draw_by_cluster(labels, min(size, MOST_CELLS // view.row_cost), PER_CLUSTER, rng)
     x, labels, kept = view.raw(rows), labels[rows], (LINES if whole else SAMPLED_LINES) // k
 
-    counts = are_counts(x[:: max(len(rows) * view.row_cost // max(JUDGED_CELLS, 50 * view.row_cost), 1)])
-    depth = totals(x) if counts else None
+    judged = max(JUDGED_CELLS // view.row_cost, JUDGED_ROWS)
+    depth = totals(x) if are_counts(x[:: max(len(rows) // judged, 1)]) else None
     # Features that are zero throughout could not be among the kept, and may be nearly all of a sparse view's.
     tested = np.unique(x.indices) if view.is_sparse and view.width > kept else np.arange(view.width)
-    x = x if depth is None else at_median_depth(x, depth)
     x = sparse.csc_array(x[:, tested]) if view.is_sparse else x
-    effect, p = _test_in_blocks(x, labels, k, [] if batches is None else _strata(batches[rows]))
+    effect, p = _test_in_blocks(x, depth, labels, k, [] if batches is None else _strata(batches[rows]))
     fdr = benjamini_hochberg(p, view.width)
 
     significant = (fdr < SIGNIFICANT).sum(1)
@@ -107,7 +108,7 @@ def find_markers(view: View, labels: Array, k: int, batches: Array | None, rng: 
     leading = []
     for c in range(k):
         first = order[c, : min(significant[c], LEADING)]
-        values, members = dense(x[:, first]), labels == c
+        values, members = at_median_depth(dense(x[:, first]), depth), labels == c
         sound = ~_rests_on_few(values, members, SIGNIFICANT * significant[c] / view.width)
         found = zip(tested[first].tolist(), effect[c], *_means(values, members), fdr[c], strict=False)
         leading.append([_marker(view, *measures) for measures in compress(found, sound)])
@@ -137,12 +138,12 @@ def _strata(batches: Array) -> list[Array]:
     return np.split(np.argsort(batch, kind="stable"), np.cumsum(sizes)[:-1])
 
 
-def _test_in_blocks(x: Matrix, labels: Array, k: int, strata: list[Array]) -> tuple[Array, Array]:
+def _test_in_blocks(x: Matrix, depth: Array | None, labels: Array, k: int, strata: list[Array]) -> tuple[Array, Array]:
     samples, width = x.shape
     effect, p = np.zeros((k, width)), np.ones((k, width))
 
     def test(at: slice) -> None:
-        effect[:, at], p[:, at] = rank_sum_test(x[:, at], labels, k, strata)
+        effect[:, at], p[:, at] = rank_sum_test(at_median_depth(x[:, at], depth), labels, k, strata)
 
     cells = x.nnz // max(width, 1) if sparse.issparse(x) else samples
     # A cell goes through several arrays of doubles, which stay in the cache only in small blocks.
