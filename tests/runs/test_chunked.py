@@ -3,21 +3,26 @@
 import json
 import os
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from bacdl_cli import BACDL
 from bacdl_cli.core.data.digest import digest
 from bacdl_cli.core.io.load import load
+from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.runs import chunks
+from bacdl_cli.core.utils.progress import Progress
 
 zarr = pytest.importorskip("zarr")
 
 SAMPLES = 104_000
 FIT = ("--method", "kmeans", "--max-iter", 5)
+ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
 @pytest.fixture(scope="module")
@@ -49,15 +54,9 @@ def group(arrays, tmp_path_factory):
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
     distributed = pytest.importorskip("distributed")
+    scratch = tmp_path_factory.mktemp("dask")
     with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            local_directory=tmp_path_factory.mktemp("dask"),
-        ) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, local_directory=scratch, **ON_LOOPBACK) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -82,7 +81,8 @@ def test_every_format_and_the_estimator_give_one_run(bacdl, arrays, group):
     same = ("labels.csv", "stability.csv", "embedding.npy", "weights.csv")
     assert files("zarr", *same) == files("npz", *same) == files("whole", *same)
     assert {run["input"]["digest"] for run in runs.values()} == {digest(load([Path("data.npz")]))}
-    estimator = BACDL(4, method="kmeans", max_iter=5).fit([arrays[f"X{r}"] for r in range(4)])
+    with pytest.warns(UserWarning):
+        estimator = BACDL(4, method="kmeans", max_iter=5).fit([arrays[f"X{r}"] for r in range(4)])
     assert estimator.labels_.tolist() == runs["zarr"]["labels"] == bacdl("predict", "zarr", group).labels
     assert np.array_equal(np.load("zarr/embedding.npy"), estimator.embedding_)
 
@@ -178,3 +178,31 @@ def test_what_cannot_be_chunked_is_refused_before_connecting(bacdl, sample_data,
     pytest.importorskip("distributed")
     monkeypatch.setattr(chunks, "connect", None)
     assert bacdl("cluster", sample_data / name, "--method", method, "--scheduler", "none").refused("--scheduler", words)
+
+
+def test_sparse_views_ids_and_named_classes_are_the_same_in_chunks_as_whole(bacdl, arrays):
+    counts = sparse.csr_array(np.nan_to_num(arrays["X0"]).round().clip(0))
+    fields = {f"X1_{name}": getattr(counts, name) for name in ("data", "indices", "indptr", "shape")}
+    ids = np.strings.add("=s,", np.random.default_rng(0).permutation(SAMPLES).astype(str))
+    named = {"X0": arrays["X1"], **fields, "ids": ids, "y": np.array(list("abcd"))[arrays["y"]]}
+    np.savez("data.npz", **named)
+    np.savez_compressed("packed.npz", **named)
+    assert chunks.chunked_source([Path("data.npz")], ReadOptions(), None)
+    chunked, whole = (bacdl("cluster", f"{name}.npz", *FIT, "-o", name, "--json").json for name in ("data", "packed"))
+    assert files("data", "labels.csv", "markers.csv") == files("packed", "labels.csv", "markers.csv")
+    assert (chunked["input"]["digest"], len(chunked["sizes"])) == (whole["input"]["digest"], 4)
+    assert chunked["sample_ids"] == ids.tolist()
+
+
+def test_a_lost_scheduler_and_a_lack_of_workers_are_told(bacdl, group, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(chunks, "PATIENCE", 0.05)
+    with distributed.LocalCluster(n_workers=0, **ON_LOOPBACK) as empty:
+        said = []
+        monkeypatch.setattr(Progress, "note", lambda _, message: said.append(message))
+        closing = threading.Timer(1, empty.close)
+        monkeypatch.setattr(Progress, "stage", lambda *_: closing.start())
+        done = bacdl("cluster", group, *FIT, "-o", "run", "-q", "--scheduler", empty.scheduler_address)
+        closing.join()
+    assert done.refused("lost the Dask scheduler") and not os.listdir()
+    assert [message.partition(";")[0] for message in said] == ["waiting for a worker"]

@@ -15,6 +15,7 @@ from bacdl_cli.core.data.checks import Coverage, check_clusterable
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.scan import scan
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.threads import row_blocks
 
 LARGE = 100_000
 """Up to this many samples, an input is its own learning sample."""
@@ -79,7 +80,7 @@ def learning_sample(dataset: Dataset, seed: int) -> tuple[Array, Dataset]:
         _, batch, sizes = np.unique(dataset.batches, return_inverse=True, return_counts=True)
         chances = np.maximum(chances, SIZE / max(RARE, len(sizes)) / sizes[batch])
     rows = np.flatnonzero(tickets(dataset, seed) < chances)
-    return rows, with_own_fill(copy_of(dataset, rows))
+    return rows, with_own_fill(subset(dataset, rows))
 
 
 def subset(dataset: Dataset, rows: Array) -> Dataset:
@@ -110,6 +111,7 @@ def stacked(parts: Sequence[Dataset]) -> Dataset:
             values=sparse.vstack(values, format="csr") if pieces[0].is_sparse else np.concatenate(values),
             observed=np.concatenate([piece.observed for piece in pieces]),
             all_zero=np.concatenate([piece.all_zero for piece in pieces]),
+            fill=next((piece.fill for piece in pieces if piece.fill is not None), None),
         )
 
     first = parts[0]
@@ -125,7 +127,10 @@ def with_own_fill(sample: Dataset) -> Dataset:
     """The sample with its gaps filled by its own means, whatever it was taken from."""
 
     def filled(view: View) -> View:
-        has_gaps = scan(view.values).nans[view.observed].any()
+        if view.fill is None:
+            return view
+        rows = np.flatnonzero(view.observed)
+        has_gaps = any(scan(view.raw(rows[at])).nans.any() for at in row_blocks(len(rows), view.row_cost))
         return replace(view, fill=view.feature_means() if has_gaps else None)
 
     return replace(sample, views=tuple(map(filled, sample.views)))

@@ -34,6 +34,8 @@ U = TypeVar("U")
 
 CHUNK_CELLS = 1 << 23
 MOST_ROWS = 1 << 15
+WIDE = 4096
+"""From so many cells a row, the sample outweighs the labels and the embedding of millions."""
 AHEAD = 8
 """Tasks handed out at once, per thread. Only so many results wait to be taken."""
 BUNDLE = 8
@@ -77,7 +79,9 @@ def chunked_source(
                 "convert it with: bacdl preprocess INPUT -o data.zarr"
             ) from error
         return None
-    return source if scheduler or source.samples > LARGE else None
+    # The sample of a chunked input is a copy, and that of a file that is mapped whole is none.
+    better_mapped = source.suffix == ".npz" and sum(source.widths) > WIDE
+    return source if scheduler or (source.samples > LARGE and not better_mapped) else None
 
 
 class Chunks:

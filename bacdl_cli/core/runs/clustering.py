@@ -1,6 +1,6 @@
 """From a request to a saved run: survey the input, fit its sample, then label and write it chunk by chunk."""
 
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -28,6 +28,7 @@ from bacdl_cli.core.runs.survey import Survey, survey_chunks, survey_dataset
 from bacdl_cli.core.runs.write import record, write_description
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.scratch import FolderTaken
+from bacdl_cli.core.utils.folders.write import check_replaceable
 from bacdl_cli.core.utils.progress import SILENT, Progress
 from bacdl_cli.core.utils.threads import threads
 
@@ -49,16 +50,10 @@ class Clustered:
 def cluster(request: Request, form: Form | None, progress: Progress = SILENT) -> Clustered:
     """Cluster the input, save the run if that is asked for, and keep the labels to be printed in this form."""
     with threads(request.threads), ExitStack() as stack:
-        folder, draft = request.output, None
-        if folder:
-            draft = stack.enter_context(_draft_of(folder, request))
+        if request.output and not request.force:
+            check_replaceable(request.output, "run", force=False)
         chunks, survey = _read(request, request.save or form == "json", stack, progress)
-        if request.save and not folder:
-            # The default folder is named after the data and settings, so one that exists holds this very run.
-            folder = folder_for(survey.sample.name, survey.classes, survey.digest, request.settings, **request.extras)
-            if request.force or not is_run(folder):
-                stack.enter_context(suppress(FolderTaken))
-                draft = stack.enter_context(_draft_of(folder, request))
+        folder, draft = _destination(request, survey, stack)
         if draft:
             chunks.require_writable(draft)
 
@@ -79,10 +74,6 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
     return Clustered(summary, folder, result.choice, labelled)
 
 
-def _draft_of(folder: Path, request: Request) -> AbstractContextManager[Path]:
-    return new_run(folder, request.force, source_files(request.inputs, request.options))
-
-
 def _read(request: Request, with_digest: bool, stack: ExitStack, progress: Progress) -> tuple[Chunks, Survey]:
     """The input's chunks, open for as long as the stack is, and its survey."""
     settings = request.settings
@@ -98,6 +89,20 @@ def _read(request: Request, with_digest: bool, stack: ExitStack, progress: Progr
         progress.note(notice)
     check_clusterable(survey.sample, survey.coverage)
     return chunks, survey
+
+
+def _destination(request: Request, survey: Survey, stack: ExitStack) -> tuple[Path | None, Path | None]:
+    """The run's folder, and the draft that becomes it when the stack closes."""
+    if not request.save:
+        return None, None
+    folder = request.output
+    if folder is None:
+        # The default folder is named after the data and settings, so one that exists holds this very run.
+        folder = folder_for(survey.sample.name, survey.classes, survey.digest, request.settings, **request.extras)
+        if is_run(folder) and not request.force:
+            return folder, None
+        stack.enter_context(suppress(FolderTaken))
+    return folder, stack.enter_context(new_run(folder, request.force, source_files(request.inputs, request.options)))
 
 
 def _with_classes(settings: Settings, classes: int | None, progress: Progress) -> Settings:
