@@ -64,6 +64,8 @@ def preprocess(
         scale = normalize == "paper" and dataset.normalized != "paper"
         if normalize == "paper" and not scale:
             output.notices(["the input is normalised already, and is not normalised again"], quiet)
+        if options.batch:
+            output.notices(["the batches are saved as an annotation, not removed; pass --batch to cluster too"], quiet)
         shares = missing_shares(dataset.mask)
         hiding = {"ratio": missing_ratio, "scheme": missing_scheme, "seed": seed} if missing_ratio else None
         write_dataset(dataset, target, scale, {"hidden": hiding, "missing": shares}, force=force)

@@ -1,6 +1,7 @@
 """AnnData files as views, and the MuData files that cannot be joined."""
 
 import sys
+from dataclasses import replace
 
 import anndata
 import mudata
@@ -48,6 +49,15 @@ def test_beside_tables(small, members, read):
     dataset = read("a.csv", "b.h5ad", "c.csv", labels="none")
     assert small.matches(dataset, labels=False)
     assert read("a.csv", "b.h5ad", labels="celltype").class_names == ("x", "y", "z")
+
+
+@pytest.mark.parametrize(("forms", "pattern"), [(("p-{}", "P.{}", "p-{}"), None), (("{}-a", "{}-b", "{}-c"), r"\d+")])
+def test_modalities_that_spell_their_samples_differently(forms, pattern, small, members, read):
+    for member, form in zip(members, forms, strict=True):
+        member.obs_names = list(map(form.format, member.obs_names))
+    mudata.MuData(dict(zip("abc", members, strict=True))).write("d.h5mu")
+    dataset = read("d.h5mu", id_pattern=pattern)
+    assert small.matches(replace(dataset, ids=tuple(name[-3:] for name in dataset.ids)))
 
 
 def test_layers(members, read, refusal):

@@ -64,6 +64,10 @@ def test_whole_data_sets_are_not_fused(small, read, refusal):
         savemat(name, {"X1": small.views[0], "X2": small.views[1], "Y": small.y})
     assert "whole data sets" in refusal("one.mat", "two.mat")
     assert [view.width for view in read("one.mat", "two.mat", views="one.mat:X1,two.mat:X2").views] == [5, 4]
+    for name, x in zip("abc", [small.views[0], small.views[0] + 1, small.views[1]], strict=True):
+        np.savez(f"{name}.npz", X=x, y=small.y)
+    assert "whole data sets" in refusal("a.npz", "b.npz")
+    assert len(read("a.npz", "c.npz").views) == len(read("a.npz", "b.npz", views="a.npz,b.npz").views) == 2
     np.savez("d.npz", X_train=small.views[0], X_test=small.views[0] + 1)
     assert "training and testing" in refusal("d.npz")
 

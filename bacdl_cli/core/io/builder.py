@@ -97,7 +97,8 @@ class DatasetBuilder:
     def join(self, order: Sequence[str] = (), patterned: bool = False) -> None:
         """Give every part a row for each ID in ``order`` or in any part, by first appearance.
 
-        ``patterned`` says that ``--id-pattern`` has cut the IDs, so that no other pattern is asked for.
+        ``order`` spells the IDs as the parts do. ``patterned`` says that ``--id-pattern`` has cut the IDs, so that no
+        other pattern is asked for.
         """
         for part in self.parts:
             require_distinct(part.ids or (), part.where)
@@ -105,13 +106,6 @@ class DatasetBuilder:
         self.notices += notices
         if not patterned:
             require_no_shared_prefix(lists, [part.where for part in self.parts])
-        if notices:
-            respelled = {
-                old: new
-                for part, own in zip(self.parts, lists, strict=True)
-                for old, new in zip(part.ids or (), own, strict=True)
-            }
-            order = [respelled.get(name, name) for name in order]
         self.ids = tuple(dict.fromkeys(itertools.chain(order, *lists)))
         place = {name: row for row, name in enumerate(self.ids)}
         rows = [np.array([place[name] for name in own], np.int64) for own in lists]

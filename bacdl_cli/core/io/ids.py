@@ -80,12 +80,12 @@ def unify(lists: Sequence[Sequence[str]]) -> tuple[list[Ids], list[str]]:
     A kind of change, such as of letter case, is not overlooked where it tells two IDs of one list apart.
     """
     names = list(dict.fromkeys(itertools.chain(*lists)))
-    if len(names) == max(map(len, lists)):
-        return [tuple(own) for own in lists], []
+    names = _alike(names) if len(names) > max(map(len, lists)) else []
     keys = {name: name for name in names}
+    suspects = [keys.keys() & own for own in lists] if names else []
     for change in _CHANGES:
         changed = {name: change(key) for name, key in keys.items()}
-        if all(len({changed[name] for name in own}) == len(own) for own in lists):
+        if all(len({changed[name] for name in own}) == len(own) for own in suspects):
             keys = changed
     first: dict[str, str] = {}
     twins = {name: first.setdefault(keys[name], name) for name in names}
@@ -95,6 +95,14 @@ def unify(lists: Sequence[Sequence[str]]) -> tuple[list[Ids], list[str]]:
     name, twin = next(iter(twins.items()))
     notice = f"matched {counted(len(twins), 'ID')} across a difference in spelling, such as {name!r} to {twin!r}"
     return [tuple(twins.get(name, name) for name in own) for own in lists], [notice]
+
+
+def _alike(names: list[str]) -> list[str]:
+    """The names that have the letters and digits of another, X aside. Most have not, and one pass shows it."""
+    text = unicodedata.normalize("NFKC", "\0".join(name.replace("\0", "") for name in names)).casefold()
+    keys = re.sub(r"[^\w\0]|[_x]", "", text).split("\0")
+    counts = Counter(keys)
+    return [name for name, key in zip(names, keys, strict=True) if counts[key] > 1]
 
 
 def _marks_agree(one: str, other: str) -> bool:
@@ -140,8 +148,8 @@ def require_no_shared_prefix(lists: Sequence[Sequence[str]], wheres: Sequence[st
 
 def suggest_pattern(*lists: Sequence[str]) -> str | None:
     """An ``--id-pattern`` that joins much of a list to the others and merges no two IDs of one list."""
-    whole = len(set(itertools.chain(*lists)))
-    if whole == max(map(len, lists)):
+    longest = set(max(lists, key=len))
+    if all(2 * len(longest.intersection(own)) >= len(own) for own in lists):
         return None
     probes = [own[:_PROBE] for own in lists]
     best, most = None, max(min(map(len, lists)) // 2, 1)

@@ -127,7 +127,7 @@ def _join(builder: DatasetBuilder, inputs: Sequence[Input], files: dict[Input, M
         builder.count()
         return
     first = inputs[0]
-    order = files[first].ids(first.options.id_pattern) if len(inputs) == 1 else ()
+    order = files[first].ids(first.options.id_pattern)[0] if len(inputs) == 1 else ()
     builder.join(order, patterned=any(own.options.id_pattern for own in inputs))
 
 

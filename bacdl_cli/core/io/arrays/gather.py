@@ -23,12 +23,8 @@ def gather_views(
     """Each view with its name, and with what the flags for its file alone say."""
     wanted = _wanted(inputs, options, files)
     groups = [_views_of(own, variables, options, files, widths, len(wanted) > 1) for own, variables in wanted.items()]
-    whole = [own for own, group in zip(wanted, groups, strict=True) if len(group) > 1 and not wanted[own]]
-    if len(whole) > 1:
-        raise InputError(
-            f"{listed(whole)} each hold several views, as whole data sets do; give one at a time, or compare them with "
-            "sweep --each; if they describe the same samples, name the views with --views FILE:VARIABLE,..."
-        )
+    if not any(own.options.views for own in inputs) and len(inputs) > 1:
+        _require_one_data_set([files.open(own.path) for own in wanted], groups)
     views = list(itertools.chain(*groups))
     if len(wanted) > 1:
         views = [replace(view, slot=slot, slots=len(views)) for slot, view in enumerate(views)]
@@ -38,6 +34,22 @@ def gather_views(
             one_sample = widths and 1 not in widths and len(view.values) in widths
             views[at] = replace(view, values=view.values.reshape((1, -1) if one_sample else (-1, 1)))
     return views
+
+
+def _require_one_data_set(files: Sequence[Variables], groups: Sequence[list[Found]]) -> None:
+    """A file with several views is a data set, and so is one with labels beside such a file or beside its like."""
+    shapes = [group[0].values.shape for group in groups]
+    several = any(len(group) > 1 for group in groups)
+    whole = [
+        file.path
+        for file, group, shape in zip(files, groups, shapes, strict=True)
+        if len(group) > 1 or ((several or shapes.count(shape) > 1) and any(map(names.is_label, file.values)))
+    ]
+    if len(whole) > 1:
+        raise InputError(
+            f"{listed(whole)} look like whole data sets, not views of the same samples; give one at a time, or "
+            "compare them with sweep --each; if they are views, name them with --views FILE,... or FILE:VARIABLE,..."
+        )
 
 
 def taken(path: Path, options: ReadOptions, files: Files) -> set[str]:

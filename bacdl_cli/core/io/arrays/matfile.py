@@ -41,7 +41,7 @@ def read_mat(path: Path, notices: list[str]) -> dict[str, Any]:
         end = _end_of_variables(path, order) if order else size
         if end < size:
             notices.append(f"{path}: ignored {size - end} stray bytes after the last whole variable")
-        stored = _by_scipy(path, end) if header.startswith(_SCIPY) or end < size else _by_mat_io(path, header)
+        stored = _by_scipy(path, header, end) if header.startswith(_SCIPY) or end < size else _by_mat_io(path, header)
         return {name: _plain(value) for name, value in stored.items() if not name.startswith("__")}
 
 
@@ -75,13 +75,15 @@ def _end_of_variables(path: Path, order: str) -> int:
     return end
 
 
-def _by_scipy(path: Path, end: int) -> dict[str, Any]:
+def _by_scipy(path: Path, header: bytes, end: int) -> dict[str, Any]:
     from scipy.io import loadmat, whosmat
 
     with path.open("rb") as file, mmap.mmap(file.fileno(), end, access=mmap.ACCESS_READ) as content:
         listing = whosmat(content)
         _require_fit(((shape, kind) for _, shape, kind in listing), path)
-        stored: dict[str, Any] = loadmat(content, spmatrix=False)
+        # MATLAB stores whole doubles in fewer bytes. Widening them again must not drop an imaginary part.
+        warnings.filterwarnings("error", category=np.exceptions.ComplexWarning)
+        stored: dict[str, Any] = loadmat(content, spmatrix=False, mat_dtype=not header.startswith(_SCIPY))
     return stored | {name: stored[name].astype(bool) for name, _, kind in listing if kind == "logical"}
 
 

@@ -74,11 +74,14 @@ def labels(file: Variables, table: str, column: str | None, options: ReadOptions
 
 def annotate(builder: DatasetBuilder, file: Variables, used: set[str], options: ReadOptions) -> None:
     """Take the tables that are no views as annotations, and a label column of theirs as the labels."""
-    for table in (name for name in file.tables if name.partition("{")[0] not in used):
+    for table, frame in file.tables.items():
+        passed_over = options.views and frame.shape == file.get(table).shape and options.batch not in frame
+        if passed_over or table.partition("{")[0] in used:
+            continue
         from bacdl_cli.core.io.tables.annotations import grid_annotations
         from bacdl_cli.core.io.tables.frames import frame_grid
 
-        grid = frame_grid(file.tables[table], table, file.where(table))
+        grid = frame_grid(frame, table, file.where(table))
         try:
             columns, notices = grid_annotations(grid, None, builder.ids, builder.count(), options, builder.ordered)
         except InputError as error:

@@ -13,7 +13,7 @@ from bacdl_cli.core.io import classes, names
 from bacdl_cli.core.io.builder import RawView
 from bacdl_cli.core.io.classes import Labels
 from bacdl_cli.core.io.formats import require_extra
-from bacdl_cli.core.io.ids import Ids, cut, require_distinct
+from bacdl_cli.core.io.ids import Ids, cut, require_distinct, rows_of, unify
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_hdf5_fits
@@ -35,9 +35,17 @@ class Modalities:
         """A modality as messages name it."""
         return str(self.path) if self.members[name].obs is self.obs else f"{self.path}:{name}"
 
-    def ids(self, pattern: str | None) -> Ids:
-        """Those of all samples."""
-        return _ids(self.obs, pattern, str(self.path))
+    def ids(self, pattern: str | None) -> tuple[Ids, dict[str, Ids], list[str]]:
+        """Those of all samples in the file's order, those of each modality, and notices."""
+        found = [_ids(member.obs, pattern, self.where(name)) for name, member in self.members.items()]
+        lists, notices = unify(found)
+        known = {
+            name: sample
+            for member, own in zip(self.members.values(), lists, strict=True)
+            for name, sample in zip(member.obs.index, own, strict=True)
+        }
+        order = tuple(dict.fromkeys(known[name] for name in self.obs.index if name in known))
+        return order, dict(zip(self.members, lists, strict=True)), notices
 
     def only(self, wanted: Sequence[str]) -> "Modalities":
         """The file as far as it concerns these modalities."""
@@ -52,7 +60,8 @@ class Modalities:
 
     def parts(self, wanted: Sequence[str], layer: str | None, pattern: str | None, notices: list[str]) -> list[RawView]:
         """The modalities' ``X`` or layer, with their ``obs`` as annotations."""
-        shared = {name: column for name, column in self.obs.items() if str(name).partition(":")[0] not in self.members}
+        _, ids, respelled = self.ids(pattern)
+        notices += respelled
         parts = []
         for name in wanted:
             member, where = self.members[name], self.where(name)
@@ -65,13 +74,13 @@ class Modalities:
             if hasattr(values, "check_format"):
                 with reading(self.path, "sparse matrix"):
                     values.check_format()
-            ids = _ids(member.obs, pattern, where)
-            rows = self.obs.index.get_indexer(member.obs.index) if self.obs.index.is_unique else None
-            columns = {key: column.iloc[rows] for key, column in shared.items() if rows is not None}
-            columns |= {key: column for key, column in member.obs.items() if key not in columns}
-            annotations = {str(key): _annotation(column) for key, column in columns.items()}
+            annotations = {
+                key: _annotation(column)
+                for key, column in self._columns_of(name).items()
+                if key.partition(":")[0] not in self.members or ":" not in key
+            }
             features = tuple(map(str, member.var_names))
-            parts.append(RawView(name, where, as_matrix(values, where), features, ids, annotations=annotations))
+            parts.append(RawView(name, where, as_matrix(values, where), features, ids[name], annotations=annotations))
         return parts
 
     def layers(self, wanted: Sequence[str]) -> list[str]:
@@ -100,12 +109,19 @@ class Modalities:
         if column not in self.columns():
             has = listed(self.columns()) or "none"
             raise InputError(f"{column} is neither a file nor a column of obs in {self.path} ({has})")
-        where, ids = f"{self.path}:{column}", self.ids(pattern)
+        where, (order, ids, _) = f"{self.path}:{column}", self.ids(pattern)
         copies = []
-        for frame in [self.obs] if column in self.obs else [own for own in self._frames() if column in own]:
-            own = replace(classes.encode(_annotation(frame[column]), where), ids=_ids(frame, pattern, where))
-            copies.append(classes.align(own, len(ids), ids, str(self.path)))
-        return replace(classes.merge(copies, where), ids=ids, numbered=only_count(ids))
+        for name in self.members:
+            if (values := self._columns_of(name).get(column)) is not None:
+                own = classes.encode(_annotation(values), where)
+                copies.append(classes.spread(own, rows_of(order, ids[name])[0], len(order)))
+        return replace(classes.merge(copies, where), ids=order, numbered=only_count(order))
+
+    def _columns_of(self, name: str) -> dict[str, Any]:
+        """For a modality's samples: its own columns of ``obs``, and the shared ones, which win."""
+        own = self.members[name].obs
+        shared = self.obs.reindex(own.index) if self.obs.index.is_unique else {}
+        return {str(key): column for frame in (own, shared) for key, column in frame.items()}
 
     def _frames(self) -> list[Any]:
         return [self.obs, *(member.obs for member in self.members.values())]
@@ -113,7 +129,7 @@ class Modalities:
 
 def read_h5ad(path: Path, notices: list[str]) -> Modalities:
     """One modality, named after the file."""
-    data = _read(require_extra("anndata", "h5ad", path).read_h5ad, path, "AnnData file")
+    data = _read(require_extra("anndata", "h5ad", path).read_h5ad, path, "valid AnnData file")
     return Modalities(path, {path.stem: data}, data.obs)
 
 
