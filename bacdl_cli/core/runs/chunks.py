@@ -89,18 +89,17 @@ class Chunks:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        rows = min(2 ** int(math.log2(max(CHUNK_CELLS // sum(source.widths), 1))), MOST_ROWS)
-        self.rows = BLOCK_ROWS * math.ceil(max(rows, source.chunk_rows) / BLOCK_ROWS)
+        self.rows = _chunk_rows(source)
         self.ranges = [
             slice(start, min(start + self.rows, source.samples)) for start in range(0, source.samples, self.rows)
         ]
 
-    def map(self, function: Callable[[Dataset, slice], T], ranges: Sequence[slice] | None = None) -> Iterator[T]:
-        """``function(chunk, its rows in the input)`` for each chunk, or each of these, in order.
+    def map(self, function: Callable[[Dataset, slice], T]) -> Iterator[T]:
+        """``function(chunk, its rows in the input)`` for each chunk, in order.
 
         The function must pickle, and may be called again for a chunk whose worker was lost.
         """
-        return self.each(partial(_on_chunk, self.source, function), self.ranges if ranges is None else ranges)
+        return self.each(partial(_on_chunk, self.source, function), self.ranges)
 
     def each(self, function: Callable[[U], T], items: Sequence[U]) -> Iterator[T]:
         """``map`` for work that is not about one chunk."""
@@ -118,22 +117,22 @@ class DaskChunks(Chunks):
     def __init__(self, source: RowSource, client: Any, address: str, notify: Callable[[str], None]) -> None:
         super().__init__(source)
         self._client, self._address, self._notify = client, address, notify
-        self._known: dict[str, int] = client.nthreads()
+        self._needs = {source.path: os.R_OK}
+        self._checked: set[str] = set()
         self._waiting = False
-        self._require_access(source.path, os.R_OK, f"read {source.path}", "input")
 
     def each(self, function: Callable[[U], T], items: Sequence[U]) -> Iterator[T]:
-        size = min(BUNDLE, math.ceil(len(items) / (AHEAD * max(self._threads(), 1)))) or 1
-        left = ((start, tuple(items[start : start + size])) for start in range(0, len(items), size))
         name = f"bacdl-{uuid.uuid4().hex}"
 
         def submit() -> list[Any]:
-            batch = dict(itertools.islice(left, AHEAD * max(self._threads(), 1)))
+            batch = dict(itertools.islice(left, AHEAD * self._threads()))
             # Keys with one name form a group, which the scheduler deals out to whichever worker is idle.
             keys = [(name, number) for number in batch]
             return list(self._client.map(_on_worker, list(batch.values()), key=keys, job=job)) if batch else []
 
         with self._losses_explained():
+            size = min(BUNDLE, math.ceil(len(items) / (AHEAD * self._threads()))) or 1
+            left = ((start, tuple(items[start : start + size])) for start in range(0, len(items), size))
             # As a task, unlike scattered data, it reaches each worker once and outlives them all.
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 job = self._client.submit(pickle.loads, pickle.dumps(function), key=f"model-{name}")
@@ -145,26 +144,31 @@ class DaskChunks(Chunks):
                 running = following
 
     def require_writable(self, folder: Path) -> None:
-        self._require_access(folder, os.W_OK, f"write in {folder}", "output")
-
-    def _require_access(self, path: Path, mode: int, verb: str, noun: str) -> None:
+        self._needs[folder] = os.W_OK
+        self._checked.clear()
         with self._losses_explained():
-            answers = self._client.run(os.access, path, mode, on_error="ignore")
-        if refusing := [worker for worker, allowed in answers.items() if not allowed]:
-            raise InputError(
-                f"the Dask worker {refusing[0]} cannot {verb}; every worker must reach the {noun} at the same path, "
-                "and run as the same user"
-            )
+            self._threads()
 
     def _threads(self) -> int:
-        """The cluster's threads. A worker that has joined since we last looked must have our version."""
+        """The cluster's threads, or 1 while it has none. Workers that we have not seen before are checked."""
         present: dict[str, int] = self._client.nthreads()
-        if joined := [worker for worker in present if worker not in self._known]:
+        if joined := [worker for worker in present if worker not in self._checked]:
             require_same_version(self._client, joined)
+            self._require_access(joined)
+            self._checked.update(joined)
         if not present and not self._waiting:
             self._notify(f"waiting for a worker; start one with: dask worker {self._address}")
-        self._known, self._waiting = present, not present
-        return sum(present.values())
+        self._waiting = not present
+        return sum(present.values()) or 1
+
+    def _require_access(self, workers: list[str]) -> None:
+        for path, mode in self._needs.items():
+            answers = self._client.run(os.access, path, mode, workers=workers, on_error="ignore")
+            if refusing := [worker for worker, allowed in answers.items() if not allowed]:
+                raise InputError(
+                    f"the Dask worker {refusing[0]} cannot {'read' if mode == os.R_OK else 'write in'} {path}; "
+                    "every worker must reach the input and the output at the same path, and run as the same user"
+                )
 
     def _result(self, future: Any) -> Any:
         while True:
@@ -172,6 +176,9 @@ class DaskChunks(Chunks):
                 return future.result(timeout=PATIENCE)
             except TimeoutError:
                 self._threads()
+            except Exception:
+                self._threads()  # The cause may be a worker that has only just joined.
+                raise
 
     @contextmanager
     def _losses_explained(self) -> Iterator[None]:
@@ -196,6 +203,14 @@ def open_chunks(source: Source, scheduler: str | None, notify: Callable[[str], N
         assert isinstance(source, RowSource)
         with connect(scheduler) as client:
             yield DaskChunks(source, client, scheduler, notify)
+
+
+def _chunk_rows(source: Source) -> int:
+    """About ``CHUNK_CELLS`` cells, or else the store's own chunk; but up to a quarter of one that is very large."""
+    width = sum(source.widths)
+    own = min(2 ** int(math.log2(max(CHUNK_CELLS // width, 1))), MOST_ROWS)
+    pieces = min(4, math.ceil(source.chunk_rows * width / (4 * CHUNK_CELLS)))
+    return BLOCK_ROWS * math.ceil(max(own, source.chunk_rows / pieces) / BLOCK_ROWS)
 
 
 def _on_chunk(source: Source, function: Callable[[Dataset, slice], T], at: slice) -> T:

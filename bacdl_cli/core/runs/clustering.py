@@ -10,6 +10,7 @@ import numpy as np
 
 from bacdl_cli.core.data.checks import check_clusterable
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.digest import annotations_digest
 from bacdl_cli.core.io.load import load, source_files
 from bacdl_cli.core.methods.default.choose_k import Choice
 from bacdl_cli.core.methods.predictors.base import Prediction
@@ -98,7 +99,8 @@ def _destination(request: Request, survey: Survey, stack: ExitStack) -> tuple[Pa
     folder = request.output
     if folder is None:
         # The default folder is named after the data and settings, so one that exists holds this very run.
-        folder = folder_for(survey.sample.name, survey.classes, survey.digest, request.settings, **request.extras)
+        more = request.extras | {"annotations": annotations_digest(survey.sample)}
+        folder = folder_for(survey.sample.name, survey.classes, survey.digest, request.settings, **more)
         if is_run(folder) and not request.force:
             return folder, None
         stack.enter_context(suppress(FolderTaken))
