@@ -154,21 +154,17 @@ def test_workers_give_a_small_input_its_usual_run(bacdl, blobs, save, dask):
     assert here | {"folder": None} == there
 
 
-def test_workers_that_cannot_write_the_output_are_named(bacdl, group, dask):
-    def see_no_draft():
+def test_workers_that_cannot_write_the_output_or_read_the_input_are_named(bacdl, group, dask):
+    def see_nothing_unshared():
         import posix
 
         posix.access = lambda path, mode, **more: "unshared" not in str(path) and os.access(path, mode, **more)
 
-    dask.run(see_no_draft)
+    dask.run(see_nothing_unshared)
     done = bacdl("cluster", group, *FIT, "-o", "unshared/run", "-q", *on(dask))
     assert done.refused("worker tcp://127.0.0.1", "cannot write") and not os.listdir("unshared")
-
-
-def test_workers_that_cannot_read_the_input_are_named(bacdl, group, dask, monkeypatch):
-    own, connect = shutil.copytree(group, "own.zarr"), chunks.connect
-    monkeypatch.setattr(chunks, "connect", lambda address: shutil.rmtree(own) or connect(address))
-    assert bacdl("cluster", own, *FIT, "-q", *on(dask)).refused("worker", "own.zarr", "same path")
+    own = shutil.copytree(group, "unshared.zarr")
+    assert bacdl("cluster", own, *FIT, "-q", *on(dask)).refused("cannot read", "unshared.zarr", "same path")
 
 
 @pytest.mark.parametrize(
