@@ -149,3 +149,15 @@ def test_several_quantities_for_each_sample(frame, read, refusal, holds):
 def test_a_row_of_totals_below_the_genes(frame, refusal):
     genes(frame.assign(Total=np.round(frame.sum(axis=1), 3)), "a.tsv")
     assert "row of totals" in refusal("a.tsv")
+
+
+def test_labelled_genes_may_be_the_samples(frame, refusal):
+    frame.set_axis([f"ENSG000001234{row:02}" for row in range(24)]).assign(label=[0, 1] * 12).to_csv("a.csv")
+    assert "in rows by its column 'label'" in refusal("a.csv")
+
+
+def test_genotypes_down_the_side(read):
+    Path("a.csv").write_text("probe,p,q,r\nrs1,AA,AB,AA\nrs2,BB,BB,AB\n")
+    view = read("a.csv", categorical="all").views[0]
+    assert view.features == ("rs1=AA", "rs1=AB", "rs2=AB", "rs2=BB")
+    assert view.values.tolist() == [[1, 0, 0, 1], [0, 1, 0, 1], [1, 0, 1, 0]]

@@ -80,11 +80,11 @@ def look_for_long_form(table: Table) -> None:
         samples, features = table.column(sample), table.column(feature)
         repeated = FEWEST_TELLING <= len(samples) >= 2 * len(set(samples))
         if repeated and len(set(zip(samples, features, strict=True))) == len(samples):
-            raise long_form(table.grid.where, [table.flag_name(at) for at in (sample, feature, *table.features[-1:])])
+            columns = [table.flag_name(at) for at in (sample, feature, *table.features[-1:])]
+            raise long_form(table.grid.where, columns, "; if not, --id-column none" * (sample != table.id_column))
 
 
-def long_form(where: str, columns: Sequence[str]) -> InputError:
+def long_form(where: str, columns: Sequence[str], otherwise: str = "") -> InputError:
     """The refusal of a long table."""
-    return InputError(
-        f"{where} seems to have a row per measurement; if so, pass --long {shlex.quote(','.join(columns))}"
-    )
+    flag = f"--long {shlex.quote(','.join(columns))}"
+    return InputError(f"{where} seems to have a row per measurement; if so, pass {flag}{otherwise}")

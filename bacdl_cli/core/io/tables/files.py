@@ -1,11 +1,10 @@
 """A table file of any format as grids."""
 
-import io
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from bacdl_cli.core.io.formats import format_of, require_data, require_extra
 from bacdl_cli.core.io.tables.grid import Grid
@@ -19,6 +18,7 @@ _PACKED = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "z
 _FOREIGN = (".xls", ".ods", ".h5", ".hdf5", ".loom", ".feather", ".rds", ".rdata", ".pkl", ".pt", ".mtx", ".7z", ".rar")
 _BYTES_PER_CHARACTER = 4
 """A number for every two characters."""
+_BYTES_PER_LINE = 250
 _TELLING_BYTES = 1 << 26
 """Once so much is unpacked, it shows how large the whole will be."""
 
@@ -50,10 +50,12 @@ def read_grids(path: Path, sheets: Sequence[str] = (), decimal: str | None = Non
         from bacdl_cli.core.io.tables.parquet import read_parquet
 
         return [read_parquet(path)]
-    require_memory(path.stat().st_size * _BYTES_PER_CHARACTER, str(path))
-    with path.open("rb") as file:
-        grid = _parse_packed(file, path, decimal) if packed else parse_text(file, str(path), decimal)
-    return [replace(grid, name=stem(path))]
+    if packed:
+        _require_unpacked_fits(path)
+    else:
+        require_memory(path.stat().st_size * _BYTES_PER_CHARACTER, str(path))
+    with path.open("rb") as file, _unpacking(file, path) if packed else file as text:
+        return [replace(parse_text(text, str(path), decimal), name=stem(path))]
 
 
 def read_part(path: Path, part: str | None, decimal: str | None = None) -> tuple[Grid, str | None]:
@@ -72,44 +74,29 @@ def _unpacked_name(path: Path) -> Path:
     return path
 
 
-def _parse_packed(file: IO[bytes], path: Path, decimal: str | None) -> Grid:
-    with reading(path, "packed table"):
-        unpacking = _unpacking(file, path)
-    with unpacking as opened:
-        unpacked = _Metered(getattr(opened, "handle", opened), file, path)
-        return parse_text(io.BufferedReader(unpacked, 1 << 20), str(path), decimal)
+def _require_unpacked_fits(path: Path) -> None:
+    """Unpack the file without keeping it, and refuse it as soon as it shows to be too large, or if it is damaged."""
+    need, where = 0, f"{path}, unpacked,"
+    with path.open("rb") as file, reading(path, "packed table"), _unpacking(file, path) as text:
+        while block := text.read(_TELLING_BYTES):
+            need += len(block) * _BYTES_PER_CHARACTER + block.count(b"\n") * _BYTES_PER_LINE
+            share = file.tell() / path.stat().st_size if len(block) == _TELLING_BYTES else 1
+            require_memory(need / share, where)
 
 
-def _unpacking(file: IO[bytes], path: Path) -> Any:
+@contextmanager
+def _unpacking(file: IO[bytes], path: Path) -> Iterator[IO[bytes]]:
     from pandas.io.common import get_handle
 
     method = "tar" if ".tar" in map(str.lower, path.suffixes[-2:]) else _PACKED[path.suffix.lower()]
     if method == "zstd":
         # pandas would use zstandard, whose reader ends quietly where a file is cut off.
-        return require_extra("pyarrow", "parquet", path).CompressedInputStream(file, "zstd")
+        with require_extra("pyarrow", "parquet", path).CompressedInputStream(file, "zstd") as text:
+            yield text
+        return
     try:
-        return get_handle(file, "rb", compression=method, is_text=False)
+        opened = get_handle(file, "rb", compression=method, is_text=False)
     except ValueError as error:
         raise InputError(f"{path} does not hold exactly one file; unpack it, and give the tables in it") from error
-
-
-class _Metered(io.RawIOBase):
-    """Unpacked bytes, refused as soon as it shows that their numbers will not fit in memory."""
-
-    def __init__(self, unpacked: IO[bytes], packed: IO[bytes], path: Path) -> None:
-        self.unpacked, self.packed, self.path = unpacked, packed, path
-        self.count, self.due = 0, _TELLING_BYTES
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        with reading(self.path, "packed table"):
-            block = self.unpacked.read(len(buffer))
-        buffer[: len(block)] = block
-        self.count += len(block)
-        if self.count >= self.due:
-            self.due += _TELLING_BYTES
-            whole = self.count * self.path.stat().st_size / self.packed.tell()
-            require_memory(whole * _BYTES_PER_CHARACTER, f"{self.path}, unpacked,")
-        return len(block)
+    with opened:
+        yield opened.handle

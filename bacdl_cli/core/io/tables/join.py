@@ -51,7 +51,7 @@ def read_views(
     known_ids: Sequence[str] = (),
 ) -> DatasetBuilder:
     """Read the views. ``labels`` and ``known_ids``, from other files, only help to tell the samples."""
-    context = Context(label_column, labels is not None, fitted.features or {})
+    context = Context(label_column, options.labels == NONE, fitted.features or {})
     sources = [_untrimmed(source, fitted.widths or ()) for source in sources]
     tables: dict[Source, Table] = {}
     parts: dict[Source, list[RawView]] = {}

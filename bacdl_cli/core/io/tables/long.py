@@ -157,7 +157,7 @@ def _per_sample(table: Table, samples: Array, used: list[int], source: Source, c
                 raise InputError(f"{table.grid.place(int(same.argmin()))}: {table.title(at)} varies within a sample")
     own.grid.columns(steady).require_no_fault()
     own.label_column = label
-    rest = take_labels(own, [at for at in steady if at != label], replace(context, labelled=True))
+    rest = take_labels(own, [at for at in steady if at != label], replace(context, unlabelled=False))
     own.annotations += [at for at in rest if at == batch or is_batch(own, at)]
     return own
 

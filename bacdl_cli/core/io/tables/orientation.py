@@ -40,7 +40,7 @@ def in_columns(
         if side is None and (claim := _claim(own)):
             side, claims[own] = claim
         if side is None:
-            side = _by_widths(own, widths)
+            side = _by_shape(own, widths)
         if side is not None:
             told[own] = side
     for own, reason in claims.items():
@@ -89,6 +89,8 @@ def _claim(own: Edges) -> tuple[bool, str] | None:
     # UCSC Xena's matrices have "sample" in the corner, for the row that it begins.
     if names.is_sample_axis(own.corner) and not (own.corner.lower() == "sample" and True in reasons):
         reasons[False] = f"its corner cell {own.corner!r}"
+    if True in reasons and not names.is_feature_axis(own.corner) and (label := _label_column(own)):
+        reasons[False] = f"its column {label!r}"
     if len(reasons) > 1:
         raise InputError(
             f"{own.where} has its samples in columns by {reasons[True]}, but in rows by {reasons[False]}; {_FLAG}"
@@ -96,18 +98,22 @@ def _claim(own: Edges) -> tuple[bool, str] | None:
     return next(iter(reasons.items()), None)
 
 
+def _label_column(own: Edges) -> str | None:
+    return next(filter(names.is_label, own.top.names), None) if len(own.top) > 1 and own.side else None
+
+
 def _fits_pattern(edge: Edge) -> bool:
     probe = edge.names[:PROBE]
     return bool(edge.pattern) and 2 * sum(bool(re.search(str(edge.pattern), name)) for name in probe) > len(probe)
 
 
-def _by_widths(own: Edges, widths: Sequence[int] | None) -> bool | None:
+def _by_shape(own: Edges, widths: Sequence[int] | None) -> bool | None:
     """By the shape of a fitted view, or by a column of labels."""
     if widths and (own.shape[0] in widths) != (own.shape[1] in widths):
         # ID and label columns widen a table, so only a table that cannot be read by rows is turned.
         spare = any(names.is_label_column(name) or names.is_id(name) for name in own.top.names)
         return own.shape[0] in widths and not spare
-    return False if len(own.top) > 1 and own.side and any(map(names.is_label, own.top.names)) else None
+    return False if _label_column(own) else None
 
 
 def _require_agreement(own: Edges, reason: str, edges: list[Edges], told: Sides) -> None:

@@ -30,9 +30,9 @@ class Context:
     """What is known about a table's columns from outside it."""
 
     label_column: str | None = None
-    """The column that ``--labels`` names, or ``none``."""
-    labelled: bool = False
-    """Whether another file has the labels."""
+    """The column that ``--labels`` names, or ``none`` where the labels are not to come from the views."""
+    unlabelled: bool = False
+    """Whether ``--labels none`` says that no column of numbers holds classes."""
     views: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """A fitted run's views, with the names of their features."""
 
@@ -106,6 +106,7 @@ def _take_asked(table: Table, free: list[int], options: ReadOptions, context: Co
     for at in {table.id_column, table.label_column}.intersection(table.categories):
         raise InputError(f"{table.grid.where}: {table.title(at or 0)} cannot be a feature, as it holds IDs or labels")
     pointed = {options.batch, *(_own_column(source, table) for source in (options.batch, options.labels))}
+    pointed |= {options.labels} - {context.label_column}
     table.annotations = [at for at, name in enumerate(table.header or ()) if name in pointed]
     taken = {table.label_column, table.id_column, *table.categories, *table.annotations}
     return [at for at in free if at not in taken]
@@ -169,7 +170,7 @@ def take_labels(table: Table, free: list[int], context: Context) -> list[int]:
         return free
     found = [at for at in free if names.is_label_column(table.name(at)) and table.name(at) not in context.fitted]
     found = [at for at in found if _holds_classes(table, at)]
-    if context.label_column == NONE and not context.labelled:
+    if context.unlabelled:
         if numeric := [at for at in found if not is_text(table.column(at)) and any(table.column(at))]:
             table.note(f"took {listed(map(table.title, numeric))} as a feature; if not, see --ignore-columns")
         found = [at for at in found if at not in numeric]

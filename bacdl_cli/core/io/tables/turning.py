@@ -87,6 +87,8 @@ def _describing(source: Source, columns: list[int], naming: int) -> list[int]:
     grid, top = source.grid.filled(), source.top
     body = grid.cells.pick(slice(1 + (grid.gct.rows if grid.gct else 0), None))
     found = set(text_columns(body, columns))
+    if source.options.categorical and len(found) == len(columns):
+        found = set()
     found |= {at for at in columns if (at == 0 and naming) or (grid.gct and at <= grid.gct.columns)}
     found |= set(itertools.takewhile(lambda at: at in found or names.describes_features(top[at]), columns))
     # At the end of a time course, "end" is a sample.
