@@ -66,7 +66,7 @@ def trials(path, rng):
     for start in (0, 2):
         yield "honest: two samples", agreement(batch, slice(start, start + 2))
     for r, x in enumerate(batch[:2]):
-        is_counts = model.model_.reference.counts[r]
+        is_counts = model.model_.reference.scales[r] == "counts"
         for kind, changes in (("honest", honest(x, is_counts, rng)), ("other units", other_units(x, is_counts))):
             for name, changed in changes:
                 yield f"{kind}: {name}", agreement([*batch[:r], changed, *batch[r + 1 :]])

@@ -179,7 +179,7 @@ def _moments(view: View, effects: ViewEffects, groups: Array, batches: int) -> A
 def _fit_view(groups: Array, batches: int, view: View) -> ViewEffects:
     kind, nothing = Kind.of(view), np.zeros(view.width)
     by_gain = view.is_sparse or (kind.non_negative and kind.zeros > MANY_ZEROS)
-    space = "root" if by_gain else "log" if kind.skewed else "linear"
+    space = "root" if by_gain else "linear" if kind.scale == "linear" else "log"
     level = column_moments(view.raw(some(telling_rows(view), ROWS)))[1]
     effects = ViewEffects(
         space=space,

@@ -21,8 +21,6 @@ from bacdl_cli.core.utils.wording import counted, listed
 
 JUDGED = 300
 """The samples of a view by which a batch is judged."""
-SAME_LABELS = 0.9
-"""Counts at another depth pass if this share of them keep their labels when brought to the fitted depth."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +125,7 @@ class Cohort:
                 views[seen] += 1
             return np.asarray(np.sqrt(squares / np.maximum(views, 1)))
 
-        cost = max((view.row_cost + len(own.standardiser.columns) for view, own in judged), default=1)
+        cost = max((view.row_cost + len(own.scaler.columns) for view, own in judged), default=1)
         return np.concatenate(parallel_map(block, row_blocks(dataset.samples, cost)))
 
     def _rescaling(self, dataset: Dataset) -> "Cohort":
@@ -141,7 +139,9 @@ class Cohort:
                     f"--rescale needs {ENOUGH} samples or more to learn a distribution from, and view {view.name} "
                     f"has {sizes[small[0]]}{where}; add samples, or convert these to the run's units yourself"
                 )
-            maps.append(QuantileMap.fit(view, groups, batches, rows) if sizes.any() else None)
+            maps.append(
+                QuantileMap.fit(view, groups, batches, rows, reference.limits["knots"]) if sizes.any() else None
+            )
         said = "rescaled each feature to the run's distribution, which takes these samples for a like mix of clusters"
         return replace(self, maps=maps, notices=(*self.notices, said))
 
@@ -202,13 +202,15 @@ class Cohort:
         views = list(given.views)
         views[r] = mapped(views[r], np.zeros(len(rows), int), lambda cells, _: cells / depth)
         same = self._labelled(given).labels == self._labelled(replace(given, views=tuple(views))).labels
-        return None if same.mean() >= SAME_LABELS else f"its values are {depth:.2g} times theirs, which moves labels"
+        if same.mean() >= yardstick.limits["same_labels"]:
+            return None
+        return f"its values are {depth:.2g} times theirs, which moves labels"
 
 
 def _yardsticks(model: Model, matches: list[Match | None]) -> list[Yardstick | None]:
     if not (reference := model.reference):
         return [None] * len(matches)
     return [
-        Yardstick.fit(rows, counts, match.columns >= 0, reference.limits) if match else None
-        for rows, counts, match in zip(reference.rows, reference.counts, matches, strict=True)
+        Yardstick.fit(rows, scale, match.columns >= 0, reference.limits) if match else None
+        for rows, scale, match in zip(reference.rows, reference.scales, matches, strict=True)
     ]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.model.values import LOOK_ROWS, Kind, cells_of, some, telling_rows
+from bacdl_cli.core.model.values import Kind, cells_of, some
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 
 CELLS = 2_000_000
@@ -18,7 +18,7 @@ SPARSE_FROM = 0.6
 
 
 class Limits(TypedDict):
-    """How ``resemblance`` holds a new sample against the reference, as far as that moves its confidence."""
+    """The numbers by which new samples are held against the reference. A model keeps those it was saved with."""
 
     features: int
     landmarks: int
@@ -27,12 +27,39 @@ class Limits(TypedDict):
     usual: float
     """The usual distance is this quantile of the fitted samples' distances to their nearest neighbours."""
     least_usual: float
+    """In standard deviations, over all features together."""
     far: float
     """In usual distances, where the confidence begins to fade."""
     fading: float
+    tail: float
+    """The fitted samples' range of a measure leaves out this share at each end."""
+    larger: float
+    """The factor by which values may lie beyond that range."""
+    shifted: float
+    """The same, in standard deviations."""
+    common: float
+    """A share of a sample's cells, negative or zero, that only a change of units makes come or go."""
+    same_labels: float
+    """Counts at another depth pass if this share of them keep their labels when brought to the fitted depth."""
+    knots: int
+    """The quantiles by which a feature is rescaled."""
 
 
-LIMITS = Limits(features=500, landmarks=1000, clip=20.0, usual=0.95, least_usual=0.5, far=1.5, fading=0.4)
+LIMITS = Limits(
+    features=500,
+    landmarks=1000,
+    clip=20.0,
+    usual=0.95,
+    least_usual=1.0,
+    far=1.5,
+    fading=0.4,
+    tail=0.02,
+    larger=1.4,
+    shifted=0.75,
+    common=0.1,
+    same_labels=0.9,
+    knots=128,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +70,14 @@ class Reference:
     """Samples by views."""
     rows: list[Matrix]
     """Per view, the samples that are present, with NaN in their gaps."""
-    counts: list[bool]
-    """Per view, whether the input held counts."""
+    scales: list[str]
+    """Per view, the ``Kind.scale`` of the input."""
     limits: Limits
 
     @classmethod
     def of(cls, dataset: Dataset, corrected: Dataset) -> "Reference":
         """Draw from the fitted dataset."""
-        pilots = [view.raw(some(telling_rows(view), LOOK_ROWS)) for view in dataset.views]
-        kinds = [Kind.of_rows(pilot) for pilot in pilots]
+        kinds = [Kind.of(view) for view in dataset.views]
         thin = [view.is_sparse or kind.zeros > SPARSE_FROM for view, kind in zip(dataset.views, kinds, strict=True)]
         seen = np.flatnonzero(np.logical_or.reduce([view.observed for view in dataset.views]))
         cost = sum(
@@ -65,18 +91,18 @@ class Reference:
                 rows = np.union1d(rows, some(np.flatnonzero(view.observed), size // 6))
         present = np.column_stack([view.observed[rows] for view in dataset.views])
         kept = [_kept(view, rows[at], few) for view, at, few in zip(corrected.views, present.T, thin, strict=True)]
-        return cls(present, kept, [kind.counts for kind in kinds], LIMITS)
+        return cls(present, kept, [kind.scale for kind in kinds], LIMITS)
 
     def state(self) -> dict[str, Any]:
         """As nested dicts and lists of arrays."""
-        views = [_packed(rows) | {"counts": counts} for rows, counts in zip(self.rows, self.counts, strict=True)]
+        views = [_packed(rows) | {"scale": scale} for rows, scale in zip(self.rows, self.scales, strict=True)]
         return {"present": self.present, "views": views, "limits": self.limits}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Reference":
         """Undo ``state``."""
         views = state["views"]
-        return cls(state["present"], list(map(_unpacked, views)), [view["counts"] for view in views], state["limits"])
+        return cls(state["present"], list(map(_unpacked, views)), [view["scale"] for view in views], state["limits"])
 
 
 def _kept(view: View, rows: Array, thin: bool) -> Matrix:

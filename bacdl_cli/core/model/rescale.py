@@ -12,7 +12,6 @@ from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.utils.threads import row_blocks
 
-KNOTS = 128
 CELLS = 10_000_000
 FEWEST, MOST = 300, 5000
 """The samples of a batch that are ranked: as many as ``CELLS`` stored cells allow, within these bounds."""
@@ -26,17 +25,17 @@ class QuantileMap:
     fitted: Array
 
     @classmethod
-    def fit(cls, view: View, groups: Array, batches: int, reference: Matrix) -> "QuantileMap":
+    def fit(cls, view: View, groups: Array, batches: int, reference: Matrix, knots: int) -> "QuantileMap":
         """A batch that lacks the view keeps the fitted values."""
         most = int(np.clip(CELLS // view.row_cost, FEWEST, MOST))
         members = [some(np.flatnonzero(view.observed & (groups == batch)), most) for batch in range(batches)]
-        shape = batches, view.width, min(KNOTS, max(2, *map(len, members)))
+        shape = batches, view.width, min(knots, max(2, *map(len, members)))
         whole = cls(np.empty(shape, float_type(view)), np.empty(shape, np.result_type(reference.dtype, np.float32)))
         for batch, rows in enumerate(members):
             block = view.raw(rows) if len(rows) else reference
             for at in row_blocks(view.width, block.shape[0] + reference.shape[0]):
-                knots = _knots(dense(block[:, at]), dense(reference[:, at]), shape[2])
-                whole.given[batch, at], whole.fitted[batch, at] = knots
+                pair = _knots(dense(block[:, at]), dense(reference[:, at]), shape[2])
+                whole.given[batch, at], whole.fitted[batch, at] = pair
         return whole
 
     def apply(self, view: View, groups: Array) -> View:

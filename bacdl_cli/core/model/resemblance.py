@@ -5,31 +5,25 @@ batch of one cluster passes, and a batch in other units does not.
 """
 
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
 from bacdl_cli.core.model.reference import Limits
-from bacdl_cli.core.model.standardise import Standardiser
 from bacdl_cli.core.model.values import column_moments, some
+from bacdl_cli.core.model.z_scores import ZScaler
 from bacdl_cli.core.numeric.arrays import Array, Matrix, row_squares
 from bacdl_cli.core.utils.threads import row_blocks
 
 FIRST_LOOK = 32
 """Most samples are near one of this many landmarks, and need no search among the others."""
-TAIL = 0.02
-"""The fitted samples' range of a measure leaves out this share at each end."""
-LARGER = 1.4
-SHIFTED = 0.75
-"""In standard deviations."""
-COMMON = 0.1
-"""A share of a sample's cells, negative or zero, that a change of units alone makes come or go."""
 
 
 @dataclass(frozen=True, eq=False)
 class Yardstick:
     """One view of the reference, on the features that the new samples have."""
 
-    standardiser: Standardiser
+    scaler: ZScaler
     fitted: Array
     """Some of the reference, as it was given."""
     landmarks: Array
@@ -38,24 +32,24 @@ class Yardstick:
     limits: Limits
 
     @classmethod
-    def fit(cls, rows: Matrix, counts: bool, usable: Array, limits: Limits) -> "Yardstick | None":
+    def fit(cls, rows: Matrix, scale: str, usable: Array, limits: Limits) -> "Yardstick | None":
         """None where the reference is too poor to judge by."""
-        standardiser = Standardiser.fit(rows, counts, usable, limits["features"])
-        x = standardiser.picked(rows[some(np.arange(rows.shape[0]), limits["landmarks"])])
+        scaler = ZScaler.fit(rows, scale, usable, limits["features"])
+        x = scaler.picked(rows[some(np.arange(rows.shape[0]), limits["landmarks"])])
         x = x[_telling(x)]
         if len(x) < 3:
             return None
-        z = _clipped(standardiser, x, limits)
+        z = _clipped(scaler, x, limits)
         landmarks = np.nan_to_num(z)
         between = _distances(z, landmarks)
         np.fill_diagonal(between, np.inf)
-        usual = max(float(np.quantile(between.min(1), limits["usual"])), limits["least_usual"])
-        return cls(standardiser, x, landmarks, usual, limits)
+        usual = max(float(np.quantile(between.min(1), limits["usual"])), limits["least_usual"] / x.shape[1] ** 0.5)
+        return cls(scaler, x, landmarks, usual, limits)
 
     def remoteness(self, rows: Matrix) -> Array:
         """Per row, its distance to the nearest fitted sample, in usual distances; ``far`` for any nearer."""
-        x = self.standardiser.picked(rows)
-        z = _clipped(self.standardiser, x, self.limits)
+        x = self.scaler.picked(rows)
+        z = _clipped(self.scaler, x, self.limits)
         distances = _distances(z, self.landmarks[some(np.arange(len(self.landmarks)), FIRST_LOOK)]).min(1)
         far = self.limits["far"]
         unsure = np.flatnonzero(distances > far * self.usual)
@@ -65,48 +59,51 @@ class Yardstick:
 
     def objection(self, rows: Matrix) -> str | None:
         """How most of these rows differ from the fitted ones, if they do. The depth of counts is no difference."""
-        x = self.standardiser.picked(rows)
+        x = self.scaler.picked(rows)
         telling = _telling(x)
         x = x[telling]
+        tail, larger, shifted, common = itemgetter("tail", "larger", "shifted", "common")(self.limits)
         old, new = self._measures(self.fitted), self._measures(x)
         # The range is widened to each row's nearest fitted sample, which may be of a rare cluster in its tail.
-        nearest = _distances(_clipped(self.standardiser, x, self.limits), self.landmarks).argmin(1)
-        low = {name: np.minimum(np.quantile(own, TAIL), own[nearest]) for name, own in old.items()}
-        high = {name: np.maximum(np.quantile(own, 1 - TAIL), own[nearest]) for name, own in old.items()}
-        if self.standardiser.depth is not None:
+        nearest = _distances(_clipped(self.scaler, x, self.limits), self.landmarks).argmin(1)
+        low = {name: np.minimum(np.quantile(own, tail), own[nearest]) for name, own in old.items()}
+        high = {name: np.maximum(np.quantile(own, 1 - tail), own[nearest]) for name, own in old.items()}
+        if self.scaler.depth is not None:
             sizes = {"its values are too even for counts, as if logged or shifted": self._too_even(x, nearest)}
         else:
             sizes = {
-                "its values are larger": (new["size"] > high["size"] * LARGER) | (new["peak"] > high["peak"] * LARGER),
-                "its values are smaller": (new["size"] < low["size"] / LARGER) | (new["peak"] < low["peak"] / LARGER),
+                "its values are larger": (new["size"] > high["size"] * larger) | (new["peak"] > high["peak"] * larger),
+                "its values are smaller": (new["size"] < low["size"] / larger) | (new["peak"] < low["peak"] / larger),
             }
         off = {
-            "it has negative values": (new["negative"] > COMMON) & (high["negative"] < COMMON / 10),
+            "it has negative values": (new["negative"] > common) & (high["negative"] < common / 10),
             **sizes,
-            "its values are higher": new["level"] > high["level"] + SHIFTED,
-            "its values are lower": new["level"] < low["level"] - SHIFTED,
-            "it has no zeros": (new["zeros"] == 0) & (low["zeros"] > max(COMMON, 3 / x.shape[1])),
-            "it is centred or z-scored": np.full(len(x), _standardised_anew(self.fitted, x)),
+            "its values are higher": new["level"] > high["level"] + shifted,
+            "its values are lower": new["level"] < low["level"] - shifted,
+            "it has no zeros": (new["zeros"] == 0) & (low["zeros"] > max(common, 3 / x.shape[1])),
+            "it is centred or z-scored": np.full(len(x), _standardised_anew(self.fitted, x, shifted, larger)),
             "it lies far from all of them": self.remoteness(rows)[telling] > self.limits["far"],
         }
         return next((how for how, hits in off.items() if 2 * np.count_nonzero(hits) > len(x)), None)
 
     def other_depth(self, rows: Matrix) -> float | None:
         """For counts whose median depth is outside the fitted range, its ratio to the fitted median."""
-        x = self.standardiser.picked(rows)
-        if self.standardiser.depth is None or not _telling(x).any():
+        x = self.scaler.picked(rows)
+        if self.scaler.depth is None or not _telling(x).any():
             return None
-        low, high = np.quantile(self.standardiser.depths(self.fitted), [TAIL, 1 - TAIL])
-        depth = float(np.median(self.standardiser.depths(x[_telling(x)])))
-        return None if low / LARGER <= depth <= high * LARGER else depth / self.standardiser.depth
+        tail, larger = self.limits["tail"], self.limits["larger"]
+        low, high = np.quantile(self.scaler.depths(self.fitted), [tail, 1 - tail])
+        depth = float(np.median(self.scaler.depths(x[_telling(x)])))
+        return None if low / larger <= depth <= high * larger else depth / self.scaler.depth
 
     def _too_even(self, x: Array, nearest: Array) -> Array:
         """Per row of counts. Shallow whole numbers say too little; fractions for whole numbers are suspect already."""
+        tail, larger = self.limits["tail"], self.limits["larger"]
         old, new, fractions = _contrast(self.fitted), _contrast(x), (x % 1 > 0).any(1)
-        lower = new < np.minimum(np.quantile(old, TAIL), old[nearest]) / LARGER**2
+        lower = new < np.minimum(np.quantile(old, tail), old[nearest]) / larger**2
         if not (self.fitted % 1 > 0).any():
-            lower |= fractions & (new < np.quantile(old, 0.25) / LARGER)
-        return np.asarray(lower & (fractions | (self.standardiser.depths(x) > self.standardiser.depth)))
+            lower |= fractions & (new < np.quantile(old, 0.25) / larger)
+        return np.asarray(lower & (fractions | (self.scaler.depths(x) > self.scaler.depth)))
 
     def _measures(self, x: Array) -> dict[str, Array]:
         """Per row. ``size`` is a geometric mean, which every cell moves; ``peak`` follows the largest cells."""
@@ -115,7 +112,7 @@ class Yardstick:
         return {
             "size": np.exp(np.nanmean(relative, axis=1)),
             "peak": np.sqrt(np.nanmean(x**2, axis=1)),
-            "level": np.nanmean(_clipped(self.standardiser, x, self.limits), axis=1),
+            "level": np.nanmean(_clipped(self.scaler, x, self.limits), axis=1),
             "negative": (x < 0).sum(1) / known,
             "zeros": (x == 0).sum(1) / known,
         }
@@ -131,8 +128,8 @@ def _telling(x: Array) -> Array:
     return np.asarray((np.abs(x) > 0).any(1))
 
 
-def _clipped(standardiser: Standardiser, x: Array, limits: Limits) -> Array:
-    return np.asarray(np.clip(standardiser.z_scores(x), -limits["clip"], limits["clip"]), np.float32)
+def _clipped(scaler: ZScaler, x: Array, limits: Limits) -> Array:
+    return np.asarray(np.clip(scaler.z_scores(x), -limits["clip"], limits["clip"]), np.float32)
 
 
 def _distances(z: Array, landmarks: Array) -> Array:
@@ -158,7 +155,7 @@ def _log_sizes(x: Array) -> Array:
     return np.asarray(np.log(np.abs(x), out=np.full_like(x, np.nan), where=x != 0))
 
 
-def _standardised_anew(fitted: Array, x: Array) -> bool:
+def _standardised_anew(fitted: Array, x: Array, shifted: float, larger: float) -> bool:
     """Whether the features have means of 0, too exactly for chance, and so left the fitted centre or spread.
 
     With few features such a batch can lie within the range of the fitted samples.
@@ -167,6 +164,6 @@ def _standardised_anew(fitted: Array, x: Array) -> bool:
     varies = (variance > 0) & (old_variance > 0)
     if len(x) < 3 or not varies.any() or (mean[varies] ** 2 > 1e-5 * variance[varies]).any():
         return False
-    moved = np.mean(old_mean[varies] ** 2 / old_variance[varies]) > SHIFTED**2
+    moved = np.mean(old_mean[varies] ** 2 / old_variance[varies]) > shifted**2
     z_scored = np.allclose(variance[varies], 1, atol=1.5 / len(x) + 0.01)
-    return bool(moved or (z_scored and np.median(np.abs(np.log(old_variance[varies]))) > 2 * np.log(LARGER)))
+    return bool(moved or (z_scored and np.median(np.abs(np.log(old_variance[varies]))) > 2 * np.log(larger)))

@@ -9,7 +9,7 @@ from bacdl_cli.core.data.dataset import View
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import dense
 
-LOOK_CELLS = 200_000
+LOOK_CELLS = 100_000
 LOOK_ROWS = 100
 SKEWED = 1.0
 """The features' median skewness from which values are compared by their logarithms."""
@@ -57,29 +57,23 @@ class Kind:
     """What a view's values are like."""
 
     non_negative: bool
-    whole: bool
-    skewed: bool
-    """Non-negative, with a long tail."""
-    counts: bool
-    """Skewed whole numbers, whose sum is taken for the depth to which a sample was measured."""
+    scale: str
+    """``skewed``: non-negative, with a long tail. ``counts``: that, and whole, so a sum is a depth. Or ``linear``."""
     zeros: float
     """The share of the cells that are 0."""
 
     @classmethod
     def of(cls, view: View) -> "Kind":
         """Judge by some of the observed samples."""
-        return cls.of_rows(view.raw(some(telling_rows(view), max(LOOK_ROWS, LOOK_CELLS // view.row_cost))))
-
-    @classmethod
-    def of_rows(cls, block: Matrix) -> "Kind":
-        """Judge by these rows, which may have gaps."""
+        block = view.raw(some(telling_rows(view), max(LOOK_ROWS, LOOK_CELLS // view.row_cost)))
         cells = cells_of(block)
         cells = cells[~np.isnan(cells)]
         known = block.shape[0] * block.shape[1] - (cells_of(block).size - cells.size)
         non_negative, whole = bool((cells >= 0).all()), bool((cells == np.rint(cells)).all())
         skewed = non_negative and _median_skewness(block) > SKEWED
         counts = skewed and whole and block.shape[1] >= FEWEST_COUNTED and bool(cells.max() > 1)
-        return cls(non_negative, whole, skewed, counts, 1 - np.count_nonzero(cells) / max(known, 1))
+        scale = "counts" if counts else "skewed" if skewed else "linear"
+        return cls(non_negative, scale, 1 - np.count_nonzero(cells) / max(known, 1))
 
 
 def _median_skewness(block: Matrix) -> float:

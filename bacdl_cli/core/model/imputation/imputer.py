@@ -9,8 +9,8 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.model.cohort import Cohort
 from bacdl_cli.core.model.derived import DerivedRows, DerivedView, float_type
+from bacdl_cli.core.model.imputation.components import Components, Scores
 from bacdl_cli.core.model.imputation.regression import FEWEST, Regression
-from bacdl_cli.core.model.imputation.sources import Scores, Source
 from bacdl_cli.core.model.values import column_moments
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import dense
@@ -79,7 +79,7 @@ class _Part:
     """The features of a view whose gaps are estimated together."""
 
     columns: Array
-    source: Source
+    components: Components
     """Of the view's other features."""
     task: _Task
 
@@ -95,8 +95,8 @@ class Imputer:
             match.columns >= 0 if match else np.ones(view.width, bool)
             for view, match in zip(cohort.model.views, cohort.matches, strict=True)
         ]
-        self._sources = parallel_map(lambda r: self._source(r, self._usable[r]), range(len(rows)))
-        self._scores = Scores.of(self._sources, rows, present)
+        self._components = parallel_map(lambda r: self._fit_components(r, self._usable[r]), range(len(rows)))
+        self._scores = Scores.of(self._components, rows, present)
         self._views = parallel_map(self._view_task, range(len(rows)))
         self._parts: dict[int, list[_Part]] = {}
 
@@ -135,11 +135,11 @@ class Imputer:
         kept = self._cohort.aligned(dataset).mask.sum(0) > 0
         return _explained([part.task for part in self._parts_of(r)], kept)
 
-    def _source(self, r: int, usable: Array) -> Source:
-        return Source.fit(self._reference.rows[r], self._reference.counts[r], usable, self._directions)
+    def _fit_components(self, r: int, usable: Array) -> Components:
+        return Components.fit(self._reference.rows[r], self._reference.scales[r], usable, self._directions)
 
     def _view_task(self, r: int) -> _Task:
-        others = self._scores.only(np.arange(len(self._sources)) != r)
+        others = self._scores.only(np.arange(len(self._components)) != r)
         return _Task.fit(others, self._reference.present[:, r], self._reference.rows[r])
 
     def _parts_of(self, r: int) -> list[_Part]:
@@ -148,9 +148,10 @@ class Imputer:
         part_of = np.random.default_rng(0).permutation(width) % (width if width <= NARROW else PARTS)
 
         def fit(part: int) -> _Part:
-            columns, source = np.flatnonzero(part_of == part), self._source(r, self._usable[r] & (part_of != part))
-            scores = self._scores.with_view(r, source, rows, seen)
-            return _Part(columns, source, _Task.fit(scores, seen, rows[:, columns]))
+            columns = np.flatnonzero(part_of == part)
+            components = self._fit_components(r, self._usable[r] & (part_of != part))
+            scores = self._scores.with_view(r, components, rows, seen)
+            return _Part(columns, components, _Task.fit(scores, seen, rows[:, columns]))
 
         if r not in self._parts:
             self._parts[r] = parallel_map(fit, range(part_of.max() + 1))
@@ -184,11 +185,11 @@ class Imputer:
         """Of every feature of view ``r``: from the other views, and from its other parts where a sample has it."""
         present = adjusted.mask[rows]
         blocks = [view.raw(rows[seen]) for view, seen in zip(adjusted.views, present.T, strict=True)]
-        scores, has = Scores.of(self._sources, blocks, present), present[:, r]
+        scores, has = Scores.of(self._components, blocks, present), present[:, r]
         estimates = np.empty((len(rows), adjusted.views[r].width))
         estimates[~has] = self._views[r].estimate(scores[~has])
         for part in parts if has.any() else ():
-            own = scores[has].with_view(r, part.source, blocks[r], has[has])
+            own = scores[has].with_view(r, part.components, blocks[r], has[has])
             estimates[np.ix_(has, part.columns)] = part.task.estimate(own)
         return estimates
 

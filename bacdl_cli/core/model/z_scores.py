@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bacdl_cli.core.model.values import Kind, column_moments
+from bacdl_cli.core.model.values import column_moments
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import dense
 
 
 @dataclass(frozen=True, eq=False)
-class Standardiser:
+class ZScaler:
     """Counts are scaled to one depth, skewed values become logarithms, and then all become z-scores."""
 
     columns: Array
@@ -21,12 +21,12 @@ class Standardiser:
     unit: Array | None
     """For skewed values, per column, where the logarithm turns linear."""
     centre: Array
-    scale: Array
+    spread: Array
 
     @classmethod
-    def fit(cls, rows: Matrix, counts: bool, usable: Array, most: int) -> "Standardiser":
+    def fit(cls, rows: Matrix, scale: str, usable: Array, most: int) -> "ZScaler":
         """Learn from these rows, on up to ``most`` of the ``usable`` features: those that vary most."""
-        skewed = counts or Kind.of_rows(rows).skewed
+        skewed = scale != "linear"
         columns = np.flatnonzero(usable & (column_moments(rows)[2] > 0))
         if len(columns) > most:
             variance = column_moments(abs(rows) ** 0.25 if skewed else rows)[2]
@@ -35,7 +35,7 @@ class Standardiser:
         plain = cls(columns, column_moments(x)[1], None, None, np.zeros(len(columns)), np.ones(len(columns)))
         if not len(columns):
             return plain
-        if counts:
+        if scale == "counts":
             depths = plain.depths(x)
             plain = replace(plain, depth=float(np.median(depths[depths > 0])))
         if skewed:
@@ -46,7 +46,7 @@ class Standardiser:
         spread = np.sqrt(variance)
         # Logarithms share one unit, so a feature that is seldom seen need not weigh as much as the others.
         spread = np.hypot(spread, np.median(spread)) if skewed else spread
-        return replace(plain, centre=centre, scale=np.where(spread > 0, spread, np.inf))
+        return replace(plain, centre=centre, spread=np.where(spread > 0, spread, np.inf))
 
     def picked(self, rows: Matrix) -> Array:
         """The columns of these rows, dense."""
@@ -70,4 +70,4 @@ class Standardiser:
         x = self.at_one_depth(x)
         if self.unit is not None:
             x = np.copysign(np.log1p(np.abs(x) / self.unit), x)
-        return np.asarray((x - self.centre) / self.scale)
+        return np.asarray((x - self.centre) / self.spread)

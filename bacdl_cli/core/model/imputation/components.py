@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bacdl_cli.core.model.standardise import Standardiser
+from bacdl_cli.core.model.z_scores import ZScaler
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import top_directions
 
@@ -17,37 +17,37 @@ LINK_PENALTY = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Components:
     """From a view's rows to their scores, whose variances sum to about 1."""
 
-    standardiser: Standardiser
+    scaler: ZScaler
     basis: Array
 
     @classmethod
-    def fit(cls, rows: Matrix, counts: bool, usable: Array, directions: int) -> "Source":
+    def fit(cls, rows: Matrix, scale: str, usable: Array, directions: int) -> "Components":
         """Learn from these rows, and from the ``usable`` features only."""
-        standardiser = Standardiser.fit(rows, counts, usable, FEATURES)
-        if not len(standardiser.columns):
-            return cls(standardiser, np.zeros((0, 0), np.float32))
-        z = _z_scores(standardiser, rows)
+        scaler = ZScaler.fit(rows, scale, usable, FEATURES)
+        if not len(scaler.columns):
+            return cls(scaler, np.zeros((0, 0), np.float32))
+        z = _z_scores(scaler, rows)
         values, vectors = top_directions(z, directions, np.random.default_rng(0))
-        return cls(standardiser, vectors * np.float32(np.sqrt(len(z) / (np.sum(values**2) or 1))))
+        return cls(scaler, vectors * np.float32(np.sqrt(len(z) / (np.sum(values**2) or 1))))
 
     def scores(self, rows: Matrix) -> Array:
         """Rows by directions."""
         if not self.basis.size:
             return np.zeros((rows.shape[0], 0), np.float32)
-        return np.asarray(_z_scores(self.standardiser, rows) @ self.basis)
+        return np.asarray(_z_scores(self.scaler, rows) @ self.basis)
 
 
-def _z_scores(standardiser: Standardiser, rows: Matrix) -> Array:
+def _z_scores(scaler: ZScaler, rows: Matrix) -> Array:
     """With 0 in the gaps, and the depth of counts as one more feature."""
-    x = standardiser.picked(rows)
-    z = np.nan_to_num(np.clip(standardiser.z_scores(x), -CLIP, CLIP))
+    x = scaler.picked(rows)
+    z = np.nan_to_num(np.clip(scaler.z_scores(x), -CLIP, CLIP))
     # A row with gaps would else look more average than it is.
     z /= np.sqrt(np.maximum(1 - np.isnan(x).mean(1, keepdims=True), 0.25))
-    if standardiser.depth is not None:
-        depth = np.log(np.clip(standardiser.depths(x) / standardiser.depth, 0.05, 20))
+    if scaler.depth is not None:
+        depth = np.log(np.clip(scaler.depths(x) / scaler.depth, 0.05, 20))
         z = np.column_stack([z, depth * np.sqrt(z.shape[1]) / 4])
     return np.asarray(z, np.float32)
 
@@ -61,13 +61,13 @@ class Scores:
     present: Array
 
     @classmethod
-    def of(cls, sources: Sequence[Source], rows: Sequence[Matrix], present: Array) -> "Scores":
+    def of(cls, views: Sequence[Components], rows: Sequence[Matrix], present: Array) -> "Scores":
         """From each view's rows of the samples that are ``present`` in it."""
         values = []
-        for source, block, seen in zip(sources, rows, present.T, strict=True):
-            values.append(np.zeros((len(seen), source.basis.shape[1]), np.float32))
-            values[-1][seen] = source.scores(block)
-        return cls(values, present & [source.basis.size > 0 for source in sources])
+        for components, block, seen in zip(views, rows, present.T, strict=True):
+            values.append(np.zeros((len(seen), components.basis.shape[1]), np.float32))
+            values[-1][seen] = components.scores(block)
+        return cls(values, present & [components.basis.size > 0 for components in views])
 
     def __getitem__(self, rows: Array) -> "Scores":
         return Scores([x[rows] for x in self.values], self.present[rows])
@@ -77,9 +77,9 @@ class Scores:
         present = self.present & kept
         return Scores([x * seen[:, None] for x, seen in zip(self.values, present.T, strict=True)], present)
 
-    def with_view(self, r: int, source: Source, rows: Matrix, seen: Array) -> "Scores":
+    def with_view(self, r: int, components: Components, rows: Matrix, seen: Array) -> "Scores":
         """With other scores for view ``r``."""
-        own, present = Scores.of([source], [rows], seen[:, None]), self.present.copy()
+        own, present = Scores.of([components], [rows], seen[:, None]), self.present.copy()
         present[:, r] = own.present[:, 0]
         return Scores([*self.values[:r], *own.values, *self.values[r + 1 :]], present)
 
