@@ -44,7 +44,7 @@ def test_every_format_reads_back_as_the_npz(bacdl, tables, name):
         assert f"wrote {target}" in bacdl("impute", "run", *TABLES, "-o", target).out
     paths = [Path(name)] if Path(name).suffix else [Path(name, table) for table in TABLES]
     dataset, stored = load(paths, ReadOptions(mask="none")), np.load("full.npz")
-    assert dataset.ids[1:] == tuple(tables[0].index[1:]) and dataset.views[1].features == tuple(tables[1].columns)
+    assert dataset.ids == tuple(tables[0].index) and dataset.views[1].features == tuple(tables[1].columns)
     for r, view in enumerate(dataset.views):
         np.testing.assert_allclose(view.raw(np.arange(120)), stored[f"X{r}"], rtol=1e-15)
     if name == "full":

@@ -75,10 +75,11 @@ def test_a_lone_far_sample_is_labelled_with_no_confidence(blobs, method):
         assert model.predict_confidence([10 * x for x in own])[0] < 0.001
 
 
-def test_a_sample_between_tight_clusters_is_far_from_each(blobs):
-    (x,), classes = blobs((20,) * 6, (40,), apart=6)
-    between = 0.6 * x[classes == 0].mean(0) + 0.4 * x[classes == 1].mean(0)
-    assert BACDL(6, method="kmeans").fit([x]).predict_confidence([between[None]])[0] < 0.01
+def test_a_sample_of_a_cluster_that_was_not_fitted_has_no_confidence(blobs):
+    (x,), classes = blobs((20,) * 6, (40,), apart=4)
+    model = BACDL(5, method="kmeans").fit([x[classes < 5]])
+    confidence = model.predict_confidence([x])
+    assert confidence[classes == 5].max() < 0.01 < 0.5 < confidence[classes < 5].min()
 
 
 def test_one_stray_cell_in_a_wide_view_does_not_make_a_sample_far(blobs):

@@ -27,9 +27,7 @@ def write_h5mu(export: Export, path: Path) -> None:
             obs = pd.DataFrame({"observed": export.mask[:, r]} if export.measured else {}, samples)[view.observed]
             x = export.sparse(r)[view.observed] if export.is_sparse(r) else None
             modalities[key] = anndata.AnnData(x, obs=obs, var=pd.DataFrame(index=features))
-        # MuData takes the order of its samples from the modalities in turn, unless it is given one.
         data = mudata.MuData(modalities)
-        data = data[samples[samples.isin(data.obs_names)]].copy()
         for name, column in sample_columns(dataset).items():
             data.obs[name.replace("/", "_")] = pd.Series(column, samples)
         data.uns["bacdl"] = export.texts()

@@ -27,7 +27,7 @@ class Limits(TypedDict):
     usual: float
     """The usual distance is this quantile of the fitted samples' distances to their nearest neighbours."""
     least_usual: float
-    """In standard deviations, over all features together."""
+    """In standard deviations. Where the fitted samples lie densely, a small step must not make a sample far."""
     far: float
     """In usual distances, where the confidence begins to fade."""
     fading: float
@@ -50,7 +50,7 @@ LIMITS = Limits(
     landmarks=1000,
     clip=20.0,
     usual=0.95,
-    least_usual=1.0,
+    least_usual=0.5,
     far=1.5,
     fading=0.4,
     tail=0.02,

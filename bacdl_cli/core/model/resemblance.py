@@ -43,7 +43,7 @@ class Yardstick:
         landmarks = np.nan_to_num(z)
         between = _distances(z, landmarks)
         np.fill_diagonal(between, np.inf)
-        usual = max(float(np.quantile(between.min(1), limits["usual"])), limits["least_usual"] / x.shape[1] ** 0.5)
+        usual = max(float(np.quantile(between.min(1), limits["usual"])), limits["least_usual"])
         return cls(scaler, x, landmarks, usual, limits)
 
     def remoteness(self, rows: Matrix) -> Array:
