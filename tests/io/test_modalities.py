@@ -48,7 +48,9 @@ def test_beside_tables(small, members, read):
     members[2].to_df().T.to_csv("c.csv")
     dataset = read("a.csv", "b.h5ad", "c.csv", labels="none")
     assert small.matches(dataset, labels=False)
-    assert read("a.csv", "b.h5ad", labels="celltype").class_names == ("x", "y", "z")
+    members[0].to_df().assign(label=small.y[small.mask[:, 0]]).rename_axis("id").to_csv("a.csv")
+    dataset = read("a.csv", "b.h5ad", labels="celltype")
+    assert (dataset.class_names, dataset.views[0].width) == (("x", "y", "z"), 5)
 
 
 @pytest.mark.parametrize(("forms", "pattern"), [(("p-{}", "P.{}", "p-{}"), None), (("{}-a", "{}-b", "{}-c"), r"\d+")])

@@ -148,8 +148,8 @@ def require_no_shared_prefix(lists: Sequence[Sequence[str]], wheres: Sequence[st
 
 def suggest_pattern(*lists: Sequence[str]) -> str | None:
     """An ``--id-pattern`` that joins much of a list to the others and merges no two IDs of one list."""
-    longest = set(max(lists, key=len))
-    if all(2 * len(longest.intersection(own)) >= len(own) for own in lists):
+    longest = max(lists, key=len)
+    if all(2 * len(set(longest).intersection(own)) >= len(own) for own in lists):
         return None
     probes = [own[:_PROBE] for own in lists]
     best, most = None, max(min(map(len, lists)) // 2, 1)

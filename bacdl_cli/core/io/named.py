@@ -28,14 +28,15 @@ def read_named(
     builder = DatasetBuilder(inputs[0].path.stem, listed(inputs))
     files = {own: format_of(own.path).read(own.path, builder.notices) for own in inputs if own not in tables}
     parts = _modality_parts(files, options, bool(tables), builder.notices)
-    in_obs = any(label_column in file.columns() for file in files.values())
+    having = ((own.options.id_pattern, file) for own, file in files.items() if label_column in file.columns())
+    in_obs = next((file.labels(str(label_column), pattern) for pattern, file in having), None)
     wanted = [name for name in items(options.views) if name not in (part.name for part in parts)]
     beside = None
     if tables and (wanted or not options.views):
         shared = replace(options, views=",".join(wanted) or None)
         tables = [_with_views(own, options.views, shared.views) for own in tables]
         known = [name for part in parts for name in part.ids or () if not only_count(part.ids or ())]
-        beside = _read_tables(tables, shared, NONE if in_obs else label_column, labels, fitted, known)
+        beside = _read_tables(tables, shared, NONE if in_obs else label_column, labels or in_obs, fitted, known)
         parts += [replace(part, ids=beside.ids) for part in beside.parts]
         builder.notices += beside.notices
     builder.parts = sorted(parts, key=lambda part: _place(part, inputs, items(options.views)))

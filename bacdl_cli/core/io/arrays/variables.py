@@ -12,8 +12,7 @@ from scipy import sparse
 
 from bacdl_cli.core.io import names
 from bacdl_cli.core.io.export import FORMAT_VERSION
-from bacdl_cli.core.io.formats import Kind, format_of
-from bacdl_cli.core.io.formats import split_source as split_source
+from bacdl_cli.core.io.formats import Kind, format_of, split_source
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
