@@ -36,7 +36,7 @@ def measure(views, seed):
     mean, spread = np.nanmean(joined, axis=0), np.nanstd(joined, axis=0)
     spread[spread == 0] = 1
     hidden = np.isnan(joined) & ~np.isnan(true)
-    neighbours = KNNImputer(n_neighbors=10).fit_transform((joined - mean) / spread) * spread + mean
+    neighbours = KNNImputer(n_neighbors=10).fit_transform(np.float32((joined - mean) / spread)) * spread + mean
     model = BACDL(2, method="kmeans").fit(given)
     guesses = neighbours, np.hstack(model.impute(given))
 
