@@ -49,7 +49,6 @@ class RowSource:
     chunk_rows: int = 1
     """Ranges that begin at multiples of this unpack nothing twice."""
     roles: dict[str, str] = field(default_factory=dict)
-    notices: tuple[str, ...] = ()
 
     @property
     def suffix(self) -> str:
@@ -96,9 +95,7 @@ class RowSource:
         return replace(builder.finish(self.options.zero_rows), suffix=self.suffix, roles=self.roles)
 
 
-def open_rows(
-    entries: Sequence[Input | Path], options: ReadOptions | None = None, widths: Sequence[int] | None = None
-) -> RowSource:
+def open_rows(entries: Sequence[Input | Path], options: ReadOptions | None = None) -> RowSource:
     """Open views ``X0``, ``X1``, ..., which have their samples in rows. Anything else is ``NotChunkable``."""
     inputs, options = settled(entries, options or ReadOptions())
     if len(inputs) != 1 or not format_of(inputs[0].path).opener:

@@ -71,7 +71,7 @@ def chunked_source(
 ) -> RowSource | None:
     """The input, if it is to be read in chunks: because it is large and can be, or for a ``scheduler``."""
     try:
-        source = open_rows(inputs, options, widths)
+        source = open_rows(inputs, options)
     except NotChunkable as error:
         if scheduler:
             raise InputError(

@@ -179,4 +179,4 @@ def _notices(source: RowSource, counts: _Counts, sample: Dataset) -> tuple[str, 
         notices.append(zeros_notice(zeros, sample.zero_rows))
     if unseen := source.samples - counts.coverage.seen:
         notices.append(unseen_notice(unseen, counts.first_unseen))
-    return (*source.notices, *notices)
+    return tuple(notices)
