@@ -35,12 +35,7 @@ def legend(figure: Figure, methods: Sequence[str]) -> None:
     handles: dict[int, Any] = {int(str(drawn.get_label())): drawn for axes in figure.axes for drawn in axes.containers}
     names = [drawing.short(methods[number], 30) for number in sorted(handles)]
     columns = max(1, int(figure.get_figwidth() / (0.6 + 0.075 * max(map(len, names)))))
-    shown = figure.legend(
-        [handles[n] for n in sorted(handles)], [""] * len(names), loc="outside upper center", ncols=columns
-    )
-    # Set afterwards, as matplotlib would hide a name that begins with an underscore.
-    for text, name in zip(shown.get_texts(), names, strict=True):
-        text.set_text(name)
+    figure.legend([handles[number] for number in sorted(handles)], names, loc="outside upper center", ncols=columns)
     figure.set_figheight(figure.get_figheight() + 0.2 * ((len(names) - 1) // columns))
 
 
