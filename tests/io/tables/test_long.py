@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.tables import long
+from bacdl_cli.core.io.tables import pivot
 
 
 def melted(frame, names=("sample", "feature", "value")):
@@ -61,6 +61,13 @@ def test_counts_that_leave_out_their_zeros(frame, read, holds):
     assert "with no row as 0" in dataset.notices[0]
 
 
+def test_abundances_that_list_few_pairs(read, holds):
+    names = [f"m{at}" for at in range(12)]
+    table = pd.DataFrame(np.diag(np.arange(12) + 0.5), names, [f"taxon {name}" for name in names])
+    melted(table).query("value > 0").to_csv("a.csv", index=False)
+    assert holds(read("a.csv"), table)
+
+
 def test_scores_from_one_have_gaps(frame, read, holds):
     scores = pd.DataFrame(np.arange(120).reshape(24, 5) % 4 + 1.0, frame.index, frame.columns)
     scores.iloc[1::2, 2] = np.nan
@@ -73,7 +80,7 @@ EVENTS = "Hugo_Symbol\tKind\tTumor_Sample_Barcode\nTP53\tSNP\tK-01\nTP53\tDEL\tK
 
 @pytest.mark.parametrize("large", [False, True])
 def test_events_are_counted(large, frame, read, refusal, holds, monkeypatch):
-    monkeypatch.setattr(long, "DENSE_CELLS", 1 if large else 100)
+    monkeypatch.setattr(pivot, "DENSE_CELLS", 1 if large else 100)
     Path("m.maf").write_text(EVENTS + "MYB\tSNP\tK-05\n\tSNP\tK-06\n")
     frame.T.rename_axis(None).to_csv("rna.csv")
     assert "--long Tumor_Sample_Barcode,Hugo_Symbol" in refusal("m.maf")

@@ -154,3 +154,9 @@ def test_names_that_were_kept_from_a_spreadsheet_read_back(read):
     Path("a.csv").write_text("sample,'-a,b\n'=1,1,2\n'-7x,3,4\n")
     dataset = read("a.csv")
     assert (dataset.ids, dataset.views[0].features) == (("=1", "-7x"), ("-a", "b"))
+
+
+@pytest.mark.parametrize("mice", [list(range(100, 124)), [f"m{row}" for row in range(24)]])
+def test_columns_does_not_hide_what_may_be_ids(mice, frame, refusal):
+    frame.assign(mouse=mice).to_csv("a.csv", index=False, columns=["p", "mouse"] if mice[0] == "m0" else ["mouse", "p"])
+    assert "--id-column mouse" in refusal("a.csv", columns="p")

@@ -26,7 +26,7 @@ def look_for_numeric_ids(tables: list[Table]) -> None:
         corner = table.header[0] if table.header and table.features[0] == 0 else None
         if corner is not None and (not corner or names.is_id(corner) or table.is_corner(corner)):
             raise _could_be_ids(table, 0)
-        for at in dict.fromkeys((table.features[0], table.features[-1])):
+        for at in dict.fromkeys((*table.unread[:1], table.features[0], table.features[-1])):
             cells = table.column(at) if table.id_column is None or table.numbered else []
             if len(set(cells)) >= max(FEWEST_TELLING, 0.9 * len(cells)) and all(map(is_whole, cells)):
                 suspects.append((table, at, cells))
@@ -65,7 +65,7 @@ def look_for_numeric_labels(table: Table, part: RawView) -> None:
 def look_for_text_ids(table: Table) -> None:
     """Refuse to match rows by position while a column of text tells them all apart."""
     if table.id_column is None or table.numbered:
-        for at in table.annotations:
+        for at in table.annotations + table.unread[:_FEW] + table.unread[-_FEW:]:
             cells = table.column(at)
             if len(set(cells)) > max(2, 0.9 * len(cells)) and is_text(cells):
                 raise _could_be_ids(table, at, "an annotation")

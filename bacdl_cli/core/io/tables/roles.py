@@ -14,13 +14,11 @@ from bacdl_cli.core.io.tables.cells import counts_rows, is_empty, is_number, is_
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, TELLING_COLUMNS, has_header, is_unnamed
 from bacdl_cli.core.io.tables.kinds import is_quantity, is_text, text_columns
-from bacdl_cli.core.io.tables.selection import selected
+from bacdl_cli.core.io.tables.selection import ALL, selected
 from bacdl_cli.core.io.tables.table import Table, as_classes, split_header
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
-ALL = "all"
-"""The value of ``categorical`` that takes every column of text."""
 FEWEST_TELLING = 8
 """In fewer rows, any column may look like IDs, and none like groups."""
 
@@ -57,6 +55,7 @@ def read_table(grid: Grid, options: ReadOptions, context: Context) -> Table:
     if options.id_column != NONE:
         free = _take_ids(table, free, context)
     if table.header and not grid.cells.transposed and (chosen := selected(table.header, options.columns)):
+        table.unread = [at for at in free if at not in chosen]
         free, table.other_ids = [at for at in free if at in chosen], []
     asked = [at for at in (table.id_column, table.label_column) if at is not None]
     grid.columns(asked + table.categories + table.annotations + free).require_no_fault()
@@ -103,8 +102,8 @@ def _take_asked(table: Table, free: list[int], options: ReadOptions, context: Co
     asked = {table.find(name) for name in items(options.categorical)}
     fitted = {name[:at] for name in context.fitted if "=" in name for at, mark in enumerate(name) if mark == "="}
     table.categories = [at for at in free if at in asked or table.name(at) in fitted]
-    for at in {table.id_column, table.label_column}.intersection(table.categories):
-        raise InputError(f"{table.grid.where}: {table.title(at or 0)} cannot be a feature, as it holds IDs or labels")
+    if twice := [at for at in table.categories if at in (table.id_column, table.label_column)]:
+        raise InputError(f"{table.grid.where}: {table.title(twice[0])} cannot be a feature, as it holds IDs or labels")
     pointed = {options.batch, *(_own_column(source, table) for source in (options.batch, options.labels))}
     pointed |= {options.labels} - {context.label_column}
     table.annotations = [at for at, name in enumerate(table.header or ()) if name in pointed]
@@ -168,8 +167,11 @@ def take_labels(table: Table, free: list[int], context: Context) -> list[int]:
     """Set aside the columns that are named like labels and look like them, and return the others."""
     if not table.header:
         return free
-    found = [at for at in free if names.is_label_column(table.name(at)) and table.name(at) not in context.fitted]
-    found = [at for at in found if _holds_classes(table, at)]
+    named = [at for at in free if names.is_label_column(table.name(at)) and table.name(at) not in context.fitted]
+    found = [at for at in named if _holds_classes(table, at)]
+    for at in named if context.label_column is None else ():
+        if at not in found and all(map(is_whole, table.column(at))):
+            table.note(f"took {table.title(at)} as a feature; if it holds classes, pass --labels {table.name(at)}")
     if context.unlabelled:
         if numeric := [at for at in found if not is_text(table.column(at)) and any(table.column(at))]:
             table.note(f"took {listed(map(table.title, numeric))} as a feature; if not, see --ignore-columns")

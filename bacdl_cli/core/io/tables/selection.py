@@ -10,6 +10,9 @@ from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
+ALL = "all"
+"""The value of ``categorical`` that takes every column of text."""
+
 
 def selected(header: Sequence[str], globs: str | None) -> set[int]:
     """The places of the names that match any of the globs. Brackets also stand for themselves, as in ``Area [%]``."""
@@ -23,7 +26,7 @@ def require_named_columns(tables: Mapping[Source, Table], label_column: str | No
     if label_column not in (None, NONE) and all(table.find(str(label_column)) is None for table in tables.values()):
         where = listed(source.grid.where for source in tables)
         raise InputError(f"{label_column} is neither a file nor a column of {where}")
-    for field, special in (("ignore_columns", None), ("categorical", "all"), ("id_column", NONE), ("columns", None)):
+    for field, special in (("ignore_columns", None), ("categorical", ALL), ("id_column", NONE), ("columns", None)):
         asked: dict[str, list[Source]] = {}
         for source in tables:
             value = getattr(source.options, field)

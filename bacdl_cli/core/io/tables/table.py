@@ -31,6 +31,8 @@ class Table:
     categories: list[int] = field(default_factory=list)
     """Columns that become an indicator per level."""
     annotations: list[int] = field(default_factory=list)
+    unread: list[int] = field(default_factory=list)
+    """Columns that ``--columns`` leaves out."""
 
     def column(self, at: int) -> list[str]:
         """A column's cells, but for those of empty rows."""
