@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -74,6 +75,28 @@ def test_an_ablation_counts_only_beyond_the_spread_over_seeds(sweep):
     ]
     summary.to_csv("sweep/summary.csv")
     assert sections()["ablations-paper"].findings == ["Leaving out shared (-0.200) lowers the quality of paper."]
+
+
+def test_resampling_adds_pac_and_settings_without_structure_are_not_endorsed(bacdl, sweep):
+    summary = sweep("--method", "kmeans", "-k", "3,7", "--resamples", 3)
+    best = sections()["best"]
+    assert "PAC" in best.table.header and best.findings[1].endswith(f"PAC {summary['pac_mean'].min():.3f}.")
+    assert f"| {summary['pac_mean'][summary['quality_mean'].idxmax()]:.3f} ‡" in (
+        bacdl("report", "sweep", "--table", "markdown", "--metric", "pac").out
+    )
+    summary.assign(unclear=1).to_csv("sweep/summary.csv", index=False)
+    assert sections()["best"].findings == ["No setting can be called best: the runs found no clear structure."]
+
+
+def test_folds_are_the_repeats(bacdl, blobs, save):
+    views, classes = blobs(ratio=0)
+    masks = np.ones((2, 120, 3), int)
+    masks[0, :30, 0] = masks[1, 30:60, 1] = 0
+    bacdl(
+        "sweep", save("d.npz", views, y=classes, folds=masks), "--fold", "1-2", "--method", "cbg,kmeans", "-o", "sweep"
+    )
+    found = sections()
+    assert "over 2 runs" in found["comparison"].about and "the mean of 2 folds" in found["methods"].about
 
 
 def test_failed_runs_are_listed(sweep):

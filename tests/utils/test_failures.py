@@ -155,7 +155,8 @@ with replacing(Path("run"), "run", False), holding(Path("sweep"), "sweep"):
 def test_another_machines_scratch_goes_after_a_day_and_a_users_lookalike_never(tmp_path):
     fill(tmp_path, {".bacdl-partial-far/host": b"another machine", ".bacdl-partial-mine/notes.txt": b"mine"})
     save(tmp_path / "first", NEW)
-    assert len(left := list(tmp_path.glob(".bacdl-partial-*"))) == 2
+    left = list(tmp_path.glob(".bacdl-partial-*"))
+    assert len(left) == 2
     for path in left:
         os.utime(path, (0, 0))
     save(tmp_path / "second", NEW)

@@ -15,6 +15,7 @@ from bacdl_cli.core.utils.folders.seal import sealed
 TESTS = Path(__file__).parents[1]
 FROZEN = {"run": TESTS / "runs/format-1/kmeans", "sweep": TESTS / "sweep/format-1"}
 COMMANDS = {"run": "cluster", "sweep": "sweep"}
+SEEDED = {"run": "config.yaml", "sweep": "results.csv"}
 
 
 @pytest.fixture
@@ -57,7 +58,7 @@ def test_force_replaces_all_of_ours_and_nothing_of_the_users(command, make, cont
     assert command(kind, "--force").status == 0
     found = contents("out")
     assert {name for name in found if found[name] == b"mine"} == {*names, "link"}
-    assert found[table := "config.yaml" if kind == "run" else "results.csv"] != old[table]
+    assert found[SEEDED[kind]] != old[SEEDED[kind]]
     assert not [name for name in old if name in found and name.startswith(("report", "runs/"))]
 
 
