@@ -42,6 +42,9 @@ class FitFlags:
         list[str] | None, _flag("PART", f"Leave out a part: {', '.join(ABLATIONS)}.", False, "--without")
     ] = None
     anchors: Annotated[str | None, _flag("M", "The anchors of --method cbg.", "k", "--anchors")] = None
+    view_weights: Annotated[
+        str | None, _flag("NAME=W,...", "Multiply the weight that these views would get.", False, "--view-weights")
+    ] = None
 
 
 def cluster(

@@ -57,6 +57,7 @@ def _show(summary: dict[str, Any]) -> None:
         cells = view["features"], view["observed"], f"{view['observed'] / n:.1%}", view["all_zero"]
         table.add_row(view["name"], *map(str, cells), view["samples_in"], "sparse" if view["sparse"] else "dense")
     console.print(table)
+    _show_scaling(views)
     if summary["complete"] < n:
         _show_gaps(summary)
 
@@ -70,6 +71,20 @@ def _show(summary: dict[str, Any]) -> None:
     for role, source in facts.items():
         table.add_row(role, source)
     console.print("", table)
+
+
+def _show_scaling(views: list[dict[str, Any]]) -> None:
+    table = _table("view")
+    for title in ("holds", "scaled by the default method"):
+        table.add_column(title, overflow="fold")
+    for view in views:
+        steps = [view["scaling"]]
+        if view["all_zero"]:
+            steps.append("all-zero samples are " + ("missing" if view["zero_rows"] == "missing" else "values"))
+        if view["panels"]:
+            steps.append("blocks of empty cells are missing")
+        table.add_row(view["name"], view["kind"], "; ".join(steps))
+    output.out().print("", table)
 
 
 def _show_gaps(summary: dict[str, Any]) -> None:

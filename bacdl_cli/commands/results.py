@@ -87,7 +87,7 @@ def print_evidence(choice: "Choice") -> None:
     best = max(row["score"] for row in rows)
     for row in rows:
         numbers = (f"{row[name]:.3f}" for name in (*measures, "score"))
-        bar = "█" * round(BAR / 2 * row["score"] / best) if best > 0 else ""
+        bar = "█" * round(BAR / 5 * row["score"] / best) if best > 0 else ""
         chosen = row["k"] == choice.k
         table.add_row(str(row["k"]), *numbers, bar + " chosen" * chosen, style="bold" if chosen else None)
     output.err().print(table)

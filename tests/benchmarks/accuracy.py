@@ -14,11 +14,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from bacdl_cli.core.methods.default.anchors import Anchors, neighbour_count
 from scipy.optimize import linear_sum_assignment
 
 from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.io.memory import from_arrays
-from bacdl_cli.core.methods.default.anchors import Anchors, neighbour_count
 from bacdl_cli.core.methods.default.reduce import graph_dimensions, sample_points
 from bacdl_cli.core.methods.default.walk import Walk
 from bacdl_cli.core.methods.settings import ABLATIONS, Settings

@@ -191,7 +191,7 @@ def test_ctrl_c_exits_with_130_and_leaves_no_run(data):
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as child:
-        next(line for line in child.stderr if line.startswith("Cutting"))
+        next(line for line in child.stderr if line.startswith("Checking"))
         child.send_signal(signal.SIGINT)
         assert "Traceback" not in child.stderr.read()
     assert (child.returncode, os.listdir()) == (130, ["data.npz"])

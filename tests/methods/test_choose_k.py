@@ -17,7 +17,7 @@ from bacdl_cli.core.methods.default.choose_k import choose_k
     ids=str,
 )
 def test_k_is_exact_on_well_separated_classes(blobs, options):
-    choice = choose_k(from_arrays(blobs(**options)[0]), 0)
+    choice = choose_k(from_arrays(blobs(**options)[0]))
     assert (choice.k, choice.clear) == (len(options["sizes"]), True)
 
 
@@ -26,7 +26,7 @@ def test_k_is_exact_on_well_separated_classes(blobs, options):
 @pytest.mark.parametrize("kind", ["normal", "uniform", "lognormal"])
 def test_noise_has_no_clear_structure(samples, widths, kind):
     draw = getattr(np.random.default_rng(0), kind)
-    assert not choose_k(from_arrays([draw(size=(samples, width)) for width in widths]), 0).clear
+    assert not choose_k(from_arrays([draw(size=(samples, width)) for width in widths])).clear
 
 
 def test_with_no_k_and_no_labels_the_evidence_is_shown(bacdl, blobs, save):

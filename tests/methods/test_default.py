@@ -6,7 +6,7 @@ from scipy import sparse
 
 from bacdl_cli import BACDL
 from bacdl_cli.core.analysis.metrics import contingency, scores
-from bacdl_cli.core.methods.default import start
+from bacdl_cli.core.methods.default import survey
 from bacdl_cli.core.numeric.arrays import largest
 
 seeds = pytest.mark.parametrize("seed", range(3))
@@ -53,8 +53,8 @@ def test_a_view_that_separates_only_one_cluster_is_heard(blobs, seed):
 
 
 def test_samples_beyond_the_fitted_ones_are_labelled_as_well(monkeypatch, blobs):
-    monkeypatch.setattr(start, "POOL", 400)
-    monkeypatch.setattr(start, "ANCHORS", 200)
+    monkeypatch.setattr(survey, "POOL", 400)
+    monkeypatch.setattr(survey, "SIZE", 100)
     views, classes = blobs((2000, 2000, 500))
     assert recalls(classes, BACDL(3).fit_predict(views)).min() >= 0.98
 

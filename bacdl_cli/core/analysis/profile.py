@@ -68,7 +68,7 @@ def profile(dataset: Dataset, labels: Array, k: int, corrected: Dataset | None =
     rng = np.random.default_rng(0)
     markers = [find_markers(view, labels, k, dataset.batches, rng) for view in dataset.views]
     rows = _shown_rows(dataset, labels, k, rng)
-    points = _reduced(subset((corrected or dataset).without_labels(), rows), max(DIMENSIONS, k), rng)
+    points = _reduced(subset((corrected or dataset).without_labels(), rows), rng)
 
     def judged(x: Array) -> tuple[Array, Array]:
         seen = np.isfinite(x).any(1)
@@ -93,13 +93,13 @@ def _shown_rows(dataset: Dataset, labels: Array, k: int, rng: np.random.Generato
     return rows
 
 
-def _reduced(some: Dataset, dimensions: int, rng: np.random.Generator) -> list[Array]:
+def _reduced(some: Dataset, rng: np.random.Generator) -> list[Array]:
     try:
-        _, rows, points = sample_points(some, some.samples, rng)
+        _, rows, points = sample_points(some, some.samples, DIMENSIONS, rng)
     except InputError:  # No feature varies among these few samples.
         return [np.empty((some.samples, 0), np.float32) for _ in some.views]
     views = []
-    for seen, coordinates in points.leading(dimensions).by_view():
+    for seen, coordinates in points.by_view():
         views.append(np.full((some.samples, coordinates.shape[1]), np.nan, np.float32))
         views[-1][rows[seen]] = coordinates
     return views

@@ -7,7 +7,9 @@ import numpy as np
 from bacdl_cli.core.data.checks import check_clusterable, overlap
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.masks import missing_patterns, missing_shares
+from bacdl_cli.core.methods.default.scaling import SCALINGS, Content
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.threads import parallel_map
 
 
 def summarize(dataset: Dataset) -> dict[str, Any]:
@@ -30,8 +32,12 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
                 "all_zero": int(view.all_zero.sum()),
                 "samples_in": view.samples_in,
                 "sparse": view.is_sparse,
+                "kind": content.kind,
+                "scaling": SCALINGS[content.kind],
+                "zero_rows": "missing" if content.zero_is_missing else "observed",
+                "panels": len(content.panels),
             }
-            for view in dataset.views
+            for view, content in zip(dataset.views, parallel_map(Content.of, dataset.views), strict=True)
         ],
         "complete": int(mask.all(1).sum()),
         "in_no_view": int((~mask.any(1)).sum()),

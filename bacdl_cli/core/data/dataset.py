@@ -31,6 +31,10 @@ class View:
     """Where the file has its samples. ``values`` always has them in rows."""
     order: Array | None = None
     """Per sample, its row of ``values``, after ``reordered``. A reader never sets it."""
+    zero_rows: str | None = None
+    """What the user said that a row of zeros is: ``observed`` or ``missing``."""
+    weight: float = 1.0
+    """The factor of ``--view-weights``."""
 
     @property
     def width(self) -> int:
@@ -110,8 +114,6 @@ class Dataset:
     """Columns that describe the samples and are no features: floats with NaN, or text with "", where unknown."""
     batches: Array | None = None
     """Per sample, the name of the group that ``--batch`` puts it in, as text; "" where unknown."""
-    zero_rows: str | None = None
-    """What the user said that a row of zeros is: ``observed`` or ``missing``."""
 
     @property
     def samples(self) -> int:

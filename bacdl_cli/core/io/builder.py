@@ -152,7 +152,7 @@ class DatasetBuilder:
             raise InputError(f"{self.where} has {len(self.parts)} views; the limit is {MAX_VIEWS}")
         if twice := [name for name, count in Counter(part.name for part in self.parts).items() if count > 1]:
             raise InputError(f"two views are called {twice[0]}; give each once, under a name of its own")
-        views = tuple(self._view(r, (part.zero_rows or zero_rows) == "missing") for r, part in enumerate(self.parts))
+        views = tuple(self._view(r, part.zero_rows or zero_rows) for r, part in enumerate(self.parts))
         if zeros := {view.name: int(view.all_zero.sum()) for view in views if view.all_zero.any()}:
             self.notices.append(zeros_notice(zeros, zero_rows))
         if len(lost := np.flatnonzero(~np.any([view.observed for view in views], axis=0))):
@@ -177,7 +177,6 @@ class DatasetBuilder:
             notices=tuple(self.notices),
             roles=self.roles,
             annotations=self._annotations(),
-            zero_rows=zero_rows,
         )
 
     def _annotations(self) -> dict[str, Array]:
@@ -189,10 +188,10 @@ class DatasetBuilder:
                 columns |= {f"{part.name}:{name}": column} if merged is None else {name: merged}
         return columns
 
-    def _view(self, r: int, zeros_are_missing: bool) -> View:
+    def _view(self, r: int, zero_rows: str | None) -> View:
         part = self.parts[r]
         observed = self.observed(r)
-        if zeros_are_missing:
+        if zero_rows == "missing":
             observed &= ~part.rows.zero
         if len(bad := np.flatnonzero(observed & part.rows.infinite)):
             raise InputError(
@@ -200,7 +199,9 @@ class DatasetBuilder:
                 "replace it with a number, or with NaN to have it filled"
             )
         zero = observed & part.rows.zero
-        view = View(part.name, part.values, observed, zero, part.features, samples_in=part.samples_in)
+        view = View(
+            part.name, part.values, observed, zero, part.features, samples_in=part.samples_in, zero_rows=zero_rows
+        )
         if gaps := int(part.rows.nans[observed].sum()):
             row = int(np.argmax(observed & (part.rows.nans > 0)))
             self.notices.append(gaps_notice(part.where, gaps, f"{self.sample(row)}, {first_gap(view, row)}"))
@@ -210,9 +211,12 @@ class DatasetBuilder:
 
 def zeros_notice(counts: dict[str, int], zero_rows: str | None) -> str:
     """On the all-zero samples of these views."""
-    hint = "" if zero_rows else "; if zeros stand for a missing view, pass --zero-rows missing"
+    where = listed(f"{count} in {name}" for name, count in counts.items())
+    if zero_rows:
+        return f"all-zero samples count as observed ({where})"
     return (
-        f"all-zero samples count as observed ({listed(f'{count} in {name}' for name, count in counts.items())}){hint}"
+        f"there are all-zero samples ({where}); the default method takes them as missing unless zeros are common "
+        "in the view, and --zero-rows missing or observed settles it for every method"
     )
 
 

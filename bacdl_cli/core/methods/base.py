@@ -41,6 +41,8 @@ class Outcome:
     """BACDL's b."""
     details: dict[str, Any] = field(default_factory=dict)
     """Values that the method worked out, for the record."""
+    doubts: list[str] | None = None
+    """Reasons to doubt that the data have k clusters; None if the method has not looked."""
 
 
 class Prepared(Protocol):

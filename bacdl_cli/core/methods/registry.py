@@ -38,7 +38,7 @@ _WEIGHTS = (0.01, 0.1, 1.0, 10.0, 100.0)
 METHODS = {
     "bacdl": Method(
         f"{_HERE}.default.refine",
-        {"lam": 1.0, "beta": 0.1, "max_iter": 30, "tol": 1e-3, "without": ()},
+        {"lam": 1.0, "beta": 0.1, "max_iter": 30, "tol": 1e-3, "without": (), "view_weights": None},
         {"lam": _WEIGHTS, "beta": _WEIGHTS},
         fits_on_a_sample=True,
     ),

@@ -1,5 +1,6 @@
 """What a fit is asked to do. No numerical imports, so that flags are checked at once."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
@@ -39,6 +40,8 @@ class Settings:
     tol: float | None = None
     without: tuple[str, ...] = ()
     anchors: int | None = None
+    view_weights: str | None = None
+    """``NAME=W,...``, by name. It may arrive as a mapping."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.method, str) or self.method not in METHODS:
@@ -53,6 +56,10 @@ class Settings:
             clean["max_iter"] = whole("--max-iter", self.max_iter, 0)
         if self.anchors is not None:
             clean["anchors"] = whole("--anchors", self.anchors, 2, 10 * MAX_CLUSTERS)
+        if self.view_weights is not None:
+            clean["view_weights"] = ",".join(
+                f"{name}={factor!r}" for name, factor in view_factors(self.view_weights).items()
+            )
         for name, value in clean.items():
             object.__setattr__(self, name, value)
 
@@ -81,6 +88,8 @@ class Settings:
     def record(self) -> dict[str, Any]:
         """The settings that the method has, under their names in files."""
         values = {key_of(name): getattr(self, name) for name in (*_COMMON, *METHODS[self.method].defaults)}
+        if self.view_weights is None:
+            values.pop("view_weights", None)
         return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
 
 
@@ -106,6 +115,22 @@ def number(flag: str, value: Any, most: float) -> float:
     if parsed is None or not parsed <= most:
         raise InputError(f"{flag} takes a number from 0 to {most:g}, not {value}")
     return parsed
+
+
+def view_factors(value: str | Mapping[Any, Any]) -> dict[str, float]:
+    """``--view-weights`` as a factor per name, in the order of the names."""
+    entries = (
+        [f"{name}={factor}" for name, factor in value.items()] if isinstance(value, Mapping) else str(value).split(",")
+    )
+    factors: dict[str, float] = {}
+    for entry in entries:
+        name, _, factor = (part.strip() for part in entry.rpartition("="))
+        if not name:
+            raise InputError(f"--view-weights takes NAME=WEIGHT, such as rna=2,age=0.5, not {entry!r}")
+        if name in factors:
+            raise InputError(f"--view-weights names {name} twice")
+        factors[name] = number(f"--view-weights {name}", factor, MAX_WEIGHT)
+    return dict(sorted(factors.items()))
 
 
 def _parts(value: Any) -> tuple[str, ...]:

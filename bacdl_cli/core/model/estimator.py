@@ -23,8 +23,17 @@ from bacdl_cli.core.model.fit import fit
 from bacdl_cli.core.model.imputation.imputer import Imputer
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.progress import Progress
 from bacdl_cli.core.utils.threads import threads
 from bacdl_cli.core.utils.wording import counted
+
+
+class _Notes(Progress):
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+
+    def note(self, message: str) -> None:
+        self.notes.append(message)
 
 
 class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -42,6 +51,8 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
     method : {"bacdl", "paper", "cbg", "kmeans"}
     lam, beta, max_iter, tol, without, anchors
         As the flags of ``bacdl cluster``; None is the method's default.
+    view_weights : dict, optional
+        A factor on the weight of some views, by name; the views of a list are X0, X1, ...
     random_state : int, RandomState or None
         The seed, or what to draw it from; None is NumPy's global state.
     n_threads : int, optional
@@ -74,6 +85,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         tol: float | None = None,
         without: Sequence[str] = (),
         anchors: int | None = None,
+        view_weights: Mapping[str, float] | None = None,
         random_state: int | np.random.RandomState | None = 0,
         n_threads: int | None = None,
     ) -> None:
@@ -85,6 +97,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         self.tol = tol
         self.without = without
         self.anchors = anchors
+        self.view_weights = view_weights
         self.random_state = random_state
         self.n_threads = n_threads
 
@@ -92,10 +105,11 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         """Cluster the samples. ``batch`` gives each a group that the clusters must not follow; ``y`` is ignored."""
         with self._working():
             settings, dataset = self._settings(), dataset_of(held(Xs), batch)
-            result = fit(dataset, settings)
+            result = fit(dataset, settings, heard := _Notes())
+            doubts = result.warnings
             self.model_ = result.model.remembering(dataset)
         ignored = [f"method={self.method} has no {name}; it was ignored" for name in settings.ignored()]
-        _warn([*dataset.notices, *ignored, *result.warnings, *filter(None, [METHODS[self.method].warning])], 3)
+        _warn([*dataset.notices, *heard.notes, *ignored, *doubts, *filter(None, [METHODS[self.method].warning])], 3)
         self.labels_ = result.prediction.labels
         self.confidence_ = result.prediction.confidence
         self.embedding_ = result.prediction.embedding

@@ -1,6 +1,8 @@
 """From a dataset and settings to a fit: the one path of ``cluster``, ``sweep`` and the estimator."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,17 +12,20 @@ from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.sample import learning_sample, subset
 from bacdl_cli.core.methods.base import Prepared
 from bacdl_cli.core.methods.default.choose_k import Choice, choose_k
+from bacdl_cli.core.methods.default.doubts import doubts_about
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.registry import METHODS
-from bacdl_cli.core.methods.settings import Settings
+from bacdl_cli.core.methods.settings import Settings, view_factors
 from bacdl_cli.core.model.batches import Correction, without_batches
 from bacdl_cli.core.model.matching import FittedView
 from bacdl_cli.core.model.model import Model, unlabel_unseen
+from bacdl_cli.core.model.warnings import follows_missing_pattern
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.sampling import draw
 from bacdl_cli.core.solvers.loop import History
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.progress import SILENT, Progress
+from bacdl_cli.core.utils.wording import listed
 
 FILL_SAMPLE = 2000
 
@@ -36,6 +41,8 @@ class Fit:
     history: History
     cluster_weights: Array | None
     details: dict[str, Any] = field(default_factory=dict)
+    doubts: Callable[[], list[str]] = list
+    """Works out the warnings about the data and the missing pattern, which a resample or a timed run can spare."""
     choice: Choice | None = None
     """The evidence, where k was estimated."""
 
@@ -46,15 +53,10 @@ class Fit:
         sizes: list[int] = np.bincount(labels[labels >= 0], minlength=int(self.settings.clusters or 0)).tolist()
         return sizes
 
-    @property
+    @cached_property
     def warnings(self) -> list[str]:
         """Reasons to doubt the result."""
-        said = []
-        if self.choice and not self.choice.clear:
-            said.append(
-                f"no clear structure: the {self.choice.k} clusters are not clearly tighter than chance, "
-                "and may be arbitrary"
-            )
+        said = self.doubts()
         if 0 in self.sizes:
             said.append(f"only {np.count_nonzero(self.sizes)} of the {len(self.sizes)} clusters have samples")
         return said
@@ -63,16 +65,26 @@ class Fit:
 class PreparedFit:
     """A dataset made ready for one method, k and seed. Fits that differ in nothing else share this work."""
 
-    def __init__(self, dataset: Dataset, method: str, k: int, seed: int, progress: Progress = SILENT) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        method: str,
+        k: int,
+        seed: int,
+        progress: Progress = SILENT,
+        view_weights: str | None = None,
+    ) -> None:
         check_clusterable(dataset)
         require_enough_samples(dataset, k)
-        self._fixed: dict[str, Any] = {"method": method, "clusters": k, "seed": seed}
+        self._fixed: dict[str, Any] = {"method": method, "clusters": k, "seed": seed, "view_weights": view_weights}
         sample = learning_sample(dataset, seed)[1] if METHODS[method].fits_on_a_sample else dataset
         self._whole = None if sample is dataset else dataset.without_labels()
         sample, self._back = _in_id_order(sample.without_labels())
         self._correction = Correction.fit(sample)
         self._dataset = self._correction.apply(sample) if self._correction else sample
-        self._prepared: Prepared = METHODS[method].prepare(self._dataset, k, seed, progress)
+        self._prepared: Prepared = METHODS[method].prepare(
+            _weighted(self._dataset, Settings(**self._fixed)), k, seed, progress
+        )
         self._views = [FittedView(view.name, view.features, _fill(view)) for view in self._dataset.views]
 
     def fit(self, settings: Settings, progress: Progress = SILENT) -> Fit:
@@ -81,8 +93,18 @@ class PreparedFit:
         outcome = self._prepared.fit(settings, progress)
         seen = self._dataset
         model = Model(settings.method, seen.normalized, seen.suffix, self._views, outcome.predictor, self._correction)
-        prediction = model.label(self._whole) if self._whole else unlabel_unseen(seen, outcome.prediction)[self._back]
-        return Fit(settings, model, prediction, outcome.history, outcome.cluster_weights, outcome.details)
+        learned = unlabel_unseen(seen, outcome.prediction)
+        prediction = model.label(self._whole) if self._whole else learned[self._back]
+
+        def doubts() -> list[str]:
+            about_data = self._doubts if outcome.doubts is None else outcome.doubts
+            return [*about_data, *follows_missing_pattern(seen, learned.labels)]
+
+        return Fit(settings, model, prediction, outcome.history, outcome.cluster_weights, outcome.details, doubts)
+
+    @cached_property
+    def _doubts(self) -> list[str]:
+        return doubts_about(self._dataset, self._fixed["clusters"], self._fixed["seed"])
 
 
 def require_enough_samples(dataset: Dataset, k: int) -> None:
@@ -105,16 +127,27 @@ def count_clusters(dataset: Dataset, settings: Settings, progress: Progress = SI
     check_clusterable(dataset)
     progress.stage("Choosing k")
     sample = learning_sample(dataset.without_labels(), settings.seed)[1]
-    choice = choose_k(without_batches(_in_id_order(sample)[0]), settings.seed)
+    choice = choose_k(_weighted(without_batches(_in_id_order(sample)[0]), settings))
     return choice.k, choice
 
 
 def fit(dataset: Dataset, settings: Settings, progress: Progress = SILENT) -> Fit:
     """Cluster the dataset. Its labels give k at most."""
     k, choice = count_clusters(dataset, settings, progress)
-    return replace(
-        PreparedFit(dataset, settings.method, k, settings.seed, progress).fit(settings, progress), choice=choice
-    )
+    prepared = PreparedFit(dataset, settings.method, k, settings.seed, progress, settings.view_weights)
+    return replace(prepared.fit(settings, progress), choice=choice)
+
+
+def _weighted(dataset: Dataset, settings: Settings) -> Dataset:
+    """The dataset with the factors of ``--view-weights`` on its views, if the method takes them."""
+    if (asked := settings.effective().view_weights) is None:
+        return dataset
+    factors, names = view_factors(asked), [view.name for view in dataset.views]
+    if unknown := [name for name in factors if name not in names]:
+        raise InputError(f"--view-weights names {listed(unknown)}, but the views are {listed(names, 12)}")
+    if not any(factors.get(name, 1) for name in names):
+        raise InputError("--view-weights leaves no view with any weight")
+    return replace(dataset, views=tuple(replace(view, weight=factors.get(view.name, 1.0)) for view in dataset.views))
 
 
 def _in_id_order(dataset: Dataset) -> tuple[Dataset, Array | slice]:

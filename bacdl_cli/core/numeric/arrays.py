@@ -41,6 +41,19 @@ def stochastic_rows(x: Array) -> Array:
     return divide_rows(x, row_sums(x))
 
 
+def row_maxima(x: Array) -> Array:
+    """The largest entry of each row; several times faster than ``x.max(1)`` on a tall, narrow array."""
+    maxima: Array = x[np.arange(len(x)), x.argmax(1)]
+    return maxima
+
+
+def softmax(x: Array) -> Array:
+    """Each row of log-odds as probabilities. None falls so low that products with it become slow subnormals."""
+    x = np.exp(np.maximum(x - row_maxima(x)[:, None], -30))
+    x /= row_sums(x)[:, None]
+    return x
+
+
 def stochastic_columns(x: Array) -> Array:
     """Scale each column to sum 1; a column of zeros stays."""
     return stochastic_rows(x.T).T

@@ -117,12 +117,13 @@ def top_directions(x: Matrix, count: int, rng: np.random.Generator) -> tuple[Arr
     else:
         basis = rng.standard_normal((width, probes)).astype(x.dtype)
         for _ in range(4):
-            basis = _orthonormal(x.T @ _orthonormal(x @ basis))
+            basis = orthonormal(x.T @ orthonormal(x @ basis))
     values, vectors = spectrum(gram(x @ basis))
     return np.sqrt(values[:count]), basis @ vectors[:, :count].astype(x.dtype)
 
 
-def _orthonormal(x: Array) -> Array:
+def orthonormal(x: Array) -> Array:
+    """An orthonormal basis of the columns of a tall matrix."""
     values, vectors = spectrum(gram(x))
     basis: Array = x @ (vectors / np.sqrt(values)).astype(x.dtype)
     return basis

@@ -28,6 +28,11 @@ def means(x: Matrix, labels: Array, k: int) -> Array:
     return divide_rows(sums, np.bincount(labels, minlength=k).astype(sums.dtype))
 
 
+def restart_count(k: int) -> int:
+    """Restarts that are worth their cost. With many clusters, every run has some of them wrong."""
+    return 5 if k <= 20 else 2 if k <= 200 else 1
+
+
 def kmeans(
     x: Matrix, k: int, rng: np.random.Generator, restarts: int = 10, max_iter: int = 50, tol: float = 1e-4
 ) -> Partition:

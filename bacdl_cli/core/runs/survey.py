@@ -176,7 +176,7 @@ def _notices(source: RowSource, counts: _Counts, sample: Dataset) -> tuple[str, 
         for r, first in sorted(counts.first_gaps.items())
     ]
     if zeros := {name: count for name, count in zip(names, counts.zeros, strict=True) if count}:
-        notices.append(zeros_notice(zeros, sample.zero_rows))
+        notices.append(zeros_notice(zeros, sample.views[0].zero_rows))
     if unseen := source.samples - counts.coverage.seen:
         notices.append(unseen_notice(unseen, counts.first_unseen))
     return tuple(notices)

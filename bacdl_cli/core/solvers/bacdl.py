@@ -80,7 +80,7 @@ class Solver:
     def iterate(self, iteration: int) -> Step:
         """Lines 4 to 16 of Algorithm 1."""
         f, has = self.factors, self.objective.has
-        solvers = self._row_solvers()
+        solvers = self.row_solvers()
         moments = self._update_rows(solvers)
         self._update_factors(moments)
         self._rounds.append(Round(solvers, self._update_consensus()))
@@ -98,11 +98,6 @@ class Solver:
         """Every iteration so far. It takes a fitted sample from its start to its fitted row of E."""
         return FixedFactorSolver(self._first, list(self._rounds))
 
-    def settled(self, sweeps: int) -> FixedFactorSolver:
-        """The present factors alone, applied ``sweeps`` times."""
-        mixer = Mixer(updates.turns(self.factors), updates.consensus(self.factors, self.Er)[1])
-        return FixedFactorSolver(mixer, [Round(self._row_solvers(), mixer)], sweeps)
-
     def details(self) -> dict[str, Any]:
         """The weights that the loss really used, and per cluster the share of D that is on the shared side."""
         return {
@@ -111,7 +106,8 @@ class Solver:
             "shared_mass": self.factors.D_shared.sum(0).tolist(),
         }
 
-    def _row_solvers(self) -> list[RowSolver]:
+    def row_solvers(self) -> list[RowSolver]:
+        """Per view, equation 8 under the present factors."""
         f, objective, solvers = self.factors, self.objective, []
         for r, turn in enumerate(updates.turns(f)):
             A, w = f.A(r), f.a[r] ** 2 * objective.scales[r]

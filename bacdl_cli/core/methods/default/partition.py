@@ -7,10 +7,12 @@ pieces, which are then joined by how alike they are, and tidies the borders at t
 import numpy as np
 from scipy.special import xlogy
 
-from bacdl_cli.core.methods.default.reduce import Points
-from bacdl_cli.core.methods.default.whiten import whitening
+from bacdl_cli.core.methods.default.mixture import Mixture
+from bacdl_cli.core.methods.default.walk import Walk
 from bacdl_cli.core.numeric.arrays import Array, divide_rows, one_hot, row_squares, unit_rows
+from bacdl_cli.core.numeric.linalg import inverse_root
 from bacdl_cli.core.numeric.lloyd import kmeans, lloyd, means
+from bacdl_cli.core.numeric.points import Points
 
 WALK_WEIGHT = 0.5
 """The length of the walk's coordinates beside a view's own, when pieces are joined."""
@@ -23,27 +25,48 @@ def piece_count(k: int) -> int:
     return 2 * k + 6
 
 
-def partition(points: Points, embedding: Array, k: int, rng: np.random.Generator, restarts: int = 3) -> Array:
-    """Labels for the points, numbered from the largest cluster."""
-    leading = unit_rows(embedding[:, : k + 1])
-    count = max(min(piece_count(k), len(points) // 3), k)
+def cut_pieces(embedding: Array, k: int, rng: np.random.Generator, restarts: int = 2) -> Array:
+    """Labels of many small pieces."""
+    count = max(min(piece_count(k), len(embedding) // 3), k)
     pieces = kmeans(unit_rows(embedding[:, : piece_count(k)]), count, rng, restarts).labels
-    joined = _join(points, leading, np.unique(pieces, return_inverse=True)[1], k)
-    labels = lloyd(leading, means(leading, joined, joined.max() + 1), POLISH).labels
-    ranks: Array = np.argsort(np.argsort(-np.bincount(labels, minlength=k), kind="stable"))[labels]
-    return ranks
+    return np.unique(pieces, return_inverse=True)[1]
 
 
-def _join(points: Points, leading: Array, pieces: Array, k: int) -> Array:
+def join_by_likeness(points: Points, embedding: Array, k: int, rng: np.random.Generator) -> Array:
+    """Join the pieces that are most alike until k remain, and tidy the borders."""
+    leading = unit_rows(embedding[:, : k + 1])
+    beside = points.with_coordinates([np.hstack([x, WALK_WEIGHT * leading[rows]]) for rows, x in points.by_view()])
+    joined = join_gaussians(beside, cut_pieces(embedding, k, rng), k)
+    return lloyd(leading, means(leading, joined, joined.max() + 1), POLISH).labels
+
+
+def join_by_links(walk: Walk, embedding: Array, k: int, rng: np.random.Generator) -> Array:
+    """Join the pieces that the walk passes between most. This follows a long, thin or curved class to its end."""
+    pieces = cut_pieces(embedding, 2 * k + 6, rng, 1)
+    count = pieces.max() + 1
+    flows = walk.flows(pieces, count).astype(np.float64)
+    sizes, owner = flows.sum(1), np.arange(count)
+    for _ in range(count - k):
+        np.fill_diagonal(flows, 0)
+        leaving = (flows + 1e-12 * np.outer(sizes, sizes)) / np.maximum(sizes, 1e-30)[:, None]
+        np.fill_diagonal(leaving, 0)
+        a, b = divmod(int(leaving.argmax()), count)
+        flows[a] += flows[b]
+        flows[:, a] += flows[:, b]
+        sizes[a] += sizes[b]
+        flows[b] = flows[:, b] = sizes[b] = 0
+        owner[owner == b] = a
+    return np.unique(owner[pieces], return_inverse=True)[1]
+
+
+def join_gaussians(points: Points, pieces: Array, k: int) -> Array:
     """Join two pieces at a time: those whose union costs a Gaussian mixture over the views least."""
     count = pieces.max() + 1
     sizes = np.bincount(pieces).astype(np.float64)
-    counts, sums = [], []
-    for rows, x in points.by_view():
-        x = np.hstack([x, WALK_WEIGHT * leading[rows]])
-        hot = one_hot(pieces[rows], count)
-        counts.append(hot.sum(0))
-        sums.append(hot.T @ x @ whitening(x, pieces[rows]))
+    mixture = Mixture.fit(points, one_hot(pieces, count), np.ones(len(points.xs)))
+    counts = [np.bincount(pieces[rows], minlength=count).astype(np.float64) for rows in points.rows]
+    views = zip(counts, mixture.means, mixture.covariances, strict=True)
+    sums = [seen[:, None] * centres @ inverse_root(covariance)[0] for seen, centres, covariance in views]
     owner = np.arange(count)
 
     def costs(a: int) -> Array:

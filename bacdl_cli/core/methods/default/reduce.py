@@ -1,171 +1,170 @@
 """Bring each view, whatever its kind, to a few dimensions in which distances mean something."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.methods.default.clipping import ClipBounds, outlier_count
-from bacdl_cli.core.numeric.arrays import Array, Matrix, unit_rows
-from bacdl_cli.core.numeric.linalg import ShiftedSparse, dense, top_directions, unit_length
+from bacdl_cli.core.methods.default.knobs import K
+from bacdl_cli.core.methods.default.scaling import NARROW, Content
+from bacdl_cli.core.methods.predictors import projection
+from bacdl_cli.core.methods.predictors.projection import Reducer, Shape
+from bacdl_cli.core.numeric.arrays import Array, Matrix, row_squares, unit_rows
+from bacdl_cli.core.numeric.linalg import top_directions
+from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.numeric.sampling import draw
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+from bacdl_cli.core.utils.threads import parallel_map
 
-DIMENSIONS = 60
-GRAPH_DIMENSIONS = 30
-"""What the graph sees of them, unless k is larger. Later directions tend to describe a few near-duplicates."""
-SPECTRUM_POWER = 0.5
-"""A direction keeps its singular value to this power, so that the first few do not drown the rest.
-
-A view that the graph sees whole is only rotated: its last directions are mostly noise, and must stay small.
-"""
-NARROW = 8
-"""Up to this many features, a row's length is information and a row of zeros is a value."""
-COUNT_ZEROS = 0.9
-BASIS_CELLS = 6_000_000
+DIMENSIONS = 30
+"""The directions kept per view; up to twice as many for a larger k."""
+EVENTS = 10
 BASIS_ROWS = 3000
+BASIS_CELLS = 1_500_000
+"""A basis is learned from ``BASIS_ROWS`` samples, or from as many more as these cells allow."""
 
 
-def graph_dimensions(k: int) -> int:
-    """How many directions per view the graph for k clusters uses."""
-    return max(GRAPH_DIMENSIONS, k)
+def dimension_count(k: int) -> int:
+    """How many directions per view serve k clusters."""
+    return int(np.clip(k, K("dims", DIMENSIONS), 2 * DIMENSIONS))
 
 
-def usable(view: View) -> Array:
-    """The samples about which a view says something."""
-    return view.observed if view.width <= NARROW else view.observed & ~view.all_zero
+def fit_reducer(
+    r: int, view: View, content: Content, columns: Array | None, dimensions: int, seed: int
+) -> tuple[Reducer, bool]:
+    """Learn the scaling and the basis of a view, or of one panel. The basis is empty if nothing varies.
+
+    Also whether its features are correlated: whether a direction is wider than independent ones would make it.
+    """
+    rng, nothing = np.random.default_rng(seed), np.zeros(0, np.float32)
+    width = view.width if columns is None else len(columns)
+    reducer = Reducer(
+        view=r,
+        columns=columns,
+        least_filled=0.5,
+        zero_is_missing=content.zero_is_missing,
+        kind=content.kind,
+        typical=1.0,
+        profile=nothing,
+        clipped=np.zeros(0, np.int64),
+        low=nothing,
+        high=nothing,
+        centre=np.zeros(width, np.float32),
+        scale=np.zeros(width, np.float32),
+        basis=np.zeros((width, 0), np.float32),
+        origin=nothing,
+    )
+    present = projection.is_present(view, reducer, np.arange(len(view.observed)))
+    size = BASIS_CELLS * 4 // view.row_cost if content.kind == "sparse" else BASIS_ROWS
+    x = projection.cells(view, reducer, draw(present[:, None], max(size, BASIS_ROWS), rng))[1]
+    if x.shape[0] < 2:
+        return reducer, False
+    x = _learn_sparse(x, reducer) if content.kind == "sparse" else _learn_dense(x, reducer)
+    x = projection.scaled(x, reducer)
+    if view.fill is not None and content.kind != "sparse":
+        x = np.nan_to_num(x, copy=False)
+    # The same probes for every view, so that two views that are alike get alike bases.
+    values, vectors = top_directions(x, dimensions, np.random.default_rng(seed))
+    reducer["basis"] = (vectors * np.sqrt(x.shape[0]) / max(np.linalg.norm(values), 1e-30)).astype(np.float32)
+    reducer["origin"] = np.zeros(len(values), np.float32)
+    if content.kind == "sparse":
+        # Chance sets no useful bound here. Documents have topics; a few events a sample can hardly show any.
+        return reducer, bool(x.nnz >= EVENTS * x.shape[0])
+    columns = np.einsum("ij,ij->j", x, x)
+    return reducer, bool(values.max(initial=0) > 1.05 * (np.sqrt(columns.max()) + np.sqrt(columns.sum() / len(x))))
 
 
-def usable_mask(dataset: Dataset) -> Array:
-    """Samples by views, true where ``usable``."""
-    return np.column_stack([usable(view) for view in dataset.views])
-
-
-@dataclass(frozen=True, eq=False)
-class Reducer:
-    """One view's scaling and basis."""
-
-    kind: str
-    """``counts`` (non-negative, nearly all zeros), ``amounts`` (non-negative) or ``signed``."""
-    typical: float
-    """The median non-zero count."""
-    bounds: ClipBounds
-    centre: Array
-    scale: Array
-    basis: Array
-
-    @classmethod
-    def fit(cls, view: View, rng: np.random.Generator, rows: Array | None = None) -> "Reducer":
-        """Learn from these samples, or else from as many as a fixed budget of cells allows."""
-        if rows is None:
-            rows = draw(usable(view)[:, None], max(BASIS_ROWS, BASIS_CELLS // view.row_cost), rng)
-        nothing, bounds = np.zeros(view.width, np.float32), ClipBounds.none(view.width)
-        if not len(rows):
-            return cls("signed", 1.0, bounds, nothing, nothing, nothing[:, None][:, :0])
-        x = view.take(rows)
-        cells = x.data if view.is_sparse else x
-        if np.count_nonzero(dense(x.min(axis=1)) < 0) > outlier_count(len(rows)):
-            kind = "signed"
-        else:
-            few = np.count_nonzero(cells) < (1 - COUNT_ZEROS) * len(rows) * view.width
-            kind = "counts" if few and view.width > NARROW else "amounts"
-        if kind == "counts":
-            x = sparse.csr_array(x)
-            x.eliminate_zeros()
-            idf = 1 + np.log((1 + len(rows)) / (1 + np.bincount(x.indices, minlength=view.width)))
-            reducer = cls(kind, float(np.median(np.abs(x.data))), bounds, nothing, idf.astype(np.float32), nothing)
-        else:
-            x = _rooted(x) if kind == "amounts" else x
-            bounds = ClipBounds.fit(x)
-            x = bounds.clip(x)
-            spread = np.ravel(dense(x.max(axis=0)) - dense(x.min(axis=0)).astype(np.float64))
-            centre = np.ravel(x.astype(np.float64).mean(axis=0) if view.is_sparse else x.mean(0, np.float64))
-            scale = np.divide(1, spread, out=np.zeros(view.width), where=spread > 0)
-            reducer = cls(kind, 1.0, bounds, centre, scale, nothing)
-        values, vectors = top_directions(reducer._scaled(x), DIMENSIONS, rng)
-        power = SPECTRUM_POWER if view.width > GRAPH_DIMENSIONS else 1
-        return replace(reducer, basis=vectors * (values ** (power - 1)).astype(np.float32))
-
-    def apply(self, view: View, rows: Array) -> Array:
-        """The coordinates of these usable samples."""
-        reduced = np.empty((len(rows), self.basis.shape[1]), np.float32)
-
-        def fill(at: slice) -> None:
-            x = view.take(rows[at])
-            reduced[at] = self._scaled(self.bounds.clip(_rooted(x) if self.kind == "amounts" else x)) @ self.basis
-
-        parallel_map(fill, row_blocks(len(rows), view.row_cost))
-        return reduced if view.width <= NARROW else unit_rows(reduced)
-
-    def _scaled(self, x: Matrix) -> Matrix:
-        if self.kind == "counts":
-            x = sparse.csr_array(x)
-            x.data = np.sign(x.data) * np.log1p(np.abs(x.data) / self.typical) * self.scale[x.indices]
-            return unit_length(x)
-        if sparse.issparse(x):
-            base = (x @ sparse.diags_array(self.scale)).astype(np.float32)
-            shift = (-self.centre * self.scale).astype(np.float32)
-            return ShiftedSparse(base, np.ones((x.shape[0], 1), np.float32), shift[:, None])
-        x -= self.centre.astype(x.dtype)
-        x *= self.scale.astype(x.dtype)
-        return x.astype(np.float32, copy=False)
-
-
-def _rooted(x: Matrix) -> Matrix:
-    """The square root, in place. A stray or a new sample may be negative, and keeps its sign."""
-    cells = x.data if sparse.issparse(x) else x
-    np.copysign(np.sqrt(np.abs(cells)), cells, out=cells)
+def _learn_sparse(x: Matrix, reducer: Reducer) -> Matrix:
+    """Logarithms and inverse document frequencies, as for text."""
+    values = np.abs(x if isinstance(x, np.ndarray) else x.data)
+    values = values[values > 0]
+    reducer["typical"] = float(np.median(values)) if len(values) else 1.0
+    x = projection.transformed(x, reducer)
+    found = np.bincount(x.indices, x.data != 0, x.shape[1])
+    reducer["scale"] = (1 + np.log((1 + x.shape[0]) / (1 + found))).astype(np.float32)
     return x
 
 
-@dataclass(frozen=True, eq=False)
-class Points:
-    """Samples in their reduced views."""
-
-    values: list[Array]
-    """Per view, a row per sample; zeros where it is absent."""
-    present: Array
-
-    @classmethod
-    def of(cls, dataset: Dataset, reducers: Sequence[Reducer], rows: Array, present: Array) -> "Points":
-        """Reduce these samples. ``present`` is their part of ``usable_mask``."""
-        present = present & [reducer.basis.shape[1] > 0 for reducer in reducers]
-        values = [np.zeros((len(rows), reducer.basis.shape[1]), np.float32) for reducer in reducers]
-        for view, reducer, reduced, seen in zip(dataset.views, reducers, values, present.T, strict=True):
-            reduced[seen] = reducer.apply(view, rows[seen])
-        return cls(values, present)
-
-    def __len__(self) -> int:
-        return len(self.present)
-
-    def __getitem__(self, rows: Array | slice) -> "Points":
-        return Points([x[rows] for x in self.values], self.present[rows])
-
-    def leading(self, dimensions: int) -> "Points":
-        """The points in the first directions of each view, at unit length again."""
-        return Points(
-            [unit_rows(x[:, :dimensions]) if x.shape[1] > dimensions else x for x in self.values], self.present
-        )
-
-    def by_view(self) -> list[tuple[Array, Array]]:
-        """Per view, the rows of the samples in it and their coordinates."""
-        return [(np.flatnonzero(seen), x[seen]) for x, seen in zip(self.values, self.present.T, strict=True)]
+def _learn_dense(x: Matrix, reducer: Reducer) -> Array:
+    """Each feature centred and divided by its range, with its outliers clipped first."""
+    x = projection.dense(x)
+    if reducer["kind"] == "counts":
+        reducer["profile"] = np.maximum(_column_means(x), 0)
+        some = x[:: max(x.size // 100_000, 1)]
+        reducer["typical"] = float(np.quantile(some[some > 0], K("q", 0.5))) if (some > 0).any() else 1.0
+    x = projection.transformed(x, reducer)
+    some = np.sort(x[:: max(len(x) // 500, 1)].T)
+    counts = np.maximum((~np.isnan(some)).sum(1), 1)
+    tail = np.where(counts >= 20, np.ceil(K("tail", 0.025) * counts), 0).astype(int)
+    low, high = (some[np.arange(len(some)), at].astype(np.float64) for at in (tail, counts - 1 - tail))
+    reach = np.where(high > low, K("fence", 1.0) * (high - low), np.inf)
+    least, most = np.fmin.reduce(x).astype(np.float64), np.fmax.reduce(x).astype(np.float64)
+    low, high = np.fmax(low - reach, least), np.fmin(high + reach, most)
+    at = reducer["clipped"] = np.flatnonzero((low > least) | (high < most))
+    reducer["low"], reducer["high"] = low[at], high[at]
+    x[:, at] = np.clip(x[:, at], low[at], high[at])
+    reducer["centre"] = _column_means(x)
+    reducer["scale"] = np.divide(1, high - low, out=np.zeros(len(low)), where=high > low)
+    if K("sd", 0):
+        sd = np.nanstd(x, 0) * reducer["scale"]
+        reducer["scale"] /= np.where(sd > 0, sd, 1) ** K("sd", 0)
+    if K("soft", 1) and len(low) > 30 and (high > low).any():
+        reducer["scale"] *= (high - low) / (high - low + K("soft", 1) * np.median((high - low)[high > low]))
+    return x
 
 
-def fit_reducers(dataset: Dataset, rng: np.random.Generator) -> list[Reducer]:
-    """A reducer per view."""
-    jobs = zip(dataset.views, rng.spawn(len(dataset.views)), strict=True)
-    return parallel_map(lambda job: Reducer.fit(*job), jobs)
+def _column_means(x: Array) -> Array:
+    means: Array = x.mean(0, np.float64)
+    if len(at := np.flatnonzero(np.isnan(means))):
+        means[at] = np.nansum(x[:, at], axis=0, dtype=np.float64) / np.maximum((~np.isnan(x[:, at])).sum(0), 1)
+    return means
 
 
-def sample_points(dataset: Dataset, size: int, rng: np.random.Generator) -> tuple[list[Reducer], Array, Points]:
-    """The reducers, and the rows and points of up to about ``size`` samples that some view describes."""
-    reducers = fit_reducers(dataset, rng)
-    present = usable_mask(dataset) & [reducer.basis.shape[1] > 0 for reducer in reducers]
-    rows = draw(present, size, rng)
-    if len(rows) < 2:
+def fit_shapes(points: Points, widths: Sequence[int], dimensions: int, flatten: bool, unit: bool) -> list[Shape]:
+    """Per view, a shape on its first directions. ``widths`` are the views' numbers of features.
+
+    ``flatten`` leaves each direction the root of its spread, so that the first few do not drown the rest. A view
+    that is kept whole is not flattened: its last directions are mostly noise, and must stay small.
+    """
+    shapes = []
+    for x, width in zip(points.xs, widths, strict=True):
+        x = x[:BASIS_ROWS, :dimensions]
+        stretch = np.ones(x.shape[1], np.float32)
+        if flatten and width > K("flw", DIMENSIONS) and len(x):
+            stretch = (np.mean(x**2, axis=0) + 1e-12) ** -K("fl", 0.25)
+        stretch /= np.sqrt(row_squares(x * stretch).sum() / max(len(x), 1) + 1e-12)
+        to_unit = unit and width > NARROW and x.shape[1] > 1
+        x = unit_rows(x * stretch) if to_unit else x * stretch
+        shapes.append(Shape(stretch=stretch, unit=to_unit, centre=x.sum(0) / max(len(x), 1)))
+    return shapes
+
+
+def require_variation(dataset: Dataset, samples: int) -> None:
+    """Refuse a dataset in which fewer than two samples are described."""
+    if samples < 2:
         raise InputError(f"{dataset.name} has nothing to cluster by: no feature varies between its samples")
-    return reducers, rows, Points.of(dataset, reducers, rows, present[rows])
+
+
+def sample_points(
+    dataset: Dataset, size: int, dimensions: int, rng: np.random.Generator
+) -> tuple[list[Reducer], Array, Points]:
+    """A reducer per view, and the rows and points of up to about ``size`` samples that some view describes."""
+
+    def reducer(r: int) -> Reducer:
+        view = dataset.views[r]
+        return fit_reducer(r, view, Content.of(view), None, dimensions, 0)[0]
+
+    reducers = parallel_map(reducer, range(len(dataset.views)))
+    rows = draw(described(dataset, reducers), size, rng)
+    require_variation(dataset, len(rows))
+    points = projection.project(dataset, [[own] for own in reducers], rows)
+    shapes = fit_shapes(points, [view.width for view in dataset.views], dimensions, True, True)
+    return reducers, rows, projection.shaped(points, shapes)
+
+
+def described(dataset: Dataset, reducers: Sequence[Reducer]) -> Array:
+    """Samples by reducers: true where the reducer's view has the sample, and varies."""
+    rows = np.arange(dataset.samples)
+    return np.column_stack(
+        [projection.is_present(dataset.views[own["view"]], own, rows) & own["basis"].any() for own in reducers]
+    )

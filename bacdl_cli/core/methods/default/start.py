@@ -1,107 +1,134 @@
-"""The default method up to its start: reduce the views, build the graph, cut it, and describe each sample."""
+"""The default method up to its updates: build the candidates, rank them, and describe every sample by the best."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.methods.default.anchors import Anchors, neighbour_count
-from bacdl_cli.core.methods.default.partition import partition, piece_count
-from bacdl_cli.core.methods.default.reduce import Points, Reducer, graph_dimensions, sample_points
-from bacdl_cli.core.methods.default.trust import trust_in_views
-from bacdl_cli.core.methods.default.walk import Walk, step_count
-from bacdl_cli.core.methods.default.whiten import whitening
-from bacdl_cli.core.numeric.arrays import Array, Matrix, one_hot, stochastic_rows
-from bacdl_cli.core.numeric.sampling import POOL, draw
+from bacdl_cli.core.methods.default.candidates import Candidate, candidates
+from bacdl_cli.core.methods.default.extension import graph_over_pool, graph_over_survey, mixture_over_pool
+from bacdl_cli.core.methods.default.knobs import K
+from bacdl_cli.core.methods.default.mixture import Mixture
+from bacdl_cli.core.methods.default.picking import Verdict, is_disconnected, judge, say
+from bacdl_cli.core.methods.default.survey import Survey
+from bacdl_cli.core.methods.predictors.memberships import Graph, Posterior, log_odds, memberships
+from bacdl_cli.core.methods.predictors.projection import shaped
+from bacdl_cli.core.methods.predictors.prototypes import Encoder, own_features
+from bacdl_cli.core.numeric.arrays import Array, one_hot
+from bacdl_cli.core.numeric.linalg import inverse_root
+from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.utils.progress import Progress
 
-ANCHORS = 4000
-TRUST_SAMPLE = 2000
-WALK_SHARE = 2.0
-"""The weight of a sample's walk memberships beside its features, which vary by 1 inside a cluster."""
-MEMBERSHIP_POWER = 0.7
-SOFTNESS = 0.6
-"""Mass added to a start's row, so that every cluster can still grow."""
+LINEAR_SHAPES = ("flat", "angles")
+SHARED_COLUMNS = 400
+"""The most memberships that X_r holds; with many clusters, fewer starts have a say."""
+HEAD_START = 0.03
+"""On a large input, the share of its score that a mixture is spared: it gains more from the further samples."""
 
 
 @dataclass(frozen=True, eq=False)
-class Description:
-    """Samples as the solver sees them."""
+class Start:
+    """The sources' sample as the solver sees it."""
 
-    memberships: Array
-    """Samples by clusters: where the walk from each sample leads."""
-    rows: list[Array]
-    xs: list[Array]
-    """Per view, X_r for the samples at ``rows``."""
-
-    def __getitem__(self, chosen: Array) -> "Description":
-        """These samples, which may repeat."""
-        rows = [np.flatnonzero(np.isin(chosen, seen, kind="table")) for seen in self.rows]
-        views = zip(self.xs, self.rows, rows, strict=True)
-        return Description(
-            self.memberships[chosen], rows, [x[np.searchsorted(seen, chosen[at])] for x, seen, at in views]
-        )
+    encoder: Encoder
+    shared: Array
+    """The memberships of the starts that have a say, side by side, the winner first."""
+    says: Array
+    features: Points
+    winner: Array
+    """The winner's labels for the survey."""
+    disconnected: bool
+    ranking: list[tuple[str, float]]
+    """Every candidate's name and score, the winner first."""
 
 
-@dataclass(frozen=True, eq=False)
-class Encoder:
-    """Turns raw views into BACDL's input, one sample at a time.
+def build(survey: Survey, k: int, beyond: bool, rng: np.random.Generator, progress: Progress) -> Start:
+    """``beyond`` says that the input has more samples than the sources' sample."""
+    progress.stage("Building starts")
+    found = candidates(survey, k, rng)
+    progress.stage("Picking a start")
+    pool, large = survey.sources.points, len(survey.sources.points) > len(survey.points)
+    ranked = _ranked(
+        found,
+        [judge(survey, own.labels, k) for own in found],
+        HEAD_START * beyond,
+        K("hs", 2) / np.sqrt(len(pool)) / (k - 1) ** 2,
+    )
+    says = say([verdict for _, verdict in ranked])[: 1 if large else max(SHARED_COLUMNS // k, 1)]
+    heard = [own for own, _ in ranked[: len(says)]]
 
-    X_r is a sample's walk memberships, which all its views share, beside the positive and negative parts of the
-    view's own whitened features. On average a row sums to 1, as the prototypes do.
-    """
+    linear_shape, mixture = _describing(survey, heard[0].labels, k)
+    shape_names = {linear_shape, *(own.shape for own in heard if not own.is_walk)}
+    walks = [own for own in heard if own.is_walk]
+    shapes = {name: survey.shapes[name] for name in sorted(shape_names | {own.shape for own in walks[:1]})}
+    forms = {name: shaped(pool, own) for name, own in shapes.items()}
+    graph: Graph | None = None
+    starts: list[Posterior | None]
+    if not large:
+        graph = graph_over_survey(survey, walks, k) if walks else None
+        starts = [
+            None if own.is_walk else _mixture(survey, own.shape, own.labels, k).posterior(own.shape) for own in heard
+        ]
+        parts = memberships(starts, graph, forms)
+    elif walks:
+        graph, part = graph_over_pool(survey, walks[0], forms[walks[0].shape], k, beyond, rng)
+        starts, parts = [None], [part]
+    else:
+        starts = [mixture_over_pool(survey, mixture, forms[linear_shape], rng).posterior(linear_shape)]
+        parts = memberships(starts, None, forms)
 
-    reducers: list[Reducer]
-    dimensions: int
-    anchors: Anchors
-    anchor_memberships: Array
-    centres: list[Array]
-    whitenings: list[Array]
-    totals: Array
-
-    def describe(self, points: Points, links: Matrix | None = None) -> Description:
-        """``links`` are the points' links to the anchors, if they are at hand."""
-        links = self.anchors.link(points.leading(self.dimensions)) if links is None else links
-        memberships = stochastic_rows((links @ self.anchor_memberships) ** MEMBERSHIP_POWER)
-        rows, xs = [], []
-        for r, (at, x) in enumerate(points.by_view()):
-            x = (x - self.centres[r]) @ self.whitenings[r]
-            x = np.hstack([WALK_SHARE * memberships[at], np.maximum(x, 0), np.maximum(-x, 0)])
-            x /= np.float32(self.totals[r])
-            rows.append(at)
-            xs.append(x)
-        return Description(memberships, rows, xs)
-
-    def soften(self, memberships: Array) -> Array:
-        """The rows that E_r starts from. The added mass goes by size; evenly, it would swamp a small cluster."""
-        return stochastic_rows(memberships + SOFTNESS * self.anchor_memberships.mean(0))
+    axes = _axes(Mixture.fit(forms[linear_shape], one_hot(parts[0].argmax(1), k), survey.weights))
+    used = {linear_shape, *(own["shape"] for own in (*starts, graph) if own)}
+    encoder = Encoder(
+        sources=survey.sources.reducers,
+        shapes={name: own for name, own in shapes.items() if name in used},
+        starts=starts,
+        graph=graph,
+        shape=linear_shape,
+        axes=axes,
+    )
+    ranking = [(own.name, verdict.score) for own, verdict in ranked]
+    return Start(
+        encoder,
+        np.hstack(parts),
+        says,
+        own_features(forms[linear_shape], axes),
+        heard[0].labels,
+        is_disconnected(survey, ranked[0][1]),
+        ranking,
+    )
 
 
-def build(dataset: Dataset, k: int, seed: int, progress: Progress) -> tuple[Encoder, Array, Description, Array]:
-    """The encoder, the rows and description of the samples that it was learned from, and the trust per view."""
-    rng = np.random.default_rng(seed)
-    progress.stage("Reducing the views")
-    reducers, rows, points = sample_points(dataset, POOL, rng)
-    coarse = points.leading(graph_dimensions(k))
+def _ranked(
+    found: Sequence[Candidate], verdicts: Sequence[Verdict], head_start: float, luck
+) -> list[tuple[Candidate, Verdict]]:
+    pairs = [
+        (f, replace(v, modularity=v.modularity - 2 * luck * (1 - v.cohesion) * f.is_walk))
+        for f, v in zip(found, verdicts, strict=True)
+    ]
+    return sorted(pairs, key=lambda pair: -pair[1].score * (1 - head_start * pair[0].is_walk))
 
-    progress.stage("Weighing the views")
-    trust = trust_in_views(coarse[draw(points.present, max(TRUST_SAMPLE, 4 * k), rng)], k, rng)
 
-    progress.stage("Linking neighbours")
-    chosen = draw(points.present, ANCHORS, rng)
-    anchors = Anchors.fit(coarse[chosen], trust, neighbour_count(len(chosen), k))
-    walk = Walk.over(anchors.link(coarse))
+def _mixture(survey: Survey, shape: str, labels: Array, k: int) -> Mixture:
+    return Mixture.fit(survey.shaped(shape), one_hot(labels, k), survey.weights)
 
-    progress.stage("Cutting the graph")
-    labels = partition(coarse, walk.embedding(piece_count(k), rng, step_count(len(chosen), k)), k, rng)
-    hot = one_hot(labels, k)
-    # An anchor that no sample links to keeps its own label.
-    anchor_memberships = stochastic_rows(walk.back @ hot + 1e-6 * hot[chosen])
 
-    centres, whitenings, totals = [], [], []
-    for at, x in points.by_view():
-        centres.append(x.sum(0) / max(len(x), 1))
-        whitenings.append(whitening(x, labels[at]))
-        totals.append(WALK_SHARE + np.abs((x - centres[-1]) @ whitenings[-1]).sum() / max(len(x), 1))
-    encoder = Encoder(reducers, graph_dimensions(k), anchors, anchor_memberships, centres, whitenings, np.array(totals))
-    return encoder, rows, encoder.describe(points, walk.out), trust
+def _describing(survey: Survey, labels: Array, k: int) -> tuple[str, Mixture]:
+    """The shape and the mixture that give most of the survey these labels."""
+    mixtures = {shape: _mixture(survey, shape, labels, k) for shape in LINEAR_SHAPES}
+
+    def kept(shape: str) -> float:
+        return float(np.mean(log_odds(mixtures[shape].posterior(shape), survey.shaped(shape)).argmax(1) == labels))
+
+    shape = max(mixtures, key=kept)
+    return shape, mixtures[shape]
+
+
+def _axes(mixture: Mixture) -> list[Array]:
+    """Per source, the directions in which the clusters' means differ, in units of the spread inside clusters."""
+    axes = []
+    for means, covariance in zip(mixture.means, mixture.covariances, strict=True):
+        whitening = inverse_root(covariance)[0]
+        directions = np.linalg.svd(np.sqrt(mixture.shares)[:, None] * means @ whitening, full_matrices=False)[2]
+        axes.append((whitening @ directions[: len(means) - K("less", 0)].T).astype(np.float32))
+    return axes

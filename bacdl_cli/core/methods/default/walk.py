@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from bacdl_cli.core.methods.default.anchors import Anchors
-from bacdl_cli.core.methods.default.reduce import Points
+from bacdl_cli.core.methods.default.graphs import fit_anchors
+from bacdl_cli.core.methods.default.knobs import K
+from bacdl_cli.core.methods.predictors.neighbours import link
 from bacdl_cli.core.numeric.arrays import Array, Matrix, one_hot, stochastic_rows
 from bacdl_cli.core.numeric.linalg import top_directions
+from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.utils.threads import parallel_map
 
 STEPS = 4
-TARGETS = 1024
+TARGETS = 384
 POWER = 0.4
 """Probabilities are raised to this power. Without it, a few tight cliques take all the leading directions."""
 
@@ -38,13 +40,13 @@ class Walk:
         return cls(links, sparse.csr_array(sparse.diags_array(1 / np.where(degrees > 0, degrees, 1)) @ links.T))
 
     @classmethod
-    def among(cls, points: Points, trust: Array, neighbours: int) -> "Walk":
+    def among(cls, points: Points, weights: Array, neighbours: int) -> "Walk":
         """The walk over a few points, each of them an anchor."""
-        return cls.over(Anchors.fit(points, trust, neighbours).link(points))
+        return cls.over(link(fit_anchors(points, weights, neighbours), points))
 
     def embedding(self, dimensions: int, rng: np.random.Generator, steps: int = STEPS) -> Array:
         """Samples by directions, leading ones first: samples are close where their walks end alike."""
-        targets = rng.permutation(self.back.shape[0])[:TARGETS]
+        targets = rng.permutation(self.back.shape[0])[: max(K("targets", TARGETS), 2 * dimensions)]
 
         def arrive(some: Array) -> Array:
             chances: Array = (self.back @ self.out[:, some]).toarray()

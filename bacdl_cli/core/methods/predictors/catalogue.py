@@ -7,11 +7,13 @@ from bacdl_cli.core.methods.predictors.base import Predictor
 from bacdl_cli.core.methods.predictors.cbg import BipartitePredictor
 from bacdl_cli.core.methods.predictors.kmeans import CentrePredictor, ScaledCentrePredictor
 from bacdl_cli.core.methods.predictors.paper import ReplayPredictor
+from bacdl_cli.core.methods.predictors.prototypes import PrototypePredictor
 
 _ALL: list[type[Predictor[Any]]] = [
     AnchorWalkPredictor,
     BipartitePredictor,
     CentrePredictor,
+    PrototypePredictor,
     ReplayPredictor,
     ScaledCentrePredictor,
 ]

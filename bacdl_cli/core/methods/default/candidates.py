@@ -1,0 +1,97 @@
+"""Starts of different kinds. Each is right on some data where the others fail together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from bacdl_cli.core.methods.default.graphs import neighbour_count
+from bacdl_cli.core.methods.default.knobs import K
+from bacdl_cli.core.methods.default.mixture import expectation_maximisation, shared_factors
+from bacdl_cli.core.methods.default.partition import join_by_likeness, join_by_links, piece_count
+from bacdl_cli.core.methods.default.survey import HEARD, Survey
+from bacdl_cli.core.methods.default.walk import Walk, step_count
+from bacdl_cli.core.numeric.arrays import Array, one_hot, unit_rows
+from bacdl_cli.core.numeric.lloyd import kmeans, restart_count
+from bacdl_cli.core.numeric.points import Points
+from bacdl_cli.core.utils.threads import parallel_map
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A partition of the survey."""
+
+    name: str
+    labels: Array
+    shape: str
+    """The shape that its graph or its mixture is in."""
+    walk: Walk | None = None
+
+    @property
+    def is_walk(self) -> bool:
+        """Whether it follows a graph, and so needs the search among anchors for every sample."""
+        return self.walk is not None
+
+
+def candidates(survey: Survey, k: int, rng: np.random.Generator) -> list[Candidate]:
+    """Every kind of start."""
+    kinds: list[Callable[[Survey, int, np.random.Generator], list[Candidate]]] = [
+        partial(_walks, "angles", ("k-means", "likeness")),
+        partial(_walks, "leading angles", ("mixture",)),
+        partial(_walks, "distances", ("mixture", "likeness", "links")),
+        _mixtures,
+    ]
+    found = parallel_map(lambda job: job[0](survey, k, job[1]), zip(kinds, rng.spawn(len(kinds)), strict=True))
+    return [
+        replace(own, labels=_by_size(own.labels, k)) for some in found for own in some if own.name not in K("drop", ())
+    ]
+
+
+def _by_size(labels: Array, k: int) -> Array:
+    """Numbered from the largest cluster."""
+    ranks: Array = np.argsort(np.argsort(-np.bincount(labels, minlength=k), kind="stable"))
+    return np.asarray(ranks[labels])
+
+
+def _walks(shape: str, cuts: tuple[str, ...], survey: Survey, k: int, rng: np.random.Generator) -> list[Candidate]:
+    points = survey.shaped(shape)
+    walk = Walk.among(points, survey.weights, neighbour_count(len(points), k))
+    embedding = walk.embedding(piece_count(k), rng, step_count(len(points), k))
+    found = []
+    for cut in cuts:
+        if cut == "likeness":
+            labels = join_by_likeness(points, embedding, k, rng)
+        elif cut == "links":
+            labels = join_by_links(walk, embedding, k, rng)
+        else:
+            labels = kmeans(unit_rows(embedding[:, : k + 1]), k, rng, restart_count(k)).labels
+        if cut == "mixture":
+            labels = _polished(survey, "flat" if shape == "distances" else "angles", one_hot(labels, k))
+        found.append(Candidate(f"walk on {shape}, cut by {cut}", labels, shape, walk))
+    return found
+
+
+def _mixtures(survey: Survey, k: int, rng: np.random.Generator) -> list[Candidate]:
+    kinds = (
+        ("mixture", survey.shaped("flat"), "flat", k + 2),
+        ("mixture on leading angles", survey.shaped("leading angles"), "angles", k + 2),
+        ("mixture on neighbourhoods", survey.diffused, "angles", k + 1),
+    )
+    return [
+        Candidate(name, mixture_start(survey, points, shape, k, factors, rng), shape)
+        for name, points, shape, factors in kinds
+    ]
+
+
+def mixture_start(survey: Survey, points: Points, shape: str, k: int, factors: int, rng: np.random.Generator) -> Array:
+    """k-means on the directions of the shared factors of these points, then a mixture in this shape."""
+    heard = np.flatnonzero(survey.weights >= HEARD)
+    points = Points(len(points), [points.rows[r] for r in heard], [points.xs[r] for r in heard])
+    shared = unit_rows(shared_factors(points, factors, rng))
+    return _polished(survey, shape, one_hot(kmeans(shared, k, rng, restart_count(k)).labels, k))
+
+
+def _polished(survey: Survey, shape: str, memberships: Array) -> Array:
+    labels: Array = expectation_maximisation(survey.shaped(shape), memberships, survey.weights).argmax(1)
+    return labels

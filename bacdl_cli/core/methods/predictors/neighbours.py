@@ -1,0 +1,72 @@
+"""Link each sample to the anchors that resemble it most, over all the views that the two share.
+
+In one view, similarity is the negated squared distance, standardised over all pairs. The joint similarity is the
+sum over the shared views divided by the root of their number, so it is standardised again. A neighbour must thus
+be near in every shared view, and two classes that one view confuses stay apart.
+"""
+
+from typing import TypedDict
+
+import numpy as np
+from scipy import sparse
+
+from bacdl_cli.core.numeric.arrays import Array, Matrix, largest, row_squares, stochastic_rows
+from bacdl_cli.core.numeric.points import Points
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+
+
+class Standard(TypedDict):
+    """What standardises one view's similarities."""
+
+    centre: Array
+    gain: float
+    mean_square: float
+
+
+class Anchors(TypedDict):
+    """The samples that all others are described by."""
+
+    standards: list[Standard]
+    lifted: Array
+    """Dimensions by anchors."""
+    shares: Array
+    """Views by anchors: the squared weight of each view that the anchor has."""
+    neighbours: int
+
+
+def lift(standards: list[Standard], points: Points, as_anchor: bool = False) -> Array:
+    """Rows such that a sample's times an anchor's is the sum of their similarities in the views that both have."""
+    edges = np.cumsum([0, *(x.shape[1] + 2 for x in points.xs)])
+    lifted = np.zeros((len(points), edges[-1]), np.float32)
+    for standard, (rows, x), start, stop in zip(standards, points.by_view(), edges, edges[1:], strict=False):
+        x = (x - standard["centre"]) * standard["gain"]
+        ends = [np.ones(len(x), np.float32), (standard["mean_square"] - row_squares(x)) / 2]
+        lifted[rows, start:stop] = np.column_stack([x, *(ends[::-1] if as_anchor else ends)])
+    return lifted
+
+
+def link(anchors: Anchors, points: Points) -> Matrix:
+    """Samples by anchors: each row spreads a weight of 1 over its nearest, by their lead over the next one."""
+    width, count = anchors["lifted"].shape[1], anchors["neighbours"]
+    columns, weights = np.empty((len(points), count), np.int32), np.empty((len(points), count), np.float32)
+    lifted, (patterns, members) = lift(anchors["standards"], points), points.patterns()
+    order, pattern_of = np.concatenate(members), np.repeat(np.arange(len(members)), list(map(len, members)))
+
+    def fill(at: slice) -> None:
+        rows = order[at]
+        scores = lifted[rows] @ anchors["lifted"]
+        kinds, starts = np.unique(pattern_of[at], return_index=True)
+        # Below 1 there is only a view of little weight, which must not be scaled back up.
+        norms = 1 / np.sqrt(np.maximum(patterns[kinds].astype(np.float32) @ anchors["shares"], 1))
+        for same, norm in zip(np.split(scores, starts[1:]), norms, strict=True):
+            same *= norm
+        top, scores = largest(scores, count + 1)
+        # An anchor finds itself first, by a lead that would leave little for its neighbours.
+        scores[:, 0] = scores[:, 1]
+        columns[rows] = top[:, :count]
+        weights[rows] = stochastic_rows(scores[:, :count] - scores[:, count:] + 1e-9)
+
+    parallel_map(fill, row_blocks(len(points), width))
+    weights[~points.present.any(1)] = 0
+    ends = np.arange(0, weights.size + 1, count)
+    return sparse.csr_array((weights.ravel(), columns.ravel(), ends), shape=(len(points), width))
