@@ -63,6 +63,9 @@ class GridFlags:
     resamples: Annotated[
         str | None, _grid("N", "Refit every run on N subsamples, and rank by stability.", False, "--resamples")
     ] = None
+    view_weights: Annotated[
+        str | None, _grid("NAME=W,...", "Multiply these views' weights, in every run.", False, "--view-weights")
+    ] = None
     max_iter: Annotated[str | None, _grid("N", "Iterations at most, in every run.", "by method", "--max-iter")] = None
     tol: Annotated[str | None, _grid("X", "Every run's stopping tolerance.", "by method", "--tol")] = None
 

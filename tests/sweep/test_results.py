@@ -17,7 +17,9 @@ from bacdl_cli.core.model.fit import PreparedFit
 def test_no_grid_is_the_papers_and_stages_once(bacdl, blobs, table, monkeypatch):
     built, build = [], PreparedFit.__init__
     monkeypatch.setattr(
-        PreparedFit, "__init__", lambda self, data, *rest: built.append(data) or build(self, data, *rest)
+        PreparedFit,
+        "__init__",
+        lambda self, data, *rest, **more: built.append(data) or build(self, data, *rest, **more),
     )
     done = bacdl("sweep", blobs, "--max-iter", 2)
     (folder,) = Path("bacdl-runs").iterdir()
@@ -54,9 +56,11 @@ def test_a_run_is_preprocess_then_cluster(bacdl, arrays, scheme):
     shares = bacdl("preprocess", "gaps.npz", *hiding, "--seed", 4, "-o", "hidden.npz", "--json").json["missing"]
     assert len(rows) == 7
     for row in rows:
+        # The default method treats scattered gaps itself, and preprocess fills them.
+        data = ("gaps.npz", "--mask", f"s/{row['mask']}") if row["method"] == "bacdl" else ("hidden.npz",)
         bacdl(
             "cluster",
-            "hidden.npz",
+            *data,
             "--method",
             row["method"],
             "--lambda",
@@ -111,6 +115,15 @@ def test_noise_is_warned_of_and_no_k_is_named(bacdl, save, table):
     assert all("no clear structure" in row["warnings"] for row in table("s") + table("s", "summary.csv"))
     assert [(row["warned"], row["unclear"]) for row in table("s", "summary.csv")] == [("2", "2")] * 3
     assert not bacdl(*command, "--json").json["best"][0]["clear"]
+
+
+def test_view_weights_reach_the_fit_and_name_the_run(bacdl, blobs):
+    flags = (blobs, "--lambda", 1, "--max-iter", 2)
+    (plain,) = bacdl("sweep", *flags, "-o", "s", "--json").json["results"]
+    (weighted,) = bacdl("sweep", *flags, "--view-weights", "X0=0", "-o", "s", "--json").json["results"]
+    bacdl("cluster", *flags, "--view-weights", "X0=0", "-o", "run")
+    labels = [Path("s", row["labels"]).read_bytes() for row in (plain, weighted)]
+    assert labels[0] != labels[1] == Path("run/labels.csv").read_bytes()
 
 
 def test_resamples_compare_k_as_cluster_judges_it(bacdl, save):

@@ -21,7 +21,7 @@ T = TypeVar("T")
 AXES = ("clusters", "lam", "beta", "anchors", "without")
 """The fields of ``Settings`` that take lists, beside the method. Seeds, folds and missing ratios repeat their grid."""
 PLAN_KEYS = (
-    *("method", *AXES, "max_iter", "tol", "missing_ratio", "missing_scheme", "seeds", "fold"),
+    *("method", *AXES, "max_iter", "tol", "view_weights", "missing_ratio", "missing_scheme", "seeds", "fold"),
     *("resamples", "timeout", "command"),
 )
 MAX_RUNS = 100_000
@@ -62,7 +62,8 @@ class Run:
     def setting(self) -> dict[str, Any]:
         """All that was asked but the seed and fold, under the tables' column names; None where it does not apply."""
         asked = self.settings
-        own = {name: getattr(asked, name) for name in ("lam", "beta", "anchors", "without", "max_iter", "tol")}
+        names = ("lam", "beta", "anchors", "without", "max_iter", "tol", "view_weights")
+        own = {name: getattr(asked, name) for name in names}
         has_parts = not self.own and "without" in METHODS[asked.method].defaults
         own["without"] = ("+".join(asked.without) or "none") if has_parts else None
         named = {key_of(name): value for name, value in own.items()}
@@ -102,7 +103,7 @@ class Plan:
         seeds = _numbers("--seeds", asked.get("seeds", 0), 0)
         folds = _numbers("--fold", asked["fold"], 1) if "fold" in asked else (None,)
         resamples = whole("--resamples", asked["resamples"], 2, MAX_RESAMPLES) if "resamples" in asked else None
-        base = Settings(max_iter=asked.get("max_iter"), tol=asked.get("tol"))
+        base = Settings(max_iter=asked.get("max_iter"), tol=asked.get("tol"), view_weights=asked.get("view_weights"))
 
         notices = []
         built_in = [name for name, own in methods.items() if not own]
@@ -113,7 +114,8 @@ class Plan:
             lists = (f"{flag_of(name)} {','.join(f'{x:g}' for x in xs)}" for name, xs in published.items())
             notices.append(f"no grid was given, so the published one runs: {' '.join(lists)}")
         has = {name: ("clusters", *(() if own else METHODS[name].defaults)) for name, own in methods.items()}
-        unused = [name for name in axes if not any(name in settings for settings in has.values())]
+        given = [*axes, *(["view_weights"] if base.view_weights else [])]
+        unused = [name for name in given if not any(name in settings for settings in has.values())]
         if () not in axes.get("without", [()]) and "without" not in unused:
             axes["without"] = ((), *axes["without"])
             notices.append("the full model runs too, as --without none, to compare with")

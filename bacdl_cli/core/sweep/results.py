@@ -14,7 +14,6 @@ from bacdl_cli.core.runs.csvfiles import write_csv
 from bacdl_cli.core.sweep.plan import Run
 from bacdl_cli.core.sweep.scores import stabilities
 from bacdl_cli.core.sweep.store import Record, labels_file, read_labels
-from bacdl_cli.core.sweep.tasks import NO_STRUCTURE
 from bacdl_cli.core.utils.spreadsheet import as_text
 from bacdl_cli.core.utils.wording import counted, listed
 
@@ -30,13 +29,15 @@ MEASURES = (
 )
 RESULT_COLUMNS = (
     *("run", "status", "error", "dataset", *SETTING, "seed", "fold", *MEASURES, "shared_seconds", "stopped"),
-    *("empty_clusters", "k_asked", "max_iter", "tol", "resamples", "labels", "mask", "warnings"),
+    *("empty_clusters", "k_asked", "max_iter", "tol", "view_weights", "resamples", "labels", "mask", "warnings"),
 )
 SUMMARY_COLUMNS = (
     *("dataset", *SETTING, "runs", "failed", "warned"),
     *(f"{name}_{of}" for name in (*MEASURES, "k") for of in ("mean", "std")),
     *("unclear", "warnings"),
 )
+NO_STRUCTURE = "no clear structure"
+"""How the warning begins that a run's clusters are no better than those of noise."""
 _BETWEEN_WARNINGS = " | "
 _NEAR_CHANCE = 0.05
 

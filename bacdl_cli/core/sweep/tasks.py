@@ -9,8 +9,6 @@ from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.sweep.plan import Run
 from bacdl_cli.core.sweep.sources import Source
 
-NO_STRUCTURE = "no clear structure"
-"""How the warning begins that a run's clusters are no better than those of noise."""
 LONGEST = 25
 """Runs in a task. Longer tasks would repeat less of the shared work, but leave workers idle that join late."""
 

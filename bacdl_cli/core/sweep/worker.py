@@ -11,8 +11,11 @@ from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.digest import digest
 from bacdl_cli.core.data.masks import hide_views, missing_shares
 from bacdl_cli.core.methods.default.choose_k import Choice
+from bacdl_cli.core.methods.default.doubts import doubts_about
 from bacdl_cli.core.methods.settings import AUTO
+from bacdl_cli.core.model.batches import without_batches
 from bacdl_cli.core.model.fit import PreparedFit, count_clusters
+from bacdl_cli.core.model.warnings import follows_missing_pattern
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.sweep.meter import Cost, metered
 from bacdl_cli.core.sweep.outline import Outline
@@ -21,7 +24,7 @@ from bacdl_cli.core.sweep.outside.named import OwnMethod
 from bacdl_cli.core.sweep.plan import Plan, Run
 from bacdl_cli.core.sweep.scores import Yardstick
 from bacdl_cli.core.sweep.sources import Source
-from bacdl_cli.core.sweep.tasks import NO_STRUCTURE, Result, Task
+from bacdl_cli.core.sweep.tasks import Result, Task
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import threads
 
@@ -71,20 +74,15 @@ class Bench:
     def _result(self, whole: Dataset, scheme: str, run: Run, cores: int) -> Result:
         asked = run.settings
         dataset, _ = self._shared("mask", (run.mask, scheme), lambda: hide_views(whole, run.ratio, scheme, asked.seed))
-
-        def estimate() -> tuple[tuple[int, Choice | None], Cost]:
-            auto = replace(asked, clusters=AUTO)
-            return self._shared("k", (run.ratio, asked.seed, scheme), lambda: count_clusters(dataset, auto))
-
-        (k, choice), shared = estimate() if asked.clusters == AUTO else (count_clusters(dataset, asked), Cost())
+        count, seen = partial(count_clusters, dataset, asked), (run.ratio, asked.seed, asked.view_weights, scheme)
+        (k, choice), shared = self._shared("k", seen, count) if asked.clusters == AUTO else (count(), Cost())
         if run.own:
-            # A built-in method's fit has its own test for structure.
-            (_, survey), _ = estimate()
-            result, cost = _own_fit(run, run.own, dataset, k, bool(survey and survey.clear), cores)
+            doubts, _ = self._shared("doubts", (seen, k), lambda: doubts_about(without_batches(dataset), k, asked.seed))
+            result, cost = _own_fit(run, run.own, dataset, k, doubts, cores)
             peak = cost.peak_bytes
         else:
-            prepare = partial(PreparedFit, dataset, asked.method, k, asked.seed)
-            prepared, preparing = self._shared("stage", (run.stage, scheme), prepare)
+            prepare = partial(PreparedFit, dataset, asked.method, k, asked.seed, view_weights=asked.view_weights)
+            prepared, preparing = self._shared("stage", (run.stage, seen), prepare)
             result, cost = metered(lambda: _fit(run, prepared, choice))
             shared, peak = shared + preparing, (preparing + cost).peak_bytes
         assert result.labels is not None
@@ -133,12 +131,13 @@ def _fit(run: Run, prepared: PreparedFit, choice: Choice | None) -> Result:
     return Result(run, fit.prediction.labels, fit.prediction.confidence, measures)
 
 
-def _own_fit(run: Run, method: OwnMethod, dataset: Dataset, k: int, clear: bool, cores: int) -> tuple[Result, Cost]:
+def _own_fit(
+    run: Run, method: OwnMethod, dataset: Dataset, k: int, doubts: list[str], cores: int
+) -> tuple[Result, Cost]:
     answer = cluster_with(method, dataset, k, run.settings.seed, cores)
-    doubts = [] if clear else [f"{NO_STRUCTURE}: the data look like noise at every k, so the clusters may be arbitrary"]
     measures = {
         "empty_clusters": max(k - 1 - int(answer.labels.max()), 0),
-        "warnings": [*doubts, *map(_one_line, answer.warnings)],
+        "warnings": [*doubts, *follows_missing_pattern(dataset, answer.labels), *map(_one_line, answer.warnings)],
     }
     return Result(run, answer.labels, None, measures), answer.cost
 
