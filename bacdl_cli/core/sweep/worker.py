@@ -10,11 +10,10 @@ from bacdl_cli.core.analysis.stability import stability
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.digest import digest
 from bacdl_cli.core.data.masks import hide_views, missing_shares
-from bacdl_cli.core.methods.default.choose_k import Choice
 from bacdl_cli.core.methods.default.doubts import doubts_about
 from bacdl_cli.core.methods.settings import AUTO
 from bacdl_cli.core.model.batches import without_batches
-from bacdl_cli.core.model.fit import PreparedFit, count_clusters
+from bacdl_cli.core.model.fit import Fit, PreparedFit, count_clusters
 from bacdl_cli.core.model.warnings import follows_missing_pattern
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.sweep.meter import Cost, metered
@@ -83,7 +82,8 @@ class Bench:
         else:
             prepare = partial(PreparedFit, dataset, asked.method, k, asked.seed, view_weights=asked.view_weights)
             prepared, preparing = self._shared("stage", (run.stage, seen), prepare)
-            result, cost = metered(lambda: _fit(run, prepared, choice))
+            fit, cost = metered(lambda: prepared.fit(asked))
+            result = _described(run, replace(fit, choice=choice))
             shared, peak = shared + preparing, (preparing + cost).peak_bytes
         assert result.labels is not None
         yardstick, _ = self._shared("yardstick", (run.mask, scheme), lambda: Yardstick.of(dataset))
@@ -119,8 +119,7 @@ def _one_line(text: str, most: int = 500) -> str:
     return line if len(line) <= most else line[:most] + "..."
 
 
-def _fit(run: Run, prepared: PreparedFit, choice: Choice | None) -> Result:
-    fit = replace(prepared.fit(run.settings), choice=choice)
+def _described(run: Run, fit: Fit) -> Result:
     history = fit.history
     measures: dict[str, Any] = {"empty_clusters": fit.sizes.count(0), "warnings": fit.warnings}
     if history.loss is not None:
