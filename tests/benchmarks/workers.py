@@ -83,7 +83,11 @@ class Usage:
 
 
 def extrapolate(small: Usage, large: Usage, samples: int) -> None:
-    """What each further chunk costs. Only the workers' part is spread over more of them."""
+    """What each further chunk costs. Only the workers' part is spread over more of them.
+
+    The scheduler's includes its idle upkeep, so it is an upper bound. The command's is lost in the noise of the fit
+    below some ten million samples.
+    """
     per_chunk = (large.seconds - small.seconds) / ((samples - SMALL) / CHUNK_ROWS)
     for who, seconds, count in zip(
         ("a worker", "the scheduler", "the command"), per_chunk, (WORKERS, 1, 1), strict=True
