@@ -12,7 +12,7 @@ from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import polar
 from bacdl_cli.core.numeric.lloyd import kmeans
-from bacdl_cli.core.numeric.sampling import POOL, draw
+from bacdl_cli.core.numeric.sampling import POOL, draw, stream
 from bacdl_cli.core.solvers.loop import History
 from bacdl_cli.core.utils.progress import Progress, Step
 
@@ -57,7 +57,7 @@ class Filled:
 def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Filled:
     """Scale, fill and join the views."""
     progress.stage("Filling")
-    rng = np.random.default_rng(seed)
+    rng = stream(seed)
     rows = draw(dataset.mask, POOL, rng)
     scalings, means = [], []
     for view in dataset.views:

@@ -83,6 +83,9 @@ class Settings:
     def effective(self) -> "Settings":
         """The method's defaults filled in, and what it ignores cleared."""
         filled = {name: value for name, value in METHODS[self.method].defaults.items() if getattr(self, name) is None}
+        most = METHODS[self.method].full_length_until
+        if most and "max_iter" in filled and isinstance(self.clusters, int) and self.clusters > most:
+            filled["max_iter"] = round(filled["max_iter"] * (most / self.clusters) ** 2)
         return replace(self, **filled, **{name: getattr(Settings, name) for name in self.ignored()})
 
     def record(self) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from bacdl_cli.core.model.matching import FittedView
 from bacdl_cli.core.model.model import Model, unlabel_unseen
 from bacdl_cli.core.model.warnings import follows_missing_pattern
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.numeric.sampling import draw
+from bacdl_cli.core.numeric.sampling import draw, stream
 from bacdl_cli.core.solvers.loop import History
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.progress import SILENT, Progress
@@ -162,5 +162,5 @@ def _in_id_order(dataset: Dataset) -> tuple[Dataset, Array | slice]:
 def _fill(view: View) -> Array:
     if view.fill is not None:
         return view.fill
-    rows = draw(view.observed[:, None], FILL_SAMPLE, np.random.default_rng(0))
+    rows = draw(view.observed[:, None], FILL_SAMPLE, stream(0))
     return np.ravel(view.take(rows).astype(np.float64).mean(axis=0))

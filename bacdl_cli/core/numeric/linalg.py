@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from bacdl_cli.core.numeric.arrays import Array, Matrix, row_squares
@@ -93,9 +94,9 @@ def inverse_root(square: Array) -> tuple[Array, bool]:
     return (vectors / np.sqrt(values)) @ vectors.T, len(values) == len(square)
 
 
-def polar(x: Array) -> Array:
+def polar(x: Array, dtype: DTypeLike = np.float64) -> Array:
     """``U @ V.T`` of the thin SVD: the orthonormal matrix nearest to ``x``."""
-    u, _, vt = np.linalg.svd(x.astype(np.float64, copy=False), full_matrices=False)
+    u, _, vt = np.linalg.svd(x.astype(dtype, copy=False), full_matrices=False)
     return np.asarray(u @ vt)
 
 

@@ -8,6 +8,15 @@ POOL = 20_000
 """The samples that a stage learns from before it is applied to all."""
 
 
+def stream(seed: int) -> np.random.Generator:
+    """The generator to draw samples with.
+
+    Benchmarks hide the views of the first rows of ``default_rng(seed).permutation(n)``. A sample drawn by that same
+    generator would hold those rows and no complete one.
+    """
+    return np.random.default_rng([seed, 0x5A3])
+
+
 def draw(present: Array, size: int, rng: np.random.Generator) -> Array:
     """The sorted rows of about ``size`` random samples that are in some view.
 

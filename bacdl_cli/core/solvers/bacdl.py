@@ -1,9 +1,9 @@
 """Algorithm 1 of the BACDL paper: the order of the updates, the normalisations, the loss and the stop."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from bacdl_cli.core.solvers.fixed import FixedFactorSolver, Mixer, Round, RowSol
 from bacdl_cli.core.solvers.updates import Factors, Moments
 from bacdl_cli.core.utils.progress import Step
 from bacdl_cli.core.utils.threads import parallel_map
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,10 @@ class Objective:
 
 
 class Solver:
-    """One fit in progress. It takes over ``factors`` and ``Er`` and changes them in place."""
+    """One fit in progress. It takes over ``factors`` and ``Er`` and changes them in place.
+
+    The factors' dtype is the precision of the products among them.
+    """
 
     def __init__(self, views: Views, factors: Factors, Er: list[Array], objective: Objective) -> None:
         self.views, self.factors, self.Er, self.objective = views, factors, Er, objective
@@ -74,7 +79,9 @@ class Solver:
 
     def start(self) -> Step:
         """The loss before any update."""
-        moments = self._sum(map_blocks(lambda r, block: products(block.x, self.Er[r][block.rows]), self.views))
+        moments = self._sum(
+            map_blocks(lambda r, block: products(block.x, self.Er[r][block.rows], self.factors.C.dtype), self.views)
+        )
         return self._step(0, self._residuals(moments), self._overlaps())
 
     def iterate(self, iteration: int) -> Step:
@@ -86,7 +93,7 @@ class Solver:
         self._rounds.append(Round(solvers, self._update_consensus()))
         overlaps = self._overlaps()
         if has("consensus", "rotation"):
-            f.F = [updates.rotation(overlap) for overlap in overlaps]
+            f.F = self._per_view(lambda r: updates.rotation(overlaps[r]))
         residuals = self._residuals(moments)
         if has("view-weights"):
             f.a = updates.view_weights(residuals)
@@ -108,14 +115,20 @@ class Solver:
 
     def row_solvers(self) -> list[RowSolver]:
         """Per view, equation 8 under the present factors."""
-        f, objective, solvers = self.factors, self.objective, []
-        for r, turn in enumerate(updates.turns(f)):
-            A, w = f.A(r), f.a[r] ** 2 * objective.scales[r]
-            wA, wAA, toward = (
-                x.astype(self.Er[r].dtype) for x in (w * A, w * A.T @ A, objective.consensus / 2 * turn.T)
-            )
-            solvers.append(RowSolver(wA, wAA, toward, objective.repeats))
-        return solvers
+        f, objective, turns = self.factors, self.objective, updates.turns(self.factors)
+
+        def solver(r: int) -> RowSolver:
+            A, w = f.A(r), float(f.a[r] ** 2 * objective.scales[r])
+            parts = w * A, w * (A.T @ A), objective.consensus / 2 * turns[r].T
+            wA, wAA, toward = (part.astype(self.Er[r].dtype) for part in parts)
+            return RowSolver(wA, wAA, toward, objective.repeats)
+
+        return self._per_view(solver)
+
+    def _per_view(self, function: Callable[[int], T]) -> list[T]:
+        """On threads only where the factors are large enough to repay them."""
+        views = range(len(self.views))
+        return parallel_map(function, views) if len(self.factors.C) > 64 else list(map(function, views))
 
     def _update_consensus(self) -> Mixer:
         self.E, whitening = updates.consensus(self.factors, self.Er)
@@ -128,7 +141,7 @@ class Solver:
         def observed(r: int, block: Block) -> tuple[Array, Array]:
             before, common = self.Er[r].take(block.rows, 0), E.take(block.rows, 0)
             self.Er[r][block.rows] = rows = solvers[r].observed(before, block.x @ solvers[r].wA, common)
-            return products(block.x, rows)
+            return products(block.x, rows, self.factors.C.dtype)
 
         def missing(r: int) -> None:
             rows = self._missing[r]
@@ -142,22 +155,24 @@ class Solver:
         if has("shared"):
             f.C = _distributions(updates.shared(f, moments, lam))
         if has("specific"):
-            f.Cr = [_distributions(updates.specific(f, r, m, lam)) for r, m in enumerate(moments)]
+            f.Cr = self._per_view(lambda r: _distributions(updates.specific(f, r, moments[r], lam)))
         f.D = stochastic_columns(updates.association(f, moments))
         if has("shared"):
-            f.P = [_distributions(updates.guidance(f, r, m, lam)) for r, m in enumerate(moments)]
+            f.P = self._per_view(lambda r: _distributions(updates.guidance(f, r, moments[r], lam)))
 
     def _sum(self, shares: list[list[tuple[Array, Array]]]) -> list[Moments]:
         weights = self.factors.a**2 * self.objective.scales
-        return [Moments(float(w), *summed(view)) for w, view in zip(weights, shares, strict=True)]
+        sums = ([part.astype(self.factors.C.dtype, copy=False) for part in summed(view)] for view in shares)
+        return [Moments(float(w), *own) for w, own in zip(weights, sums, strict=True)]
 
     def _residuals(self, moments: list[Moments]) -> Array:
-        plain = [residual(self.factors.A(r), m.XE, m.EE, self.views[r]) for r, m in enumerate(moments)]
+        plain = self._per_view(lambda r: residual(self.factors.A(r), moments[r].XE, moments[r].EE, self.views[r]))
         scaled: Array = self.objective.scales * plain
         return scaled
 
     def _overlaps(self) -> list[Array]:
-        return parallel_map(lambda Er: Er.astype(np.float64, copy=False).T @ self.E, self.Er)
+        E = self.E.astype(self.factors.C.dtype, copy=False)
+        return parallel_map(lambda Er: Er.astype(E.dtype, copy=False).T @ E, self.Er)
 
     def _agreements(self, overlaps: list[Array]) -> Array:
         return np.array([np.vdot(overlap, F) for overlap, F in zip(overlaps, self.factors.F, strict=True)])

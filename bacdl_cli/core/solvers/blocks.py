@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bacdl_cli.core.numeric.arrays import Array, Matrix
-from bacdl_cli.core.numeric.linalg import gram, squared_lengths
+from bacdl_cli.core.numeric.linalg import squared_lengths
 from bacdl_cli.core.utils.threads import parallel_map
 
 T = TypeVar("T")
@@ -32,9 +33,10 @@ class Block:
 Views = Sequence[Sequence[Block]]
 
 
-def products(x: Matrix, coefficients: Array) -> tuple[Array, Array]:
+def products(x: Matrix, coefficients: Array, dtype: DTypeLike = np.float64) -> tuple[Array, Array]:
     """A block's share of X E and of E' E, from its rows of E."""
-    return x.T @ coefficients, gram(coefficients)
+    precise = coefficients.astype(dtype, copy=False)
+    return x.T @ coefficients, precise.T @ precise
 
 
 def summed(shares: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:

@@ -122,7 +122,7 @@ def consensus(f: Factors, Er: Sequence[Array]) -> tuple[Array, Array]:
 
 def rotation(ErE: Array) -> Array:
     """Equation 19, for F_r, from E_r' E."""
-    return polar(ErE)
+    return polar(ErE, ErE.dtype)
 
 
 def view_weights(residuals: Array) -> Array:

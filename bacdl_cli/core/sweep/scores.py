@@ -16,6 +16,7 @@ from bacdl_cli.core.data.standardize import learn_scaling, scaled
 from bacdl_cli.core.model.batches import without_batches
 from bacdl_cli.core.numeric.arrays import Array, largest, unit_rows
 from bacdl_cli.core.numeric.linalg import ShiftedSparse, squared_distances, top_directions
+from bacdl_cli.core.numeric.sampling import stream
 from bacdl_cli.core.utils.threads import parallel_map
 
 SAMPLE = 2500
@@ -38,7 +39,7 @@ class Graph:
     @classmethod
     def of(cls, view: View) -> "Graph | None":
         """None for a view with too few samples, or no spread."""
-        rng, wide = np.random.default_rng(0), view.width > NARROW
+        rng, wide = stream(0), view.width > NARROW
         # Shuffled even if all are taken, so that ties do not go by the order of the rows, which may be by class.
         rows = rng.permutation(np.flatnonzero(view.observed & ~(view.all_zero & wide)))[:SAMPLE]
         count = min(NEIGHBOURS, len(rows) // 4)

@@ -9,13 +9,16 @@ import numpy as np
 from bacdl_cli.core.methods.default.graphs import neighbour_count
 from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.default.mixture import expectation_maximisation, shared_factors
-from bacdl_cli.core.methods.default.partition import join_by_likeness, join_by_links, piece_count
+from bacdl_cli.core.methods.default.partition import direction_count, join_by_likeness, join_by_links
 from bacdl_cli.core.methods.default.survey import HEARD, Survey
 from bacdl_cli.core.methods.default.walk import Walk, step_count
 from bacdl_cli.core.numeric.arrays import Array, one_hot, unit_rows
 from bacdl_cli.core.numeric.lloyd import kmeans, restart_count
 from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.utils.threads import parallel_map
+
+MOST_CLUSTERS = {"links": 20, "likeness": 200}
+"""Beyond these, a cut costs more than it is likely to find."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +60,9 @@ def _by_size(labels: Array, k: int) -> Array:
 def _walks(shape: str, cuts: tuple[str, ...], survey: Survey, k: int, rng: np.random.Generator) -> list[Candidate]:
     points = survey.shaped(shape)
     walk = Walk.among(points, survey.weights, neighbour_count(len(points), k))
-    embedding = walk.embedding(piece_count(k), rng, step_count(len(points), k))
+    embedding = walk.embedding(direction_count(k), rng, step_count(len(points), k))
     found = []
-    for cut in cuts:
+    for cut in (cut for cut in cuts if k <= MOST_CLUSTERS.get(cut, k)):
         if cut == "likeness":
             labels = join_by_likeness(points, embedding, k, rng)
         elif cut == "links":

@@ -16,7 +16,7 @@ from bacdl_cli.core.methods.default.doubts import structure
 from bacdl_cli.core.methods.default.graphs import neighbour_count
 from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.default.mixture import Mixture
-from bacdl_cli.core.methods.default.partition import join_by_likeness, join_by_links, piece_count
+from bacdl_cli.core.methods.default.partition import direction_count, join_by_likeness, join_by_links
 from bacdl_cli.core.methods.default.picking import is_disconnected, judge
 from bacdl_cli.core.methods.default.survey import Survey
 from bacdl_cli.core.methods.default.walk import Walk
@@ -91,7 +91,7 @@ class _Trials:
 
         def walk(shape: str, k: int) -> tuple[Walk, Array]:
             own = Walk.among(survey.shaped(shape), survey.weights, neighbours)
-            return own, own.embedding(min(piece_count(k), most + 12), np.random.default_rng(0))
+            return own, own.embedding(direction_count(k), np.random.default_rng(0))
 
         self.survey = survey
         (_, self.angles), (self.walk, self.distances) = parallel_map(

@@ -15,6 +15,7 @@ from bacdl_cli.core.numeric.arrays import Array, one_hot
 from bacdl_cli.core.numeric.linalg import gram
 from bacdl_cli.core.numeric.lloyd import kmeans
 from bacdl_cli.core.numeric.points import Points
+from bacdl_cli.core.numeric.sampling import stream
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
@@ -42,7 +43,7 @@ class Structure:
 
 def structure(survey: Survey, k: int, winner: Callable[[], Array] | None = None) -> Structure:
     """A quick mixture decides. Only where it finds nothing is the winning start built, or asked for, and heard."""
-    rng, points = np.random.default_rng(0), survey.shaped("distances")
+    rng, points = stream(0), survey.shaped("distances")
     rows, tested = np.sort(rng.permutation(len(points))[:TESTED]), min(k, MOST_TESTED)
     points = _leading(points[rows], tested)
     gain, chance = (_gain(own, tested, survey.weights, rng) for own in (points, gaussian_null(points, rng)))

@@ -5,30 +5,32 @@ pieces, which are then joined by how alike they are, and tidies the borders at t
 """
 
 import numpy as np
-from scipy.special import xlogy
 
 from bacdl_cli.core.methods.default.mixture import Mixture
 from bacdl_cli.core.methods.default.walk import Walk
-from bacdl_cli.core.numeric.arrays import Array, divide_rows, one_hot, row_squares, unit_rows
-from bacdl_cli.core.numeric.linalg import inverse_root
-from bacdl_cli.core.numeric.lloyd import kmeans, lloyd, means
+from bacdl_cli.core.numeric.arrays import Array, divide_rows, one_hot, unit_rows
+from bacdl_cli.core.numeric.linalg import inverse_root, squared_distances
+from bacdl_cli.core.numeric.lloyd import kmeans, lloyd, means, restart_count
 from bacdl_cli.core.numeric.points import Points
 
 WALK_WEIGHT = 0.5
 """The length of the walk's coordinates beside a view's own, when pieces are joined."""
+MOST_DIRECTIONS = 200
+PIECE_STEPS = 15
 POLISH = 5
 """Steps of k-means after the joining."""
 
 
-def piece_count(k: int) -> int:
-    """How many pieces are cut, and how many directions of the embedding ``partition`` uses."""
-    return 2 * k + 6
+def direction_count(k: int) -> int:
+    """How many directions of the walk's embedding the cuts into k clusters use."""
+    return min(2 * k + 6, k + 30, MOST_DIRECTIONS)
 
 
 def cut_pieces(embedding: Array, k: int, rng: np.random.Generator, restarts: int = 2) -> Array:
-    """Labels of many small pieces."""
-    count = max(min(piece_count(k), len(embedding) // 3), k)
-    pieces = kmeans(unit_rows(embedding[:, : piece_count(k)]), count, rng, restarts).labels
+    """Labels of about twice as many small pieces as k."""
+    count = max(min(2 * k + 6, len(embedding) // 3), k)
+    directions = unit_rows(embedding[:, : direction_count(k)])
+    pieces = kmeans(directions, count, rng, min(restarts, restart_count(count)), PIECE_STEPS).labels
     return np.unique(pieces, return_inverse=True)[1]
 
 
@@ -69,20 +71,25 @@ def join_gaussians(points: Points, pieces: Array, k: int) -> Array:
     sums = [seen[:, None] * centres @ inverse_root(covariance)[0] for seen, centres, covariance in views]
     owner = np.arange(count)
 
-    def costs(a: int) -> Array:
-        total: Array = xlogy(sizes, sizes) + xlogy(sizes[a], sizes[a]) - xlogy(sizes + sizes[a], sizes + sizes[a])
+    def costs(some: Array) -> Array:
+        own = sizes[some, None]
+        total: Array = _n_log_n(sizes) + _n_log_n(own) - _n_log_n(sizes + own)
         for seen, summed in zip(counts, sums, strict=True):
-            centres = divide_rows(summed, seen)
-            total += seen * seen[a] / np.maximum(seen + seen[a], 1) * row_squares(centres - centres[a]) / 2
-        total[owner != np.arange(count)] = total[a] = np.inf
+            centres, mine = divide_rows(summed, seen), seen[some, None]
+            total += seen * mine / np.maximum(seen + mine, 1) * squared_distances(centres[some], centres) / 2
+        total[:, owner != np.arange(count)] = total[np.arange(len(some)), some] = np.inf
         return total
 
-    table = np.array([costs(a) for a in range(count)])
+    table = costs(owner)
     for _ in range(count - k):
         a, b = divmod(int(table.argmin()), count)
         for tally in (sizes, *counts, *sums):
             tally[a] += tally[b]
         owner[owner == b] = a
         table[b] = table[:, b] = np.inf
-        table[a] = table[:, a] = costs(a)
+        table[a] = table[:, a] = costs(np.array([a]))[0]
     return np.unique(owner[pieces], return_inverse=True)[1]
+
+
+def _n_log_n(sizes: Array) -> Array:
+    return np.asarray(sizes * np.log(sizes))

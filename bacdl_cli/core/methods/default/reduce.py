@@ -12,7 +12,7 @@ from bacdl_cli.core.methods.predictors.projection import Reducer, Shape
 from bacdl_cli.core.numeric.arrays import Array, Matrix, row_squares, unit_rows
 from bacdl_cli.core.numeric.linalg import top_directions
 from bacdl_cli.core.numeric.points import Points
-from bacdl_cli.core.numeric.sampling import draw
+from bacdl_cli.core.numeric.sampling import draw, stream
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import parallel_map
 
@@ -36,7 +36,7 @@ def fit_reducer(
 
     Also whether its features are correlated: whether a direction is wider than independent ones would make it.
     """
-    rng, nothing = np.random.default_rng(seed), np.zeros(0, np.float32)
+    rng, nothing = stream(seed), np.zeros(0, np.float32)
     width = view.width if columns is None else len(columns)
     reducer = Reducer(
         view=r,

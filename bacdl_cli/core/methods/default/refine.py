@@ -42,6 +42,8 @@ MEMBERSHIP_SHARE = 5.0
 SOFTNESS = 0.6
 """Mass added to a start's row, so that every cluster can still grow."""
 REPEATS = 4
+MANY = 64
+"""With more clusters, products among the factors are most of the work, and are taken in single precision."""
 DATA_WEIGHT = 0.2
 """The reconstruction term of a model that explains nothing, at any n, v and k. Beta is set against this."""
 OVERLAP_WEIGHT = 0.25
@@ -211,13 +213,14 @@ def _evened(labels: Array, rng: np.random.Generator) -> Array:
 def _factors(prototypes: list[Array], shared_columns: int, without: tuple[str, ...]) -> Factors:
     """Factors whose product is about these prototypes: P_r mostly the memberships, C_r the source's own part."""
     k = prototypes[0].shape[1]
+    dtype = np.float32 if k > MANY else np.float64
     lean = 0.5 if {"shared", "specific"} & set(without) else 0.9
     shared = [A * np.where(np.arange(len(A)) < shared_columns, lean, 1 - lean)[:, None] for A in prototypes]
     mass = np.mean([part.sum(0) for part in shared], axis=0)
     identity = stochastic_columns(np.eye(k) + 0.01 / k)
     return Factors.neutral(
-        P=[stochastic_columns(part) for part in shared],
-        C=identity,
-        Cr=[stochastic_columns(A - part) for A, part in zip(prototypes, shared, strict=True)],
-        D=np.vstack([identity * mass, identity * (1 - mass)]),
+        P=[stochastic_columns(part).astype(dtype) for part in shared],
+        C=identity.astype(dtype),
+        Cr=[stochastic_columns(A - part).astype(dtype) for A, part in zip(prototypes, shared, strict=True)],
+        D=np.vstack([identity * mass, identity * (1 - mass)]).astype(dtype),
     )

@@ -9,7 +9,7 @@ from bacdl_cli.core.data.dataset import View
 from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import dense
-from bacdl_cli.core.numeric.sampling import draw
+from bacdl_cli.core.numeric.sampling import draw, stream
 
 NARROW = 8
 """Up to this many features, a view is a small table: its total is no depth, and a row's length is information."""
@@ -39,7 +39,7 @@ class Content:
     def of(cls, view: View) -> "Content":
         """Judge a view by a sample of its rows."""
         size = max(JUDGED_ROWS, min(JUDGED_CELLS // view.row_cost, 5 * JUDGED_ROWS))
-        rows = draw((view.observed & ~view.all_zero)[:, None], size, np.random.default_rng(0))
+        rows = draw((view.observed & ~view.all_zero)[:, None], size, stream(0))
         if not len(rows):
             return cls("signed", False, [])
         x = view.raw(rows)

@@ -16,7 +16,7 @@ from bacdl_cli.core.methods.predictors.projection import Reducer, project, reduc
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.linalg import dense, gram, inverse_root
 from bacdl_cli.core.numeric.points import Points
-from bacdl_cli.core.numeric.sampling import draw
+from bacdl_cli.core.numeric.sampling import draw, stream
 from bacdl_cli.core.utils.threads import parallel_map
 
 REPEATS = 0.75
@@ -53,7 +53,7 @@ class Sources:
         reducers = [reducer for reducer, _ in fitted]
         require_variation(dataset, 2 * len(reducers))
         present = described(dataset, reducers)
-        rows = draw(present, size, np.random.default_rng(seed))
+        rows = draw(present, size, stream(seed))
         points = project(dataset, [[own] for own in reducers], rows)
         groups, points = _merge_repeats(dataset, reducers, rows, points)
         inside = np.flatnonzero(points.present.any(1))
