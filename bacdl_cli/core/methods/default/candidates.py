@@ -40,11 +40,12 @@ class Candidate:
 def candidates(survey: Survey, k: int, rng: np.random.Generator) -> list[Candidate]:
     """Every kind of start."""
     kinds: list[Callable[[Survey, int, np.random.Generator], list[Candidate]]] = [
-        partial(_walks, "angles", ("k-means", "likeness")),
-        partial(_walks, "leading angles", ("mixture",)),
+        partial(_walks, "flat angles", ("k-means", "likeness")),
+        partial(_walks, "angles", ("likeness",)),
+        partial(_walks, "leading flat angles", ("mixture",)),
         partial(_walks, "distances", ("mixture", "likeness", "links")),
-        _mixtures,
     ]
+    kinds.insert(0, _mixtures)
     found = parallel_map(lambda job: job[0](survey, k, job[1]), zip(kinds, rng.spawn(len(kinds)), strict=True))
     return [
         replace(own, labels=_by_size(own.labels, k)) for some in found for own in some if own.name not in K("drop", ())
@@ -70,21 +71,25 @@ def _walks(shape: str, cuts: tuple[str, ...], survey: Survey, k: int, rng: np.ra
         else:
             labels = kmeans(unit_rows(embedding[:, : k + 1]), k, rng, restart_count(k)).labels
         if cut == "mixture":
-            labels = _polished(survey, "flat" if shape == "distances" else "angles", one_hot(labels, k))
+            labels = _polished(survey, "flat distances" if shape == "distances" else "flat angles", one_hot(labels, k))
         found.append(Candidate(f"walk on {shape}, cut by {cut}", labels, shape, walk))
     return found
 
 
 def _mixtures(survey: Survey, k: int, rng: np.random.Generator) -> list[Candidate]:
+    # The shape that the factors are found in, the shape that the mixture is fitted in, and the factors beyond k.
     kinds = (
-        ("mixture", survey.shaped("flat"), "flat", k + 2),
-        ("mixture on leading angles", survey.shaped("leading angles"), "angles", k + 2),
-        ("mixture on neighbourhoods", survey.diffused, "angles", k + 1),
+        ("flat distances", "flat distances", 2),
+        ("leading angles", "flat angles", 2),
+        ("leading flat angles", "flat angles", 2),
+        ("first flat angles", "leading flat angles", 1),
+        ("neighbourhoods", "flat angles", 1),
     )
-    return [
-        Candidate(name, mixture_start(survey, points, shape, k, factors, rng), shape)
-        for name, points, shape, factors in kinds
-    ]
+    found = []
+    for name, shape, more in kinds if k <= MOST_CLUSTERS["links"] else (kinds[0], kinds[2], kinds[4]):
+        points = survey.diffused if name == "neighbourhoods" else survey.shaped(name)
+        found.append(Candidate(f"mixture on {name}", mixture_start(survey, points, shape, k, k + more, rng), shape))
+    return found
 
 
 def mixture_start(survey: Survey, points: Points, shape: str, k: int, factors: int, rng: np.random.Generator) -> Array:

@@ -1,9 +1,8 @@
 """Choose the number of clusters without labels.
 
-At each k a few starts are judged as those of a fit are. The best is scored by how well each source bears it out,
-how far apart its clusters lie on the walk, and how sharply the walk's spectrum falls after k directions. That score
-suits classes that overlap. Where some k has clusters that are plainly separate, as ordered classes or rings are,
-that k overrules it.
+At each k a few starts are judged as those of a fit are. The best is scored by how well each source bears it out
+and how far apart its clusters lie on the walk. That score suits classes that overlap. Where some k has clusters
+that are plainly separate, as ordered classes or rings are, that k overrules it.
 """
 
 from dataclasses import dataclass
@@ -14,10 +13,9 @@ from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.default.candidates import mixture_start
 from bacdl_cli.core.methods.default.doubts import structure
 from bacdl_cli.core.methods.default.graphs import neighbour_count
-from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.default.mixture import Mixture
 from bacdl_cli.core.methods.default.partition import direction_count, join_by_likeness, join_by_links
-from bacdl_cli.core.methods.default.picking import is_disconnected, judge
+from bacdl_cli.core.methods.default.picking import judge
 from bacdl_cli.core.methods.default.survey import Survey
 from bacdl_cli.core.methods.default.walk import Walk
 from bacdl_cli.core.numeric.arrays import Array, one_hot, row_squares, unit_rows
@@ -33,9 +31,15 @@ PROVISIONAL = 6
 """The k for which the survey is made."""
 THOROUGH = 12
 """Up to this k, the starts that find ordered and curved classes are tried too."""
+SILHOUETTE_POWER, LEAST_SILHOUETTE = 0.3, 0.25
+"""Below this, the silhouette is that of a walk that follows the missing pattern, and says nothing of the clusters."""
+LUCK = 30
+"""The score is divided by k to the power of this over n: in a small sample, many clusters fit by chance."""
 APART = 4.5
 """The separation from which two clusters hardly overlap. The halves of one Gaussian have 2.7."""
 HALVES = 2.8
+DROP = 1.8
+"""How many times further apart plain clusters lie than those of the next finer cuts."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,6 @@ class Evidence:
     modularity: float
     agreement: float
     silhouette: float
-    gap: float
     separation: float
     score: float
 
@@ -78,7 +81,9 @@ class Choice:
 class _Trial:
     evidence: Evidence
     labels: Array
-    disconnected: bool
+    smallest: int
+    crossings: float
+    """About how many samples' neighbours lie across a border."""
 
 
 class _Trials:
@@ -95,31 +100,29 @@ class _Trials:
 
         self.survey = survey
         (_, self.angles), (self.walk, self.distances) = parallel_map(
-            lambda job: walk(*job), [("angles", most), ("distances", 2 * THOROUGH)]
+            lambda job: walk(*job), [("flat angles", most), ("distances", 2 * THOROUGH)]
         )
         self.spreads = np.sort(row_squares(self.angles.T))[::-1]
 
     def gap(self, k: int) -> float:
         """The log of how much more the k-th widest direction spreads than the next."""
-        return float(np.log(self.spreads[k - 1] / self.spreads[k])) if k < len(self.spreads) else 1.0
+        return float(np.log(self.spreads[k - 1] / self.spreads[k])) if k < len(self.spreads) else 0.0
 
     def at(self, k: int) -> _Trial:
         survey, rng, leading = self.survey, np.random.default_rng(k), unit_rows(self.angles[:, : k + 1])
         partitions = [kmeans(leading, k, rng, 2).labels]
         if k <= 3 * THOROUGH:
-            partitions.append(mixture_start(survey, survey.shaped("leading angles"), "angles", k, k + 2, rng))
+            partitions.append(mixture_start(survey, survey.shaped("leading flat angles"), "flat angles", k, k + 2, rng))
         if k <= THOROUGH:
             partitions.append(join_by_likeness(survey.shaped("distances"), self.distances, k, rng))
             partitions.append(join_by_links(self.walk, self.distances, k, rng))
         labels, verdict = max(((own, judge(survey, own, k)) for own in partitions), key=lambda pair: pair[1].score)
         some = slice(None, None, 1 + len(labels) // 700)
-        apart, gap = max(silhouette(leading[some], labels[some]), 0.0), self.gap(k)
-        score = max(verdict.modularity + verdict.agreement / 2, 0.0) * apart ** K("sp", 1) * (gap + 0.1) ** K("gp", 0.1)
-        # A few outliers are separate from all else, and are no class.
-        whole = np.bincount(labels, minlength=k).min() >= max(3, min(0.02, 0.2 / k) * len(labels))
-        least = separation(survey, labels, k) * whole
-        evidence = Evidence(k, verdict.modularity, verdict.agreement, apart, gap, float(least), score)
-        return _Trial(evidence, labels, bool(whole) and is_disconnected(survey, verdict))
+        n, apart = len(labels), silhouette(leading[some], labels[some])
+        borne_out = max(verdict.modularity + verdict.agreement, 0.0)
+        score = borne_out * max(apart, LEAST_SILHOUETTE) ** SILHOUETTE_POWER * k ** (-LUCK / n)
+        evidence = Evidence(k, verdict.modularity, verdict.agreement, apart, separation(survey, labels, k), score)
+        return _Trial(evidence, labels, int(np.bincount(labels, minlength=k).min()), verdict.leak * n)
 
 
 def silhouette(x: Array, labels: Array) -> float:
@@ -146,7 +149,10 @@ def separation(survey: Survey, labels: Array, k: int) -> float:
         points.rows, mixture.means, mixture.covariances, survey.weights, strict=True
     ):
         whitened = means @ inverse_root(covariance)[0]
-        luck = means.shape[1] / np.maximum(np.bincount(labels[rows], minlength=k), 1e-3)
+        counts = np.bincount(labels[rows], minlength=k)
+        # A cluster that all but lacks the source has only strays in it, whose mean says nothing.
+        counts[counts < 0.25 * mixture.shares * len(rows)] = 0
+        luck = means.shape[1] / np.maximum(counts, 1e-9)
         squares = np.maximum(squares, weight * (squared_distances(whitened, whitened) - luck - luck[:, None]))
     return float(np.sqrt(squares[np.triu_indices(k, 1)].min()))
 
@@ -156,7 +162,7 @@ def choose_k(dataset: Dataset) -> Choice:
     survey = Survey.of(dataset, PROVISIONAL, 0, SAMPLE)
     ks = [k for k in CANDIDATES if k <= max(2, len(survey.points) // SMALLEST_CLUSTER)]
     trials = _Trials(survey, ks[-1])
-    # A gap is a spike at one k, which the coarse candidates would step over.
+    # A gap in the spectrum is a spike at one k, which the coarse candidates would step over.
     ks += sorted(set(range(2, ks[-1])) - set(ks), key=trials.gap)[-2:]
     tried: dict[int, _Trial] = {}
     while ks:
@@ -177,8 +183,14 @@ def _overruled(best: Evidence, trials: list[_Trial]) -> Evidence:
     """The largest k whose clusters are plainly separate, unless ``best`` is finer and has something to show for it."""
 
     def is_plain(i: int) -> bool:
-        own, finer = trials[i].evidence.separation, [trial.evidence.separation for trial in trials[i + 1 : i + 3]]
-        return trials[i].disconnected or own >= max(APART, 1.7 * max(finer, default=np.inf))
+        own, finer = trials[i], trials[i + 1 : i + 3]
+        # A few outliers are separate from all else, and are no class.
+        if own.smallest < max(3, min(0.02, 0.2 / own.evidence.k) * len(own.labels)):
+            return False
+        next_best = max((trial.evidence.separation for trial in finer), default=APART)
+        needed = max(APART * (1 + 3 / own.smallest), DROP * max(next_best, HALVES))
+        cut_off = bool(finer) and own.crossings <= 1.5 < finer[0].crossings
+        return cut_off or own.evidence.separation >= needed
 
     plain = next((trials[i].evidence for i in reversed(range(len(trials))) if is_plain(i)), best)
     borne_out = best.separation >= APART or (best.separation >= HALVES and best.agreement > plain.agreement)

@@ -34,7 +34,7 @@ def graph_over_survey(survey: Survey, walks: Sequence[Candidate], k: int) -> Gra
     assert walk is not None
     reached = [_arriving(walk, own.labels, np.arange(len(points)), k) for own in walks]
     return Graph(
-        shape=walks[0].shape, anchors=anchors, memberships=np.stack(reached, 1), power=MEMBERSHIP_POWER, cells=None
+        shape=walks[0].shape, anchors=anchors, memberships=np.stack(reached, 1), power=K("mp", MEMBERSHIP_POWER), cells=None
     )
 
 

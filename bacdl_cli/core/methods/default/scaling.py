@@ -87,7 +87,7 @@ def _zero_is_missing(x: Matrix, zeros: float) -> bool:
     events = np.ravel((abs(x) > 0).sum(axis=1))
     if values.min() == values.max() or x.shape[1] == 1:
         return bool(K("binmiss", 0) and np.median(events) < K("binmiss", 0) and x.shape[1] > 500)
-    return bool(zeros < 0.05 or np.median(events) >= 30)
+    return bool(zeros < 0.05 or np.median(events) >= K("ev", 30))
 
 
 def _panels(gaps: Array) -> list[Array]:

@@ -19,7 +19,7 @@ from bacdl_cli.core.numeric.linalg import inverse_root
 from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.utils.progress import Progress
 
-LINEAR_SHAPES = ("flat", "angles")
+LINEAR_SHAPES = ("flat distances", "flat angles")
 SHARED_COLUMNS = 400
 """The most memberships that X_r holds; with many clusters, fewer starts have a say."""
 HEAD_START = 0.03

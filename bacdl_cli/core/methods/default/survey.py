@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -66,24 +66,24 @@ class Survey:
         size = min(max(K("size", SIZE), 30 * k), 4 * SIZE)
         rows = draw(sources.points.present, n if n <= 2 * SIZE else size, rng)
         points, count = sources.points[rows], min(10, neighbour_count(len(rows), k))
-        shapes = {name: shapes_of(sources, name, k) for name in SHAPES}
-        forms, judged = {name: shaped(points, own) for name, own in shapes.items()}, ("angles", "distances")
+        shapes = shapes_of(sources, k)
+        forms, judged = {name: shaped(points, own) for name, own in shapes.items()}, ("flat angles", "distances")
         found = iter(
             parallel_map(lambda x: nearest_neighbours(x, count), [x for name in judged for x in forms[name].xs])
         )
         graphs = {name: [next(found) for _ in points.xs] for name in judged}
-        jobs = zip(graphs["angles"], rng.spawn(len(points.xs)), strict=True)
+        jobs = zip(graphs["flat angles"], rng.spawn(len(points.xs)), strict=True)
         dimensions = min(k + 2, 2 * dimension_count(k))
         diffused = points.with_coordinates(parallel_map(lambda job: diffusion(job[0], dimensions, job[1]), jobs))
         leading = points.with_coordinates(list(map(_bounded_outline, forms["distances"].xs)))
-        agreement = np.fmax.reduce([_agreement(own) for own in (forms["angles"], diffused, leading)])
+        agreement = np.fmax.reduce([_agreement(own) for own in (forms["flat angles"], diffused, leading)])
         weights = _weights(sources, agreement) * (sources.parts @ [view.weight for view in dataset.views])
         return cls(
             sources, rows, points, shapes, forms, graphs, diffused, agreement, np.maximum(weights / weights.max(), 1e-4)
         )
 
     def shaped(self, name: str) -> Points:
-        """The survey's points in one of the ``SHAPES``."""
+        """The survey's points in one of its shapes."""
         return self.forms[name]
 
     @property
@@ -103,20 +103,24 @@ class Survey:
         return found
 
 
-SHAPES = {
-    "angles": (False, True, True),
-    "leading angles": (True, True, True),
-    "flat": (False, True, False),
-    "distances": (False, False, False),
-}
-"""Whether a shape keeps only the leading directions, flattens them, and gives rows unit length."""
+def shapes_of(sources: Sources, k: int) -> dict[str, list[Shape]]:
+    """The ways to measure that the starts are built in: by name, a shape per source.
 
-
-def shapes_of(sources: Sources, name: str, k: int) -> list[Shape]:
-    """Per source, one of the ``SHAPES``."""
-    leading, flatten, unit = SHAPES[name]
-    dimensions = min(2 * k + 4, dimension_count(k)) if leading else dimension_count(k)
-    return fit_shapes(sources.points, sources.widths, dimensions, flatten, unit)
+    Unit rows suit text and images, but throw away the distance from the mean, which ordered classes differ in. With
+    few samples or few links, all but the leading directions are noise.
+    """
+    most = dimension_count(k)
+    leading, first = min(2 * k + 4, most), min(k + 1, most)
+    fit = partial(fit_shapes, sources.points, sources.widths)
+    return {
+        "distances": fit(most, flatten=False, unit=False),
+        "flat distances": fit(most, flatten=True, unit=False),
+        "angles": fit(most, flatten=False, unit=True),
+        "leading angles": fit(leading, flatten=False, unit=True),
+        "flat angles": fit(most, flatten=True, unit=True),
+        "leading flat angles": fit(leading, flatten=True, unit=True),
+        "first flat angles": fit(first, flatten=True, unit=True),
+    }
 
 
 def _bounded_outline(x: Array) -> Array:
