@@ -81,8 +81,8 @@ def explain_fit(choice: "Choice | None", details: Mapping[str, Any]) -> None:
 def print_evidence(choice: "Choice") -> None:
     """On standard error, the measures and the score of every candidate for k."""
     rows = [asdict(row) for row in choice.evidence]
-    measures = [name for name, value in rows[0].items() if name not in ("k", "score") and isinstance(value, float)]
-    table = _table("k", *(name.replace("_", " ") for name in measures), "score")
+    measures = choice.evidence[0].DECISIVE
+    table = _table("k", *measures, "score")
     table.add_column(no_wrap=True)
     best = max(row["score"] for row in rows)
     for row in rows:

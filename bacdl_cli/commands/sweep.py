@@ -1,6 +1,5 @@
 """``bacdl sweep``: many runs over a grid, one table."""
 
-import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +9,7 @@ import typer
 from bacdl_cli.commands import output
 from bacdl_cli.commands.inputs import InputFlags, OptionalInputs
 from bacdl_cli.commands.options import Config, Json, Quiet, Threads
-from bacdl_cli.core.io.options import ReadOptions, items
+from bacdl_cli.core.io.options import ReadOptions, items, switch
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import ABLATIONS, whole
 from bacdl_cli.core.sweep.outside.named import names_code
@@ -117,9 +116,10 @@ def sweep(
     if jobs is not None or scheduler is not None:
         written = configs.picked(written, written.keys() - {"jobs", "scheduler"})
     _require_no_code(config, configs.picked(written, [key for key in written if not flags.get(key)]))
+    configs.require_local_scheduler(config, written)
     asked = configs.overridden(written, **flags)
     plan, compute = Plan.of(asked), _compute(asked, quiet)
-    each = configs.switch("--each", asked.get("each", False))
+    each = switch("--each", asked.get("each", False))
     options = ReadOptions(**configs.picked(asked, set(configs.READ_KEYS) - {"fold"}))
     sources = sources_of(asked.get("input", []), options, plan.folds, each)
 
@@ -137,9 +137,6 @@ def _require_no_code(config: Path | None, written: dict[str, Any]) -> None:
     if "command" in written or any(map(names_code, methods if isinstance(methods, list) else items(str(methods)))):
         flag = "--command" if "command" in written else "--method"
         raise InputError(f"{config} names code to run, which only the command line may; if you trust it, use {flag}")
-    # A scheduler gets the data, and can run code in its clients.
-    if not re.fullmatch(r"(\w+://)?(localhost|127\.0\.0\.1)(:\d+)?", str(written.get("scheduler", "localhost"))):
-        raise InputError(f"{config} names a scheduler on another machine; if you trust it, give it with --scheduler")
 
 
 def _show(done: "Study", plan: Plan, as_json: bool, quiet: bool) -> None:

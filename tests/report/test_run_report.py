@@ -17,7 +17,7 @@ from bacdl_cli.core.model.fit import PreparedFit
 from bacdl_cli.core.report.drawing import short
 from bacdl_cli.core.report.run_page import run_page
 from bacdl_cli.core.report.sections.choice import choice_section
-from bacdl_cli.core.report.study import study
+from bacdl_cli.core.report.tested import study
 from bacdl_cli.core.runs.read import read_choice, read_run
 from bacdl_cli.core.solvers.loop import History
 

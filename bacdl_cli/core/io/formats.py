@@ -15,7 +15,7 @@ class NotChunkable(InputError):
     """An input that can be read only whole."""
 
 
-class Kind(Enum):
+class Reading(Enum):
     """What a format's reader gives, and so which code makes views of it."""
 
     VARIABLES = "named arrays, whose layout is inferred"
@@ -27,7 +27,7 @@ class Kind(Enum):
 class Format:
     """A file type."""
 
-    kind: Kind
+    kind: Reading
     reader: str = ""
     """``module:function`` under ``arrays``, which takes the path and a list to add notices to."""
     opener: str = ""
@@ -39,7 +39,7 @@ class Format:
     @property
     def holds_data(self) -> bool:
         """Whether one file can hold views beside their labels."""
-        return self.kind is not Kind.TABLE
+        return self.kind is not Reading.TABLE
 
     def read(self, path: Path, notices: list[str]) -> Any:
         """The file's content. Its library is imported only now."""
@@ -53,20 +53,20 @@ class Format:
 
 
 FORMATS = {
-    ".mat": Format(Kind.VARIABLES, "matfile:read_mat"),
-    ".npz": Format(Kind.VARIABLES, "npzfile:read_npz", "npzfile:open_npz"),
-    ".npy": Format(Kind.VARIABLES, "npzfile:read_npy"),
-    ".zarr": Format(Kind.VARIABLES, "zarrfile:read_zarr", "zarrfile:open_zarr", is_folder=True),
-    ".h5mu": Format(Kind.MODALITIES, "modalities:read_h5mu", alone=True),
-    ".h5ad": Format(Kind.MODALITIES, "modalities:read_h5ad"),
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz"), Format(Kind.TABLE)),
+    ".mat": Format(Reading.VARIABLES, "matfile:read_mat"),
+    ".npz": Format(Reading.VARIABLES, "npzfile:read_npz", "npzfile:open_npz"),
+    ".npy": Format(Reading.VARIABLES, "npzfile:read_npy"),
+    ".zarr": Format(Reading.VARIABLES, "zarrfile:read_zarr", "zarrfile:open_zarr", is_folder=True),
+    ".h5mu": Format(Reading.MODALITIES, "modalities:read_h5mu", alone=True),
+    ".h5ad": Format(Reading.MODALITIES, "modalities:read_h5ad"),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz"), Format(Reading.TABLE)),
 }
 """Any other suffix is a table's too."""
 
 
 def format_of(path: Path) -> Format:
     """The format that a file's name declares."""
-    return FORMATS.get(path.suffix.lower(), Format(Kind.TABLE))
+    return FORMATS.get(path.suffix.lower(), Format(Reading.TABLE))
 
 
 def require_extra(module: str, extra: str, path: Path) -> Any:

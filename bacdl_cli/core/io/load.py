@@ -10,7 +10,7 @@ from bacdl_cli.core.io.arrays.layout import read_arrays
 from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.batches import with_batches
 from bacdl_cli.core.io.builder import DatasetBuilder
-from bacdl_cli.core.io.formats import Kind, format_of, require_data, split_source
+from bacdl_cli.core.io.formats import Reading, format_of, require_data, split_source
 from bacdl_cli.core.io.named import read_named
 from bacdl_cli.core.io.options import NONE, SOURCES, TABLE_FLAGS, Fitted, Input, ReadOptions, items, settled
 from bacdl_cli.core.io.presence import apply_marks
@@ -33,7 +33,7 @@ def load(
     files, fitted = Files([own.path for own in inputs]), Fitted(widths, features or {})
     _require_compatible(inputs)
     _require_use_for_flags(inputs, options, files)
-    if format_of(inputs[0].path).kind is Kind.VARIABLES:
+    if format_of(inputs[0].path).kind is Reading.VARIABLES:
         builder = read_arrays(inputs, options, files, fitted)
     else:
         builder = _read_named(inputs, options, files, fitted)
@@ -69,7 +69,7 @@ def _require_compatible(inputs: Sequence[Input]) -> None:
     if twice := [own for own, reading in zip(inputs, readings, strict=True) if readings.count(reading) > 1]:
         raise InputError(f"{twice[0]} is given twice")
     formats = [format_of(own.path) for own in inputs]
-    by_position = {own.kind is Kind.VARIABLES for own in formats}
+    by_position = {own.kind is Reading.VARIABLES for own in formats}
     if len(by_position) > 1 or (len(inputs) > 1 and any(own.alone for own in formats)):
         raise InputError(
             "give one .mat, .npz, .zarr or .h5mu file, or one table or .h5ad per view; "
@@ -83,8 +83,8 @@ def _require_use_for_flags(inputs: Sequence[Input], options: ReadOptions, files:
     def is_for(flag: str, path: Path) -> bool:
         kind = format_of(path).kind
         if flag == "layer":
-            return kind is Kind.MODALITIES
-        return kind is Kind.TABLE or (kind is Kind.VARIABLES and bool(files.open(path).tables))
+            return kind is Reading.MODALITIES
+        return kind is Reading.TABLE or (kind is Reading.VARIABLES and bool(files.open(path).tables))
 
     for flag in (*TABLE_FLAGS, "layer"):
         shared = getattr(options, flag)

@@ -8,7 +8,7 @@ from bacdl_cli.core.io import classes, names
 from bacdl_cli.core.io.arrays.modalities import Modalities, only_count
 from bacdl_cli.core.io.builder import DatasetBuilder, RawView
 from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.formats import Kind, format_of
+from bacdl_cli.core.io.formats import Reading, format_of
 from bacdl_cli.core.io.options import NONE, Fitted, Input, ReadOptions, items
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
@@ -22,7 +22,7 @@ def read_named(
     fitted: Fitted,
 ) -> DatasetBuilder:
     """Read the views. ``labels``, from another file, only help to tell a table's samples."""
-    tables = [own for own in inputs if format_of(own.path).kind is Kind.TABLE]
+    tables = [own for own in inputs if format_of(own.path).kind is Reading.TABLE]
     if len(tables) == len(inputs):
         return _read_tables(tables, options, label_column, labels, fitted, ())
     builder = DatasetBuilder(inputs[0].path.stem, listed(inputs))

@@ -9,7 +9,7 @@ from bacdl_cli.core.io.arrays.mask_variables import mask_like, variable_marks
 from bacdl_cli.core.io.arrays.members import saved_annotations, stored_ids
 from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.formats import Kind, format_of
+from bacdl_cli.core.io.formats import Reading, format_of
 from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.io.presence import Marks
 from bacdl_cli.core.utils.errors import InputError
@@ -22,11 +22,11 @@ def read_labels(source: str, files: Files, options: ReadOptions | None = None) -
     if path is None:
         raise InputError(f"{source}: no such file")
     form, pattern = format_of(path), options.id_pattern if options else None
-    if form.kind is Kind.TABLE:
+    if form.kind is Reading.TABLE:
         from bacdl_cli.core.io.tables.labels import table_labels
 
         return table_labels(path, variable, options)
-    if form.kind is Kind.MODALITIES:
+    if form.kind is Reading.MODALITIES:
         modalities = form.read(path, [])
         if not (column := variable or modalities.label_column(None, [])):
             raise InputError(f"found no labels in {path}; name a column of obs as {path}:COLUMN")
@@ -53,9 +53,9 @@ def read_mask(
     path, variable = files.locate(str(options.mask))
     if path is None:
         raise InputError(f"{options.mask}: no such file")
-    if format_of(path).kind is Kind.MODALITIES:
+    if format_of(path).kind is Reading.MODALITIES:
         raise InputError(f"--mask takes a table, or a .mat, .npz or .npy file, not {path}")
-    if format_of(path).kind is Kind.TABLE:
+    if format_of(path).kind is Reading.TABLE:
         from bacdl_cli.core.io.tables.masks import table_marks
 
         return table_marks(path, variable, views, options.fold, ids, view_names, options)

@@ -12,7 +12,7 @@ from bacdl_cli.core.model.derived import mapped
 from bacdl_cli.core.model.matching import Match, aligned, match_notices, match_views
 from bacdl_cli.core.model.model import Model, unlabel_unseen
 from bacdl_cli.core.model.rescale import QuantileMap
-from bacdl_cli.core.model.resemblance import Yardstick, nearness
+from bacdl_cli.core.model.resemblance import FittedSpread, nearness
 from bacdl_cli.core.model.values import some, telling_rows
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
@@ -43,7 +43,7 @@ class Cohort:
 
     model: Model
     matches: list[Match | None]
-    yardsticks: list[Yardstick | None]
+    yardsticks: list[FittedSpread | None]
     batch_names: list[str]
     maps: list[QuantileMap | None] | None = None
     """With ``--rescale``, per view."""
@@ -207,10 +207,10 @@ class Cohort:
         return f"its values are {depth:.2g} times theirs, which moves labels"
 
 
-def _yardsticks(model: Model, matches: list[Match | None]) -> list[Yardstick | None]:
+def _yardsticks(model: Model, matches: list[Match | None]) -> list[FittedSpread | None]:
     if not (reference := model.reference):
         return [None] * len(matches)
     return [
-        Yardstick.fit(rows, scale, match.columns >= 0, reference.limits) if match else None
+        FittedSpread.fit(rows, scale, match.columns >= 0, reference.limits) if match else None
         for rows, scale, match in zip(reference.rows, reference.scales, matches, strict=True)
     ]

@@ -120,6 +120,7 @@ def _counterpart(fitted: Sequence[FittedView], view: View, position: int, new_na
     numbered = [bool(_number(view.name) or _number(old.name)) for old in fitted]
     clues = (
         [old.name == view.name and not _number(old.name) for old in fitted],
+        [old.name == _as_cut(view.name) != view.name for old in fitted],
         [2 * len(own.intersection(old.features or ())) >= old.width for old in fitted],
         [_has_word(view.name, old.name) and not _number(old.name) for old in fitted],
         [loose and len(new_names) == len(fitted) and r == position for r, loose in enumerate(numbered)],
@@ -138,6 +139,11 @@ def _counterpart(fitted: Sequence[FittedView], view: View, position: int, new_na
     )
 
 
+def _as_cut(name: str) -> str:
+    """A name as bacdl 0.1 read it from SciPy's .mat files, where it took as many bytes as there were letters."""
+    return name if name.isascii() else name.encode(errors="replace")[: len(name)].decode(errors="replace").rstrip(" ")
+
+
 def _has_word(name: str, word: str) -> bool:
     """Whether ``word`` stands in ``name`` with no letter beside it, and no digit beside a digit of its own."""
     before, after = (r"\d" if edge.isdigit() else r"[^\W\d_]" for edge in (word[:1], word[-1:]))
@@ -152,7 +158,7 @@ def _feature_names(features: tuple[str, ...] | None) -> tuple[str, ...]:
 def _match_features(old: FittedView, view: View, position: int) -> Match:
     wanted, given = old.features or (), view.features or ()
     numbers_only = not _feature_names(given) and not _feature_names(wanted)
-    if wanted == given or not wanted or not given or numbers_only:
+    if wanted in (given, tuple(map(_as_cut, given))) or not wanted or not given or numbers_only:
         if view.width != old.width:
             raise InputError(
                 f"view {view.name} has {counted(view.width, 'feature')}, but the run's {old.name} has {old.width}"

@@ -20,7 +20,7 @@ FIRST_LOOK = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
+class FittedSpread:
     """One view of the reference, on the features that the new samples have."""
 
     scaler: ZScaler
@@ -32,7 +32,7 @@ class Yardstick:
     limits: Limits
 
     @classmethod
-    def fit(cls, rows: Matrix, scale: str, usable: Array, limits: Limits) -> "Yardstick | None":
+    def fit(cls, rows: Matrix, scale: str, usable: Array, limits: Limits) -> "FittedSpread | None":
         """None where the reference is too poor to judge by."""
         scaler = ZScaler.fit(rows, scale, usable, limits["features"])
         x = scaler.picked(rows[some(np.arange(rows.shape[0]), limits["landmarks"])])

@@ -12,7 +12,7 @@ from bacdl_cli import __version__
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """Rows of text. The columns at ``words`` are set left, and the others right, as numbers."""
 
     header: Sequence[str]
@@ -30,8 +30,8 @@ class Section:
     findings: Sequence[str]
     about: str
     figure: Figure | None = None
-    table: Table | None = None
-    folds: Sequence[tuple[str, Table]] = ()
+    table: PageTable | None = None
+    folds: Sequence[tuple[str, PageTable]] = ()
     """Sentences that open to a table."""
 
     @property

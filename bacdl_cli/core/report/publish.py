@@ -14,8 +14,8 @@ from bacdl_cli.core.report.page import Page, render
 from bacdl_cli.core.report.run_page import run_page
 from bacdl_cli.core.report.saved_sweep import read_sweep
 from bacdl_cli.core.report.sections.associations import artefact_warnings
-from bacdl_cli.core.report.study import study
 from bacdl_cli.core.report.sweep_page import sweep_page
+from bacdl_cli.core.report.tested import study
 from bacdl_cli.core.runs.folder import is_run
 from bacdl_cli.core.runs.read import read_run
 from bacdl_cli.core.sweep.folder import is_sweep

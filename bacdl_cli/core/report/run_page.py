@@ -21,7 +21,7 @@ from bacdl_cli.core.report.sections.start import start_section
 from bacdl_cli.core.report.sections.support import support_section
 from bacdl_cli.core.report.sections.survival import survival_section
 from bacdl_cli.core.report.sections.truth import class_names, truth_section
-from bacdl_cli.core.report.study import Study
+from bacdl_cli.core.report.tested import Tested
 from bacdl_cli.core.report.verdicts import judge
 from bacdl_cli.core.runs.read import Record, SavedRun
 
@@ -31,7 +31,7 @@ OLDER = (
 )
 
 
-def run_page(run: SavedRun, truth: Labels | None, study: Study, doubts: list[str]) -> Page:
+def run_page(run: SavedRun, truth: Labels | None, study: Tested, doubts: list[str]) -> Page:
     """The clusters, whether they hold and matter, what marks them, and last the fit. ``doubts`` are more warnings."""
     record, shown = run.record, run.profile.shown
     verdicts = [judge(run, cluster) for cluster in range(record.k)]
@@ -66,7 +66,7 @@ def run_page(run: SavedRun, truth: Labels | None, study: Study, doubts: list[str
     return Page("run", f"Clusters of {name}", _facts(record), summary, list(dict.fromkeys(warnings)), sections, result)
 
 
-def _study_sections(run: SavedRun, study: Study) -> list[Section]:
+def _study_sections(run: SavedRun, study: Tested) -> list[Section]:
     sections = []
     if any(annotations := study.part(technical=False)):
         sections.append(annotations_section(run, *annotations))

@@ -1,4 +1,4 @@
-"""From a request to a saved run: survey the input, fit its sample, then label and write it chunk by chunk."""
+"""From a request to a saved run: inventory the input, fit its sample, then label and write it chunk by chunk."""
 
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -22,10 +22,10 @@ from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_chunks
 from bacdl_cli.core.runs.config import config_text
 from bacdl_cli.core.runs.folder import folder_for, is_run, new_run
+from bacdl_cli.core.runs.inventory import Inventory, survey_dataset, take_inventory
 from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, begin_embedding, label_chunks, rows_of
 from bacdl_cli.core.runs.request import Request
 from bacdl_cli.core.runs.stability import write_consensus
-from bacdl_cli.core.runs.survey import Survey, survey_chunks, survey_dataset
 from bacdl_cli.core.runs.write import record, write_description
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.scratch import FolderTaken
@@ -53,54 +53,56 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
     with threads(request.threads), ExitStack() as stack:
         if request.output and not request.force:
             check_replaceable(request.output, "run", force=False)
-        chunks, survey = _read(request, request.save or form == "json", stack, progress)
-        folder, draft = _destination(request, survey, stack)
+        chunks, inventory = _read(request, request.save or form == "json", stack, progress)
+        folder, draft = _destination(request, inventory, stack)
         if draft:
             chunks.require_writable(draft)
 
-        result = fit(survey.sample, _with_classes(request.settings, survey.classes, progress), progress)
-        stability = _stability(request, survey, result, progress)
-        job = _job(request, survey, result, stability, form)
-        if not survey.is_whole or request.scheduler:
+        result = fit(inventory.sample, _with_classes(request.settings, inventory.classes, progress), progress)
+        stability = _stability(request, inventory, result, progress)
+        job = _job(request, inventory, result, stability, form)
+        if not inventory.is_whole or request.scheduler:
             progress.stage("Labelling all" + " and saving" * bool(draft))
         elif draft:
             progress.stage("Saving")
-        labelled = label_chunks(chunks, _writing_in(draft, job, survey, result) if draft else job)
-        summary = _summary(survey, result, stability, labelled.tally)
+        labelled = label_chunks(chunks, _writing_in(draft, job, inventory, result) if draft else job)
+        summary = _summary(inventory, result, stability, labelled.tally)
         if draft:
             if stability:
-                write_consensus(draft, survey.rows[stability.rows], stability.consensus)
+                write_consensus(draft, inventory.rows[stability.rows], stability.consensus)
             repeat = config_text(request.inputs, request.options, result.settings.record() | request.extras)
-            write_description(draft, result, survey.sample, summary, repeat, None if survey.is_whole else survey.rows)
+            write_description(
+                draft, result, inventory.sample, summary, repeat, None if inventory.is_whole else inventory.rows
+            )
     return Clustered(summary, folder, result.choice, labelled)
 
 
-def _read(request: Request, with_digest: bool, stack: ExitStack, progress: Progress) -> tuple[Chunks, Survey]:
-    """The input's chunks, open for as long as the stack is, and its survey."""
+def _read(request: Request, with_digest: bool, stack: ExitStack, progress: Progress) -> tuple[Chunks, Inventory]:
+    """The input's chunks, open for as long as the stack is, and its inventory."""
     settings = request.settings
     in_chunks = METHODS[settings.method].fits_on_a_sample
     if in_chunks and (source := chunked_source(request.inputs, request.options, request.scheduler)):
         chunks = stack.enter_context(open_chunks(source, request.scheduler, progress.note))
         progress.stage("Checking")
-        survey = survey_chunks(source, chunks, settings.seed, with_digest)
+        inventory = take_inventory(source, chunks, settings.seed, with_digest)
     else:
         dataset = load(request.inputs, request.options)
-        chunks, survey = Chunks(InMemory(dataset)), survey_dataset(dataset, settings, with_digest)
-    for notice in survey.notices:
+        chunks, inventory = Chunks(InMemory(dataset)), survey_dataset(dataset, settings, with_digest)
+    for notice in inventory.notices:
         progress.note(notice)
-    check_clusterable(survey.sample, survey.coverage)
-    return chunks, survey
+    check_clusterable(inventory.sample, inventory.coverage)
+    return chunks, inventory
 
 
-def _destination(request: Request, survey: Survey, stack: ExitStack) -> tuple[Path | None, Path | None]:
+def _destination(request: Request, inventory: Inventory, stack: ExitStack) -> tuple[Path | None, Path | None]:
     """The run's folder, and the draft that becomes it when the stack closes."""
     if not request.save:
         return None, None
     folder = request.output
     if folder is None:
         # The default folder is named after the data and settings, so one that exists holds this very run.
-        more = request.extras | {"annotations": annotations_digest(survey.sample)}
-        folder = folder_for(survey.sample.name, survey.classes, survey.digest, request.settings, **more)
+        more = request.extras | {"annotations": annotations_digest(inventory.sample)}
+        folder = folder_for(inventory.sample.name, inventory.classes, inventory.digest, request.settings, **more)
         if is_run(folder) and not request.force:
             return folder, None
         stack.enter_context(suppress(FolderTaken))
@@ -118,31 +120,31 @@ def _with_classes(settings: Settings, classes: int | None, progress: Progress) -
         raise InputError(f"k cannot be the number of classes in the labels: {error}") from error
 
 
-def _stability(request: Request, survey: Survey, result: Fit, progress: Progress) -> "Stability | None":
+def _stability(request: Request, inventory: Inventory, result: Fit, progress: Progress) -> "Stability | None":
     if not request.resamples:
         return None
     from bacdl_cli.core.analysis.stability import resample
 
     labels = result.prediction.labels
     return resample(
-        survey.sample, result.settings, labels, request.resamples, progress, keep_models=not survey.is_whole
+        inventory.sample, result.settings, labels, request.resamples, progress, keep_models=not inventory.is_whole
     )
 
 
-def _job(request: Request, survey: Survey, result: Fit, stability: "Stability | None", form: Form | None) -> Job:
+def _job(request: Request, inventory: Inventory, result: Fit, stability: "Stability | None", form: Form | None) -> Job:
     """What the fit has not worked out already is left to the models."""
-    known = survey.is_whole and not request.scheduler
+    known = inventory.is_whole and not request.scheduler
     predict = partial(rows_of, result.prediction) if known else partial(_label, result.model)
     job = Job(len(result.sizes), predict, form)
     if stability is None:
         return job
-    if survey.is_whole:
+    if inventory.is_whole:
         return replace(job, judge=partial(_known_stability, stability.samples))
     return replace(job, judge=partial(_judge, stability))
 
 
-def _writing_in(draft: Path, job: Job, survey: Survey, result: Fit) -> Job:
-    begin_embedding(draft / "embedding.npy", survey.samples, result.prediction.embedding.shape[1])
+def _writing_in(draft: Path, job: Job, inventory: Inventory, result: Fit) -> Job:
+    begin_embedding(draft / "embedding.npy", inventory.samples, result.prediction.embedding.shape[1])
     stability = draft / "stability.csv" if job.judge else None
     return replace(job, table=draft / "labels.csv", embedding=draft / "embedding.npy", stability=stability)
 
@@ -159,11 +161,11 @@ def _judge(stability: "Stability", chunk: Dataset, at: slice, labels: Array) -> 
     return stability.of_others(chunk, labels)
 
 
-def _summary(survey: Survey, result: Fit, stability: "Stability | None", tally: Tally) -> dict[str, Any]:
+def _summary(inventory: Inventory, result: Fit, stability: "Stability | None", tally: Tally) -> dict[str, Any]:
     """The fit's record, with the counts of the whole input in the place of its sample's."""
-    summary, sizes = record(result, survey.sample, survey.digest), tally.sizes[1:]
-    summary["input"]["samples"], summary["sizes"] = survey.samples, sizes.tolist()
-    for view, observed in zip(summary["views"], survey.coverage.observed.tolist(), strict=True):
+    summary, sizes = record(result, inventory.sample, inventory.digest), tally.sizes[1:]
+    summary["input"]["samples"], summary["sizes"] = inventory.samples, sizes.tolist()
+    for view, observed in zip(summary["views"], inventory.coverage.observed.tolist(), strict=True):
         view["observed"] = observed
     if stability:
         clusters = tally.stability[1:] / np.where(sizes, sizes, np.nan)

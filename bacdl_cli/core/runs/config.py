@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -11,7 +12,6 @@ import yaml
 
 from bacdl_cli.core.io.formats import split_source
 from bacdl_cli.core.io.options import SOURCES, Input, ReadOptions, items
-from bacdl_cli.core.io.options import switch as switch
 from bacdl_cli.core.methods.settings import Settings, key_of
 from bacdl_cli.core.utils.errors import InputError
 
@@ -68,6 +68,12 @@ def overridden(config: dict[str, Any], **flags: Any) -> dict[str, Any]:
     given = {name: value for name, value in flags.items() if value is not None and value != []}
     inputs = [own.without(given) if isinstance(own, Input) else own for own in config.get("input", [])]
     return config | ({"input": inputs} if inputs else {}) | given
+
+
+def require_local_scheduler(path: Path | None, config: dict[str, Any]) -> None:
+    """A config may be a stranger's, and a scheduler gets the data and can run code in its clients."""
+    if not re.fullmatch(r"(\w+://)?(localhost|127\.0\.0\.1)(:\d+)?", str(config.get("scheduler", "localhost"))):
+        raise InputError(f"{path} names a scheduler on another machine; if you trust it, give it with --scheduler")
 
 
 def picked(values: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:

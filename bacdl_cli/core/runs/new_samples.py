@@ -14,9 +14,9 @@ from bacdl_cli.core.methods.settings import MAX_CLUSTERS
 from bacdl_cli.core.model.cohort import Choices, Cohort
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_chunks
+from bacdl_cli.core.runs.inventory import take_inventory
 from bacdl_cli.core.runs.labelling import Form, Job, Labelled, label_chunks
 from bacdl_cli.core.runs.modelfile import load_model
-from bacdl_cli.core.runs.survey import survey_chunks
 from bacdl_cli.core.utils.storage import atomic_write, require_replaceable
 
 Notify = Callable[[str], None]
@@ -54,8 +54,8 @@ def open_input(request: NewSamples, model: Model, notify: Notify, in_chunks: boo
     widths = [view.width for view in model.views]
     if in_chunks and (source := chunked_source(request.inputs, request.options, request.scheduler, widths)):
         with open_chunks(source, request.scheduler, notify) as chunks:
-            survey = survey_chunks(source, chunks, seed=0, with_digest=False)
-            yield Opened(chunks, survey.sample, survey.notices)
+            inventory = take_inventory(source, chunks, seed=0, with_digest=False)
+            yield Opened(chunks, inventory.sample, inventory.notices)
     else:
         features = {view.name: view.features for view in model.views if view.features}
         dataset = load(request.inputs, request.options, widths, features)

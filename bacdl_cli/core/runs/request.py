@@ -43,7 +43,10 @@ class Request:
         """The file's values, with each flag that was given in the place of its key."""
         if not save and flags.get("output"):
             raise InputError("--no-save and -o contradict each other; give one")
-        asked = config.overridden(config.read_config(config_file, _KEYS), **flags)
+        written = config.read_config(config_file, _KEYS)
+        if flags.get("scheduler") is None:
+            config.require_local_scheduler(config_file, written)
+        asked = config.overridden(written, **flags)
         return cls(
             inputs=asked.get("input", []),
             settings=Settings(**config.picked(asked, config.SETTING_KEYS)),

@@ -7,6 +7,9 @@ from contextlib import suppress
 
 import psutil
 
+SAFE_PATH = "bacdl"
+"""PYTHONSAFEPATH where bacdl has set it. A user's own program must not inherit that."""
+
 
 def follow(parent: int) -> None:
     """Leave Ctrl-C to the command, and end when it does, even by kill -9."""
@@ -16,5 +19,7 @@ def follow(parent: int) -> None:
             psutil.Process(parent).wait()
         os._exit(1)
 
+    if os.environ.get("PYTHONSAFEPATH") == SAFE_PATH:
+        del os.environ["PYTHONSAFEPATH"]
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -1,6 +1,7 @@
 """Go on with a sweep that bacdl 0.1 began. Its files all stay, and the runs that still hold are taken over."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,11 +19,19 @@ from bacdl_cli.core.sweep.results import TABLES
 from bacdl_cli.core.sweep.scores import Yardstick
 from bacdl_cli.core.sweep.sources import Source
 from bacdl_cli.core.sweep.tasks import Result
+from bacdl_cli.core.utils.folders.scratch import PREFIX
 from bacdl_cli.core.utils.folders.write import HeldFolder
 
 UNCHANGED_METHODS = ("cbg", "paper")
 """Given k, they label as they did. The others have changed, and so has the choice of k."""
 _NAME = "[a-z]*-" + "[0-9a-f]" * 12
+
+
+def clear_scratch(folder: Path) -> None:
+    """Remove the copy of the data and the drafts that a killed sweep of format 1 left among its runs."""
+    for scratch in (folder / store.RUNS).glob(f"{PREFIX}*"):
+        if scratch.is_dir() and not scratch.is_symlink() and set(os.listdir(scratch)) <= {"data", "new"}:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def keep_tables(held: HeldFolder) -> list[str]:

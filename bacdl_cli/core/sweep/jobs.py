@@ -5,6 +5,7 @@ import pickle
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -13,7 +14,7 @@ from pathlib import Path
 import joblib
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from bacdl_cli.core.sweep.child import follow
+from bacdl_cli.core.sweep.child import SAFE_PATH, follow
 from bacdl_cli.core.sweep.plan import Run
 from bacdl_cli.core.sweep.tasks import Result, Task, divided, left_of
 from bacdl_cli.core.sweep.worker import Bench
@@ -53,6 +54,10 @@ class Jobs:
             tasks = left_of(tasks, ended)
 
     def _until_a_death(self, tasks: Sequence[Task], stored: Path | None, ended: set[Run]) -> Iterator[Result]:
+        with _safe_path():
+            yield from self._in_one_pool(tasks, stored, ended)
+
+    def _in_one_pool(self, tasks: Sequence[Task], stored: Path | None, ended: set[Run]) -> Iterator[Result]:
         count = min(self.count, len(tasks))
         pool = ProcessPoolExecutor(count, initializer=follow, initargs=(os.getpid(),))
         # Submitted as they are needed, as joblib's own Parallel does: a pool with a backlog cannot be killed cleanly.
@@ -73,6 +78,19 @@ class Jobs:
             return
         finally:
             pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _safe_path() -> Iterator[None]:
+    """The pool starts Python with -m and -c, which would import a stranger's joblib.py from the working folder."""
+    if os.environ.get("PYTHONSAFEPATH"):
+        yield
+        return
+    os.environ["PYTHONSAFEPATH"] = SAFE_PATH
+    try:
+        yield
+    finally:
+        del os.environ["PYTHONSAFEPATH"]
 
 
 def _perform(task: Task, cores: int, stored: Path | None, scratch: Path) -> None:

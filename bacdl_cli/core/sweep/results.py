@@ -23,18 +23,22 @@ Row = dict[str, Any]
 
 TABLES = ("results.csv", "summary.csv")
 SETTING = ("method", "k", "lambda", "beta", "anchors", "without", "missing_ratio")
-MEASURES = (
+_FIRST_MEASURES = (
     *("missing_samples", "missing_views", "missing_entries", "acc", "nmi", "ari", "purity", "fscore"),
-    *("quality", "stability", "pac", "loss", "iterations", "seconds", "peak_mb"),
+    *("quality", "stability", "loss", "iterations", "seconds"),
 )
+_LATER_MEASURES = ("pac", "peak_mb")
+MEASURES = (*_FIRST_MEASURES, *_LATER_MEASURES)
+# Scripts cut these tables by position, so a new column goes at the end.
 RESULT_COLUMNS = (
-    *("run", "status", "error", "dataset", *SETTING, "seed", "fold", *MEASURES, "shared_seconds", "stopped"),
-    *("empty_clusters", "k_asked", "max_iter", "tol", "view_weights", "resamples", "labels", "mask", "warnings"),
+    *("run", "status", "error", *SETTING, "seed", *_FIRST_MEASURES),
+    *("shared_seconds", "stopped", "empty_clusters", "k_asked", "max_iter", "tol", "labels"),
+    *("dataset", "fold", *_LATER_MEASURES, "view_weights", "resamples", "mask", "warnings"),
 )
 SUMMARY_COLUMNS = (
-    *("dataset", *SETTING, "runs", "failed", "warned"),
-    *(f"{name}_{of}" for name in (*MEASURES, "k") for of in ("mean", "std")),
-    *("unclear", "warnings"),
+    *(*SETTING, "runs", "failed"),
+    *(f"{name}_{of}" for name in (*_FIRST_MEASURES, "k", *_LATER_MEASURES) for of in ("mean", "std")),
+    *("dataset", "warned", "unclear", "warnings"),
 )
 NO_STRUCTURE = "no clear structure"
 """How the warning begins that a run's clusters are no better than those of noise."""

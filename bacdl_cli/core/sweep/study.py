@@ -14,6 +14,7 @@ from bacdl_cli.core.sweep import format1, store
 from bacdl_cli.core.sweep.compute import Compute, Workers
 from bacdl_cli.core.sweep.folder import (
     FORMAT_VERSION,
+    MANIFEST,
     Manifest,
     changed,
     earlier_manifest,
@@ -150,7 +151,9 @@ def _begin(held: HeldFolder, manifest: Manifest, request: Request, outlines: Out
     """Make the folder one that this sweep can go on in, or refuse it."""
     folder = held.contents.folder
     stored = earlier_manifest(folder)
-    held.contents.require_free(TABLES)
+    held.contents.require_free(TABLES if stored else [*TABLES, MANIFEST])
+    if stored and stored["format_version"] == 1:
+        format1.clear_scratch(folder)
     if request.force:
         with held.replacing() as draft:
             write_manifest(draft, manifest)

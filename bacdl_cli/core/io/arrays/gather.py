@@ -11,7 +11,7 @@ from bacdl_cli.core.io.arrays.label_variables import label_variable, variable_la
 from bacdl_cli.core.io.arrays.members import stored_ids
 from bacdl_cli.core.io.arrays.variables import Files, Variables, is_numeric, is_vector
 from bacdl_cli.core.io.builder import DatasetBuilder
-from bacdl_cli.core.io.formats import Kind, format_of
+from bacdl_cli.core.io.formats import Reading, format_of
 from bacdl_cli.core.io.options import Input, ReadOptions, items
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
@@ -66,7 +66,7 @@ def _wanted(inputs: Sequence[Input], options: ReadOptions, files: Files) -> dict
     wanted: dict[Input, list[str]] = {}
     for source in items(options.views):
         path, variable = files.locate(source)
-        if path is None or format_of(path).kind is not Kind.VARIABLES:
+        if path is None or format_of(path).kind is not Reading.VARIABLES:
             raise InputError(f"--views {source}: write FILE:VARIABLE, with a .mat, .npz, .npy or .zarr file")
         wanted.setdefault(given.get(path.resolve(), Input(path, options)), []).extend([variable] if variable else [])
     return wanted

@@ -34,14 +34,14 @@ def join_tables(
     The builder gets their IDs, and their label column unless it has labels.
     """
     from bacdl_cli.core.io.tables.frames import frame_grid
-    from bacdl_cli.core.io.tables.grid import Source
+    from bacdl_cli.core.io.tables.grid import TableFile
     from bacdl_cli.core.io.tables.join import read_views
 
     tables = [view for view in views if view.table is not None]
     sides = [side for side, view in zip(items(options.samples_in) * len(views), views, strict=False) if view in tables]
     column, batch = (_column_of(tables, file, name) for name in (options.labels, options.batch))
     shared = replace(options, views=None, samples_in=",".join(sides) or None, batch=batch)
-    sources = [Source(frame_grid(view.table, view.name, view.where), shared) for view in tables]
+    sources = [TableFile(frame_grid(view.table, view.name, view.where), shared) for view in tables]
     label_column = column or (NONE if options.labels else None)
     joined = read_views(sources, shared, label_column, builder.labels, fitted)
     if len(joined.parts) != len(tables):

@@ -17,7 +17,7 @@ _V7_BYTES = 2**31 - 2**24
 
 
 def write_mat(export: Export, path: Path) -> None:
-    """The format of docs/files.md."""
+    """The format of docs/preprocess.md."""
     dataset = export.dataset
     size = sum(
         12.0 * view.values.nnz if export.is_sparse(r) else 8.0 * dataset.samples * view.width

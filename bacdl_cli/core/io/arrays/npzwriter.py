@@ -19,7 +19,7 @@ _PADDING_FIELD = 0xD935
 
 
 def write_npz(export: Export, path: Path) -> None:
-    """The format of docs/files.md."""
+    """The format of docs/preprocess.md."""
     with path.open("wb") as raw, zipfile.ZipFile(raw, "w") as archive:
 
         def member(name: str) -> IO[bytes]:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from bacdl_cli.core.io import names
 from bacdl_cli.core.io.export import FORMAT_VERSION
-from bacdl_cli.core.io.formats import Kind, format_of, split_source
+from bacdl_cli.core.io.formats import Reading, format_of, split_source
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
@@ -172,7 +172,7 @@ class Files:
     """The variable files of one command, each read once."""
 
     def __init__(self, inputs: Sequence[Path] = ()) -> None:
-        self.main = inputs[0] if len(inputs) == 1 and format_of(inputs[0]).kind is Kind.VARIABLES else None
+        self.main = inputs[0] if len(inputs) == 1 and format_of(inputs[0]).kind is Reading.VARIABLES else None
         self.opened: dict[Path, Variables] = {}
 
     def open(self, path: Path) -> Variables:

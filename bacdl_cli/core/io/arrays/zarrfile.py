@@ -25,6 +25,9 @@ class StoredArray:
     """An array of a group, of which a slice of rows unpacks only its own chunks."""
 
     def __init__(self, array: Any, where: str) -> None:
+        codecs = (*array.filters, *array.compressors)
+        if any(getattr(codec, "codec_id", None) == "pickle" for codec in codecs):
+            raise InputError(f"{where} is pickled, and unpickling can run code; save it again with another codec")
         self._array, self._where = array, where
         self.shape: tuple[int, ...] = array.shape
         self.dtype: np.dtype[Any] = array.dtype
@@ -66,7 +69,7 @@ def read_zarr(path: Path, notices: list[str]) -> dict[str, Any]:
 
 
 def write_zarr(export: Export, path: Path) -> None:
-    """The format of docs/files.md."""
+    """The format of docs/preprocess.md."""
     create_zarr(path, export, export.dataset.samples)
     write_rows(path, 0, export)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from bacdl_cli.core.io import names
 from bacdl_cli.core.io.ids import loose
 from bacdl_cli.core.io.tables.cells import counts_rows, mostly_words
-from bacdl_cli.core.io.tables.grid import Source
+from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.header import PROBE, has_header, is_unnamed
 from bacdl_cli.core.io.tables.keys import cut_leniently
 from bacdl_cli.core.io.tables.selection import selected
@@ -67,7 +67,7 @@ class Edges:
         return self.top if in_columns else self.side
 
 
-def edges_of(source: Source) -> Edges:
+def edges_of(source: TableFile) -> Edges:
     """The top is without the columns that describe features, and those that ``--columns`` leaves out."""
     grid, options, top = source.grid, source.options, source.top
     try:

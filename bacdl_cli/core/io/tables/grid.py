@@ -109,7 +109,7 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class TableFile:
     """A grid, and the flags that hold for its file."""
 
     grid: Grid

@@ -15,7 +15,7 @@ from bacdl_cli.core.io.options import NONE, Fitted, Input, ReadOptions, items
 from bacdl_cli.core.io.tables import doubts
 from bacdl_cli.core.io.tables.cells import is_word
 from bacdl_cli.core.io.tables.files import is_workbook, read_grids, stem
-from bacdl_cli.core.io.tables.grid import Source
+from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.long import long_layout, read_long, require_long_columns
 from bacdl_cli.core.io.tables.matching import match_rows, prefer_shared_ids
 from bacdl_cli.core.io.tables.orientation import in_columns
@@ -43,7 +43,7 @@ def read_tables(
 
 
 def read_views(
-    sources: Sequence[Source],
+    sources: Sequence[TableFile],
     options: ReadOptions,
     label_column: str | None,
     labels: Labels | None,
@@ -53,8 +53,8 @@ def read_views(
     """Read the views. ``labels`` and ``known_ids``, from other files, only help to tell the samples."""
     context = Context(label_column, options.labels == NONE, fitted.features or {})
     sources = [_untrimmed(source, fitted.widths or ()) for source in sources]
-    tables: dict[Source, Table] = {}
-    parts: dict[Source, list[RawView]] = {}
+    tables: dict[TableFile, Table] = {}
+    parts: dict[TableFile, list[RawView]] = {}
     for source in sources:
         if layout := long_layout(source):
             parts[source], tables[source] = read_long(source, layout, context)
@@ -83,7 +83,7 @@ def read_views(
     return _builder(tables, _in_order([part for source in sources for part in parts[source]], options), by_id)
 
 
-def _sources(files: Sequence[Input]) -> list[Source]:
+def _sources(files: Sequence[Input]) -> list[TableFile]:
     """A source per file or sheet, each under a name of its own."""
     for sheet in {file.options.sheet for file in files} - {None}:
         if not any(is_workbook(file.path) for file in files if file.options.sheet == sheet):
@@ -100,10 +100,12 @@ def _sources(files: Sequence[Input]) -> list[Source]:
         for at, (file, grid) in enumerate(read):
             name = file.path.absolute().relative_to(root).as_posix() + f":{grid.name}" * (len(read) > len(files))
             read[at] = file, grid if file.name else replace(grid, name=name)
-    return [Source(grid, file.options) for file, grid in read]
+    return [TableFile(grid, file.options) for file, grid in read]
 
 
-def _chosen(sources: Sequence[Source], parts: dict[Source, list[RawView]], options: ReadOptions) -> list[Source]:
+def _chosen(
+    sources: Sequence[TableFile], parts: dict[TableFile, list[RawView]], options: ReadOptions
+) -> list[TableFile]:
     """The sources of the views that ``--views`` names, in its order."""
     for source, own in parts.items():
         if source.options.views != options.views:
@@ -127,7 +129,7 @@ def _require_views(named: Mapping[str, object], options: ReadOptions) -> None:
         raise InputError(f"--views: no table is called {unknown[0]}; they are {listed(named)}")
 
 
-def _untrimmed(source: Source, widths: Sequence[int]) -> Source:
+def _untrimmed(source: TableFile, widths: Sequence[int]) -> TableFile:
     """Keep the empty columns at the edge of bare numbers, where a fitted view shows that they are gaps."""
     cells = source.grid.cells
     if cells.shape[1] in widths or cells.store.size not in widths or any(map(is_word, source.top)):
@@ -136,7 +138,7 @@ def _untrimmed(source: Source, widths: Sequence[int]) -> Source:
     return replace(source, grid=replace(source.grid, cells=cells, indented=False))
 
 
-def _look_again(tables: Mapping[Source, Table]) -> None:
+def _look_again(tables: Mapping[TableFile, Table]) -> None:
     """Refuse tables whose IDs may have been missed."""
     inferred = [table for source, table in tables.items() if source.options.id_column is None]
     for source, table in tables.items():
@@ -147,7 +149,7 @@ def _look_again(tables: Mapping[Source, Table]) -> None:
     doubts.look_for_numeric_ids(inferred)
 
 
-def _builder(tables: Mapping[Source, Table], parts: list[RawView], by_id: bool) -> DatasetBuilder:
+def _builder(tables: Mapping[TableFile, Table], parts: list[RawView], by_id: bool) -> DatasetBuilder:
     wheres = [source.grid.where for source in tables]
     builder = DatasetBuilder(parts[0].name, listed(wheres), parts, roles={"views": listed(wheres, 12)})
     if by_id:

@@ -10,7 +10,7 @@ from bacdl_cli.core.io.builder import RawView
 from bacdl_cli.core.io.options import NONE, items
 from bacdl_cli.core.io.tables.cells import is_word
 from bacdl_cli.core.io.tables.doubts import long_form
-from bacdl_cli.core.io.tables.grid import Source
+from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes
 from bacdl_cli.core.io.tables.kinds import annotation_columns
 from bacdl_cli.core.io.tables.roles import Context, is_batch, take_labels
@@ -32,7 +32,7 @@ class Layout:
     view: str = ""
 
 
-def long_layout(source: Source) -> Layout | None:
+def long_layout(source: TableFile) -> Layout | None:
     """The columns that ``--long`` or the usual headers name, if this table has them."""
     top = source.top
     if source.options.long:
@@ -56,7 +56,7 @@ def long_layout(source: Source) -> Layout | None:
     return layout
 
 
-def require_long_columns(sources: Sequence[Source]) -> None:
+def require_long_columns(sources: Sequence[TableFile]) -> None:
     """Refuse a ``--long`` that fits no table. It leaves the other tables beside a long one alone."""
     for source in sources:
         asked = items(source.options.long)[:2]
@@ -65,11 +65,11 @@ def require_long_columns(sources: Sequence[Source]) -> None:
             raise InputError(f"--long: {where} has no column {_absent(asked, source)[0]}; it has {has}")
 
 
-def _absent(columns: Sequence[str], source: Source) -> list[str]:
+def _absent(columns: Sequence[str], source: TableFile) -> list[str]:
     return [name for name in columns if name not in source.top and not name.isdecimal()]
 
 
-def read_long(source: Source, layout: Layout, context: Context) -> tuple[list[RawView], Table]:
+def read_long(source: TableFile, layout: Layout, context: Context) -> tuple[list[RawView], Table]:
     """The views, and a table with a row per sample for the labels."""
     from bacdl_cli.core.io.tables.pivot import long_rows, pivot
 
@@ -95,7 +95,7 @@ def read_long(source: Source, layout: Layout, context: Context) -> tuple[list[Ra
     return parts, per_sample
 
 
-def _per_sample(table: Table, samples: Array, used: list[int], source: Source, context: Context) -> Table:
+def _per_sample(table: Table, samples: Array, used: list[int], source: TableFile, context: Context) -> Table:
     """Each sample's first row, with the labels and batches. These must be the same in all of its rows."""
     first = np.unique(samples, return_index=True)[1]
     own = Table(table.grid.rows(first), table.header, table.id_column)

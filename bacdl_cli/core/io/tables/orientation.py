@@ -12,7 +12,7 @@ from bacdl_cli.core.io import names
 from bacdl_cli.core.io.ids import suggest_pattern
 from bacdl_cli.core.io.tables.accessions import are_features, are_samples
 from bacdl_cli.core.io.tables.edges import Edge, Edges, edges_of
-from bacdl_cli.core.io.tables.grid import Source
+from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.header import PROBE
 from bacdl_cli.core.utils.errors import InputError
 
@@ -22,7 +22,7 @@ Sides = dict[Edges, bool]
 
 
 def in_columns(
-    sources: Sequence[Source],
+    sources: Sequence[TableFile],
     given: Sequence[bool | None],
     known_ids: Sequence[Sequence[str]],
     widths: Sequence[int] | None,
@@ -63,7 +63,7 @@ def _which(own: Edges, others: Sequence[Edge]) -> bool | None:
     return top if top != own.side.meets(others) else None
 
 
-def _settled(source: Source, own: Edges, known: list[Edge], fitted: Edge) -> bool | None:
+def _settled(source: TableFile, own: Edges, known: list[Edge], fitted: Edge) -> bool | None:
     if source.grid.gct:
         return True
     if (side := _which(own, known)) is not None:

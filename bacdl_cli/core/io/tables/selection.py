@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from bacdl_cli.core.io.options import NONE, items
-from bacdl_cli.core.io.tables.grid import Source
+from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
@@ -21,13 +21,13 @@ def selected(header: Sequence[str], globs: str | None) -> set[int]:
     return {at for at, name in enumerate(header) if pattern.match(name)} if readings else set()
 
 
-def require_named_columns(tables: Mapping[Source, Table], label_column: str | None) -> None:
+def require_named_columns(tables: Mapping[TableFile, Table], label_column: str | None) -> None:
     """Refuse a name or a glob that fits no table."""
     if label_column not in (None, NONE) and all(table.find(str(label_column)) is None for table in tables.values()):
         where = listed(source.grid.where for source in tables)
         raise InputError(f"{label_column} is neither a file nor a column of {where}")
     for field, special in (("ignore_columns", None), ("categorical", ALL), ("id_column", NONE), ("columns", None)):
-        asked: dict[str, list[Source]] = {}
+        asked: dict[str, list[TableFile]] = {}
         for source in tables:
             value = getattr(source.options, field)
             for name in [] if value in (None, special) else [value] if field == "id_column" else items(value):

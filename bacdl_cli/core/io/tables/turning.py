@@ -11,7 +11,7 @@ from bacdl_cli.core.io import names
 from bacdl_cli.core.io.options import NONE, items
 from bacdl_cli.core.io.tables.cells import counts_rows, is_empty, is_word, mostly_words
 from bacdl_cli.core.io.tables.doubts import long_form
-from bacdl_cli.core.io.tables.grid import Source
+from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.header import PROBE, is_unnamed
 from bacdl_cli.core.io.tables.kinds import text_columns
 from bacdl_cli.core.io.tables.rectangle import is_corner
@@ -35,7 +35,7 @@ _QUANTITIES = (
 """What MaxQuant and FragPipe write for each sample, the usual choice first."""
 
 
-def with_corner(source: Source) -> Source:
+def with_corner(source: TableFile) -> TableFile:
     """Bring a column such as ``gene`` to the front, if it stands behind row numbers or behind the samples."""
     top, last = source.top, len(source.top) - 1
     at = 1 if is_unnamed(top[0]) else last
@@ -50,7 +50,7 @@ def with_corner(source: Source) -> Source:
     return replace(source, grid=source.grid.columns(slice(1, None) if at == 1 else [last, *range(last)]))
 
 
-def read_turned(source: Source, context: Context) -> Table:
+def read_turned(source: TableFile, context: Context) -> Table:
     """The transposed table, without the columns that only describe its features."""
     grid, options, top = source.grid.filled(), source.options, source.top
     naming = top.index(options.id_column) if options.id_column in top else 0
@@ -78,11 +78,11 @@ def read_turned(source: Source, context: Context) -> Table:
     return table
 
 
-def _names_a_row(source: Source, name: str) -> bool:
+def _names_a_row(source: TableFile, name: str) -> bool:
     return name.isdecimal() or name in source.grid.cells.column(0)
 
 
-def _describing(source: Source, columns: list[int], naming: int) -> list[int]:
+def _describing(source: TableFile, columns: list[int], naming: int) -> list[int]:
     """The columns of text, and those with a descriptor's name before the first sample or after the last."""
     grid, top = source.grid.filled(), source.top
     body = grid.cells.pick(slice(1 + (grid.gct.rows if grid.gct else 0), None))
@@ -103,7 +103,7 @@ def _describing(source: Source, columns: list[int], naming: int) -> list[int]:
     return sorted(found)
 
 
-def _require_samples(source: Source, samples: list[int], described: list[int]) -> None:
+def _require_samples(source: TableFile, samples: list[int], described: list[int]) -> None:
     """Refuse a long table, and one that has several quantities for each sample."""
     where, top = source.grid.where, source.top
     if keys := [top[at] for at in described if names.is_sample_axis(top[at])]:

@@ -6,6 +6,7 @@ that are plainly separate, as ordered classes or rings are, that k overrules it.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -51,7 +52,11 @@ class Evidence:
     agreement: float
     silhouette: float
     separation: float
+    gap: float
+    cohesion: float
     score: float
+
+    DECISIVE: ClassVar = ("modularity", "agreement", "silhouette", "separation")
 
 
 @dataclass(frozen=True)
@@ -121,7 +126,16 @@ class _Trials:
         n, apart = len(labels), silhouette(leading[some], labels[some])
         borne_out = max(verdict.modularity + verdict.agreement, 0.0)
         score = borne_out * max(apart, LEAST_SILHOUETTE) ** SILHOUETTE_POWER * k ** (-LUCK / n)
-        evidence = Evidence(k, verdict.modularity, verdict.agreement, apart, separation(survey, labels, k), score)
+        evidence = Evidence(
+            k,
+            verdict.modularity,
+            verdict.agreement,
+            apart,
+            separation(survey, labels, k),
+            self.gap(k),
+            verdict.cohesion,
+            score,
+        )
         return _Trial(evidence, labels, int(np.bincount(labels, minlength=k).min()), verdict.leak * n)
 
 

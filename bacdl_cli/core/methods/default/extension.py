@@ -12,7 +12,7 @@ from bacdl_cli.core.methods.default.partition import cut_pieces, join_gaussians
 from bacdl_cli.core.methods.default.picking import judge, say
 from bacdl_cli.core.methods.default.survey import Survey
 from bacdl_cli.core.methods.default.walk import Walk, step_count
-from bacdl_cli.core.methods.predictors.memberships import Cells, Graph, nearest_cell
+from bacdl_cli.core.methods.predictors.memberships import AnchorGraph, CoarseCells, nearest_cell
 from bacdl_cli.core.methods.predictors.neighbours import Anchors, lift, link
 from bacdl_cli.core.numeric.arrays import Array, one_hot, stochastic_rows, unit_rows
 from bacdl_cli.core.numeric.lloyd import lloyd, means
@@ -26,21 +26,25 @@ SURE = 0.95
 """The mean membership in one cluster from which a cell's samples are not searched for."""
 
 
-def graph_over_survey(survey: Survey, walks: Sequence[Candidate], k: int) -> Graph:
+def graph_over_survey(survey: Survey, walks: Sequence[Candidate], k: int) -> AnchorGraph:
     """The graph of the first of these walks, with the memberships of them all. Every sample is an anchor."""
     points = survey.shaped(walks[0].shape)
     anchors = fit_anchors(points, survey.weights, neighbour_count(len(points), k))
     walk = walks[0].walk
     assert walk is not None
     reached = [_arriving(walk, own.labels, np.arange(len(points)), k) for own in walks]
-    return Graph(
-        shape=walks[0].shape, anchors=anchors, memberships=np.stack(reached, 1), power=K("mp", MEMBERSHIP_POWER), cells=None
+    return AnchorGraph(
+        shape=walks[0].shape,
+        anchors=anchors,
+        memberships=np.stack(reached, 1),
+        power=K("mp", MEMBERSHIP_POWER),
+        cells=None,
     )
 
 
 def graph_over_pool(
     survey: Survey, start: Candidate, pool: Points, k: int, with_cells: bool, rng: np.random.Generator
-) -> tuple[Graph, Array]:
+) -> tuple[AnchorGraph, Array]:
     """A finer graph whose borders are drawn anew from the start's, and the pool's memberships in it."""
     chosen = draw(pool.present, ANCHORS, rng)
     anchors = fit_anchors(pool[chosen], survey.weights, neighbour_count(len(chosen), k))
@@ -60,7 +64,7 @@ def graph_over_pool(
     arrived = _arriving(walk, labels, chosen, k)
     own = stochastic_rows((walk.out @ arrived) ** MEMBERSHIP_POWER)
     cells = _cells(anchors, pool, own, rng) if with_cells else None
-    return Graph(
+    return AnchorGraph(
         shape=start.shape, anchors=anchors, memberships=arrived[:, None], power=MEMBERSHIP_POWER, cells=cells
     ), own
 
@@ -71,7 +75,7 @@ def _arriving(walk: Walk, labels: Array, anchors: Array, k: int) -> Array:
     return stochastic_rows(walk.back @ hot + 1e-6 * hot[anchors])
 
 
-def _cells(anchors: Anchors, pool: Points, memberships: Array, rng: np.random.Generator) -> Cells:
+def _cells(anchors: Anchors, pool: Points, memberships: Array, rng: np.random.Generator) -> CoarseCells:
     """A few steps of k-means on the sources that each sample has, from the samples that have most."""
     count = max(K("cells", CELLS), 2 * memberships.shape[1])
     seeds = np.lexsort((rng.random(len(pool)), -pool.present.sum(1)))[:count]
@@ -82,7 +86,7 @@ def _cells(anchors: Anchors, pool: Points, memberships: Array, rng: np.random.Ge
         centres = [means(x, nearest[rows], len(seeds)) for rows, x in pool.by_view()]
     typical = means(memberships, nearest, len(seeds))
     sure = (typical.max(1) >= K("sure", SURE)) & (np.bincount(nearest, minlength=len(seeds)) >= 10)
-    return Cells(lifted=lifted, memberships=typical[:, None], sure=sure)
+    return CoarseCells(lifted=lifted, memberships=typical[:, None], sure=sure)
 
 
 def mixture_over_pool(survey: Survey, mixture: Mixture, pool: Points, rng: np.random.Generator) -> Mixture:

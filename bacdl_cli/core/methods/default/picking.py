@@ -20,7 +20,7 @@ TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Measures:
     """A partition's measures, each about 0 by chance and 1 at most."""
 
     modularity: float
@@ -44,7 +44,7 @@ class Verdict:
         )
 
 
-def judge(survey: Survey, labels: Array, k: int) -> Verdict:
+def judge(survey: Survey, labels: Array, k: int) -> Measures:
     """The mean of the measures over the shapes that the survey has graphs for."""
     shares, measures = survey.weights * survey.points.present.sum(0), []
     for shape, graphs in survey.graphs.items():
@@ -54,16 +54,16 @@ def judge(survey: Survey, labels: Array, k: int) -> Verdict:
         between = np.maximum(_between_sources(survey, by_mean, k), _between_sources(survey, by_neighbours, k))
         measures.append((np.average(modularity, weights=shares), np.average(cohesion, weights=shares), *between))
     modularity, cohesion, agreement, information = np.mean(measures, axis=0).tolist()
-    return Verdict(modularity, cohesion, agreement, information, 1 - float(max(own[1] for own in measures)))
+    return Measures(modularity, cohesion, agreement, information, 1 - float(max(own[1] for own in measures)))
 
 
-def is_disconnected(survey: Survey, verdict: Verdict) -> bool:
+def is_disconnected(survey: Survey, verdict: Measures) -> bool:
     """Whether far fewer neighbours cross the clusters' borders than any cut through a plane would leave."""
     on_a_line = max(x.shape[1] for x in survey.points.xs) == 1
     return not on_a_line and bool(verdict.leak < 0.4 / np.sqrt(len(survey.points)))
 
 
-def say(verdicts: Sequence[Verdict]) -> Array:
+def say(verdicts: Sequence[Measures]) -> Array:
     """The weight of each partition beside the first, up to the last that comes near enough to it to have one."""
     scores = np.array([verdict.score for verdict in verdicts])
     # The nearer the first is to perfect, the less a rival may fall short of it.

@@ -9,9 +9,9 @@ from bacdl_cli.core.methods.default.candidates import Candidate, candidates
 from bacdl_cli.core.methods.default.extension import graph_over_pool, graph_over_survey, mixture_over_pool
 from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.default.mixture import Mixture
-from bacdl_cli.core.methods.default.picking import Verdict, is_disconnected, judge, say
+from bacdl_cli.core.methods.default.picking import Measures, is_disconnected, judge, say
 from bacdl_cli.core.methods.default.survey import Survey
-from bacdl_cli.core.methods.predictors.memberships import Graph, Posterior, log_odds, memberships
+from bacdl_cli.core.methods.predictors.memberships import AnchorGraph, Posterior, log_odds, memberships
 from bacdl_cli.core.methods.predictors.projection import shaped
 from bacdl_cli.core.methods.predictors.prototypes import Encoder, own_features
 from bacdl_cli.core.numeric.arrays import Array, one_hot
@@ -62,7 +62,7 @@ def build(survey: Survey, k: int, beyond: bool, rng: np.random.Generator, progre
     walks = [own for own in heard if own.is_walk]
     shapes = {name: survey.shapes[name] for name in sorted(shape_names | {own.shape for own in walks[:1]})}
     forms = {name: shaped(pool, own) for name, own in shapes.items()}
-    graph: Graph | None = None
+    graph: AnchorGraph | None = None
     starts: list[Posterior | None]
     if not large:
         graph = graph_over_survey(survey, walks, k) if walks else None
@@ -100,8 +100,8 @@ def build(survey: Survey, k: int, beyond: bool, rng: np.random.Generator, progre
 
 
 def _ranked(
-    found: Sequence[Candidate], verdicts: Sequence[Verdict], head_start: float, luck
-) -> list[tuple[Candidate, Verdict]]:
+    found: Sequence[Candidate], verdicts: Sequence[Measures], head_start: float, luck
+) -> list[tuple[Candidate, Measures]]:
     pairs = [
         (f, replace(v, modularity=v.modularity - 2 * luck * (1 - v.cohesion) * f.is_walk))
         for f, v in zip(found, verdicts, strict=True)

@@ -20,7 +20,7 @@ class Posterior(TypedDict):
     prior: Array
 
 
-class Cells(TypedDict):
+class CoarseCells(TypedDict):
     """A coarse first level for the search among the anchors."""
 
     lifted: Array
@@ -30,7 +30,7 @@ class Cells(TypedDict):
     """Per cell, whether its samples all get much the same memberships, and so need no search."""
 
 
-class Graph(TypedDict):
+class AnchorGraph(TypedDict):
     """The memberships of the anchors, for one or more starts side by side."""
 
     shape: str
@@ -38,7 +38,7 @@ class Graph(TypedDict):
     memberships: Array
     """Anchors by starts by clusters."""
     power: float
-    cells: Cells | None
+    cells: CoarseCells | None
 
 
 def log_odds(posterior: Posterior, points: Points) -> Array:
@@ -55,7 +55,7 @@ def nearest_cell(anchors: Anchors, lifted: Array, points: Points) -> Array:
     return cells
 
 
-def walked(graph: Graph, points: Points) -> Array:
+def walked(graph: AnchorGraph, points: Points) -> Array:
     """Samples by starts by clusters."""
     anchors, starts, k = graph["memberships"].shape
 
@@ -72,7 +72,9 @@ def walked(graph: Graph, points: Points) -> Array:
     return memberships
 
 
-def memberships(starts: Sequence[Posterior | None], graph: Graph | None, forms: Mapping[str, Points]) -> list[Array]:
+def memberships(
+    starts: Sequence[Posterior | None], graph: AnchorGraph | None, forms: Mapping[str, Points]
+) -> list[Array]:
     """Per start, samples by clusters. A start that is None is the graph's next. ``forms`` are the points by shape."""
     walks = iter(walked(graph, forms[graph["shape"]]).swapaxes(0, 1) if graph else ())
     return [softmax(log_odds(own, forms[own["shape"]]) * K("lt", 1)) if own else next(walks) for own in starts]

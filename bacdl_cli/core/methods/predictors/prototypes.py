@@ -6,7 +6,7 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.predictors.base import Prediction, Predictor, in_blocks
-from bacdl_cli.core.methods.predictors.memberships import Graph, Posterior, memberships
+from bacdl_cli.core.methods.predictors.memberships import AnchorGraph, Posterior, memberships
 from bacdl_cli.core.methods.predictors.projection import Reducer, Shape, project, shaped
 from bacdl_cli.core.numeric.arrays import Array, row_maxima, row_sums, unit_rows
 from bacdl_cli.core.numeric.points import Points
@@ -22,7 +22,7 @@ class Encoder(TypedDict):
     sources: list[list[Reducer]]
     shapes: dict[str, list[Shape]]
     starts: list[Posterior | None]
-    graph: Graph | None
+    graph: AnchorGraph | None
     shape: str
     axes: list[Array]
 

@@ -11,7 +11,7 @@ from bacdl_cli.core.analysis.markers import SIGNIFICANT
 from bacdl_cli.core.numeric.arrays import Array, stochastic_rows
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import NARROW, WIDE, short
-from bacdl_cli.core.report.page import Section, Table
+from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import chance, joined
 from bacdl_cli.core.runs.read import SavedRun
 
@@ -65,12 +65,12 @@ def _with_effect(test: Association) -> str:
     return f"the {test.column.name} (effect {test.effect:.2f})"
 
 
-def _table(tests: Sequence[Association]) -> Table | None:
+def _table(tests: Sequence[Association]) -> PageTable | None:
     rows = [
         (test.column.name, test.test, f"{test.samples:,}", f"{test.effect:.2f}", chance(test.p), chance(test.fdr))
         for test in tests
     ]
-    return Table(("column", "test", "samples", "effect", "p", "FDR"), rows, (0, 1)) if rows else None
+    return PageTable(("column", "test", "samples", "effect", "p", "FDR"), rows, (0, 1)) if rows else None
 
 
 def _figure(run: SavedRun, tests: Sequence[Association]) -> Figure | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import BLUE, NARROW, ORANGE
-from bacdl_cli.core.report.page import Section, Table
+from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import joined
 from bacdl_cli.core.runs.read import SavedChoice
 
@@ -58,7 +58,7 @@ def _findings(choice: SavedChoice) -> list[str]:
     return findings
 
 
-def _table(choice: SavedChoice) -> Table:
+def _table(choice: SavedChoice) -> PageTable:
     scores, names = _scores(choice), list(choice.candidates[choice.k])
     leading = sorted(scores, key=lambda k: (k != choice.k, -scores[k]))[:LISTED]
     rows = [
@@ -66,4 +66,4 @@ def _table(choice: SavedChoice) -> Table:
         for k, own in choice.candidates.items()
         if k in leading
     ]
-    return Table(["k", *(name.replace("_", " ") for name in names)], rows)
+    return PageTable(["k", *(name.replace("_", " ") for name in names)], rows)

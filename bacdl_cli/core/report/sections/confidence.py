@@ -7,7 +7,7 @@ from matplotlib.ticker import EngFormatter
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import WIDE
-from bacdl_cli.core.report.page import Section, Table
+from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import percent
 from bacdl_cli.core.runs.read import SavedRun
 from bacdl_cli.core.utils.spreadsheet import from_text
@@ -71,5 +71,5 @@ def doubtful_section(run: SavedRun, classes: list[str] | None, codes: Array | No
     share = f"{count:,} of {placed:,} samples ({percent(count / placed)})" if count else "no sample"
     findings = [f"Confidence is under {doubtful_below(run)} for {share}."]
     about = "The samples with the lowest confidence. labels.csv in the run folder has every sample's."
-    table = Table(header[: len(rows[0])], rows, (0, 3))
+    table = PageTable(header[: len(rows[0])], rows, (0, 3))
     return Section("doubtful", "Most doubtful samples", findings, about, table=table)

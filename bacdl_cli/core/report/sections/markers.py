@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from bacdl_cli.core.analysis.markers import SIGNIFICANT, Marker
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import BLUE, RED, WIDE, short
-from bacdl_cli.core.report.page import Section, Table
+from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import chance, named
 from bacdl_cli.core.report.verdicts import Verdict
 from bacdl_cli.core.runs.read import SavedRun
@@ -24,7 +24,7 @@ def markers_section(run: SavedRun, verdicts: list[Verdict]) -> Section:
     """Each cluster's sentence and leading markers."""
     counts = run.profile.marker_counts
     header = ("view", "feature", "mean in the cluster", "mean elsewhere", "effect", *["FDR"] * (counts is not None))
-    folds = [(v.sentence, Table(header, list(map(_row, v.features[:LISTED])), (0, 1))) for v in verdicts]
+    folds = [(v.sentence, PageTable(header, list(map(_row, v.features[:LISTED])), (0, 1))) for v in verdicts]
     marked = [verdict for verdict in verdicts if verdict.features]
     drawn = sorted(sorted(marked, key=lambda verdict: -verdict.size)[:PLOTS], key=lambda verdict: verdict.cluster)
 

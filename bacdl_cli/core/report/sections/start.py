@@ -1,6 +1,6 @@
 """Which of the method's starts won."""
 
-from bacdl_cli.core.report.page import Section, Table
+from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.runs.read import Record
 from bacdl_cli.core.utils.wording import counted
 
@@ -13,4 +13,4 @@ def start_section(record: Record) -> Section:
         "Each start is a first clustering under another idea of what a cluster is, scored without true labels. "
         "Where two score alike and the labels matter, --resamples shows how firm they are."
     )
-    return Section("start", "The start", [finding], about, table=Table(("start", "score", ""), rows, (0, 2)))
+    return Section("start", "The start", [finding], about, table=PageTable(("start", "score", ""), rows, (0, 2)))

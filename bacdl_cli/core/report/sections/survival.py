@@ -11,7 +11,7 @@ from bacdl_cli.core.analysis.survival import Curve, Survival
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import short
-from bacdl_cli.core.report.page import Section, Table
+from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import chance
 from bacdl_cli.core.utils.wording import counted
 
@@ -35,7 +35,7 @@ def survival_section(survival: Survival, follow_up: FollowUp, k: int) -> Section
         "sample. The test allows for nothing else, such as age or stage, nor for other values of k that you tried."
     )
     about += f" The figure shows the {CURVES} largest clusters; the test has all." * (len(rows) > CURVES)
-    table = Table(("cluster", "samples", "events", "median time"), rows)
+    table = PageTable(("cluster", "samples", "events", "median time"), rows)
     return Section("survival", "Survival", [finding], about, _figure(drawn, survival, follow_up, k), table)
 
 

@@ -8,7 +8,7 @@ from bacdl_cli.core.io.classes import Labels
 from bacdl_cli.core.numeric.arrays import Array, stochastic_rows
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import NARROW, WIDE, short
-from bacdl_cli.core.report.page import Section, Table
+from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import SCORES, percent
 
 
@@ -51,5 +51,5 @@ def truth_section(labels: Array, truth: Labels, scores: dict[str, float]) -> Sec
         "match lies on the diagonal, and accuracy is the share of samples on it. Every score is 1 at best. "
         "A label of -1 counts as wrong; a sample of unknown class is left out."
     )
-    scored = Table(list(SCORES.values()), [[f"{scores[key]:.3f}" for key in SCORES]])
+    scored = PageTable(list(SCORES.values()), [[f"{scores[key]:.3f}" for key in SCORES]])
     return Section("confusion", "Against the true classes", findings, about, figure, scored)

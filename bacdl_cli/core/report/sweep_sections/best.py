@@ -3,7 +3,7 @@
 import math
 
 from bacdl_cli.core.report.measures import MEASURES
-from bacdl_cli.core.report.page import Section, Table
+from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.sweep_scores import SetScores, ordered, worded
 from bacdl_cli.core.sweep.results import SETTING
 
@@ -60,4 +60,4 @@ def best_section(scores: SetScores, quality: str) -> Section:
         about += " that subsamples put together only sometimes; a low PAC is good."
     elif "stability" in measures:
         about += f" Stability is the agreement (ARI) between {scores.repeated}."
-    return Section("best", "The best settings", findings, about, table=Table(header, rows, (0,)))
+    return Section("best", "The best settings", findings, about, table=PageTable(header, rows, (0,)))

@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from bacdl_cli.core.report.comparison import Cell, Comparison
-from bacdl_cli.core.report.page import Section, Table
+from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import chance, joined
 from bacdl_cli.core.utils.wording import counted
 
@@ -23,9 +23,9 @@ def comparison_section(comparison: Comparison) -> Section:
         if problem.picks:
             picks.append([*names, *(problem.picks[name].words if name in problem.picks else "" for name in methods)])
     details = (("The tests' corrected p-values.", tests), ("The settings that were picked.", picks))
-    folds = [(said, Table(header, lines, range(len(header)))) for said, lines in details if lines]
+    folds = [(said, PageTable(header, lines, range(len(header)))) for said, lines in details if lines]
     about = " ".join(comparison.caption()) + " For a paper, add --table latex or --table markdown to bacdl report."
-    table = Table(header, rows, range(len(header)))
+    table = PageTable(header, rows, range(len(header)))
     return Section("comparison", "The comparison", _findings(comparison), about, table=table, folds=folds)
 
 

@@ -1,6 +1,6 @@
 """Why runs failed."""
 
-from bacdl_cli.core.report.page import Section, Table
+from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import joined
 from bacdl_cli.core.report.saved_sweep import SavedSweep
 
@@ -18,4 +18,4 @@ def failed_section(sweep: SavedSweep) -> Section:
     ]
     header = ("runs", *("data set" if column == "dataset" else column for column in varied), "error")
     about = "The commonest errors; results.csv has each run's. A mean covers only the runs that succeeded."
-    return Section("failed", "Failed runs", [], about, table=Table(header, rows, range(1, len(header))))
+    return Section("failed", "Failed runs", [], about, table=PageTable(header, rows, range(1, len(header))))

@@ -25,7 +25,9 @@ def identified(method: OwnMethod) -> OwnMethod:
     found = _of_command(method) if method.words else _of_python(method)
     files = tuple((path, _digest(path)) for path in found["own"])
     digests = sorted([*(digest for _, digest in files), *map(_digest, found["installed"])])
-    whole = json.dumps([method.attribute, method.words, digests, found["version"]])
+    # Equal files in two folders may read different files beside them.
+    module = os.path.relpath(method.module) if method.module.endswith(".py") else method.module
+    whole = json.dumps([module, method.attribute, method.words, digests, found["version"]])
     return replace(method, code=hashlib.sha256(whole.encode()).hexdigest()[:16], files=files)
 
 

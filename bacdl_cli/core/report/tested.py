@@ -16,7 +16,7 @@ from bacdl_cli.core.utils.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Tested:
     """The tests, the lowest p first."""
 
     tests: list[Association]
@@ -52,7 +52,7 @@ class Study:
         return {key: getattr(self.survival, key) for key in ("p", "samples", "events", "test")} | {"clusters": clusters}
 
 
-def study(run: SavedRun, given: Mapping[str, Array], survival: str | None) -> Study:
+def study(run: SavedRun, given: Mapping[str, Array], survival: str | None) -> Tested:
     """``given`` has a file's columns, which replace stored ones of their names. ``survival`` is ``TIME,EVENT``."""
     annotations, technical, batches = dict(given), [], None
     if stored := run.profile.covariates:
@@ -75,4 +75,4 @@ def study(run: SavedRun, given: Mapping[str, Array], survival: str | None) -> St
     columns = [Column(name, values) for name, values in annotations.items() if name not in used]
     tests, untested = associate([*columns, *technical], run.labels)
     compared = compare_survival(follow_up.times, follow_up.events, run.labels) if follow_up else None
-    return Study(tests, untested, batches, follow_up, compared)
+    return Tested(tests, untested, batches, follow_up, compared)

@@ -27,7 +27,7 @@ Taken = tuple[Array, Dataset]
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Inventory:
     """Figures of a whole input, and the samples to fit."""
 
     samples: int
@@ -45,13 +45,13 @@ class Survey:
         return len(self.rows) == self.samples
 
 
-def survey_dataset(dataset: Dataset, settings: Settings, with_digest: bool) -> Survey:
-    """The survey of an input that has been read whole."""
+def survey_dataset(dataset: Dataset, settings: Settings, with_digest: bool) -> Inventory:
+    """The inventory of an input that has been read whole."""
     rows, sample = np.arange(dataset.samples), dataset
     if METHODS[settings.method].fits_on_a_sample:
         rows, sample = sampling.learning_sample(dataset, settings.seed)
     fingerprint = digest.digest(dataset) if with_digest else ""
-    return Survey(dataset.samples, Coverage.of(dataset), dataset.classes, fingerprint, rows, sample, dataset.notices)
+    return Inventory(dataset.samples, Coverage.of(dataset), dataset.classes, fingerprint, rows, sample, dataset.notices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +88,8 @@ class _Found:
     """Equal IDs have equal tickets."""
 
 
-def survey_chunks(source: RowSource, chunks: Chunks, seed: int, with_digest: bool) -> Survey:
-    """The survey of an input that is never read whole. Its sample is the one that ``learning_sample`` would take."""
+def take_inventory(source: RowSource, chunks: Chunks, seed: int, with_digest: bool) -> Inventory:
+    """The inventory of an input that is never read whole. Its sample is the one that ``learning_sample`` would take."""
     chance = common_chance(source.samples)
     cure = "pick fewer views with --views, or fewer features"
     require_memory(8.0 * chance * source.samples * sum(source.widths), f"a sample of {source.name}", cure)
@@ -111,7 +111,7 @@ def survey_chunks(source: RowSource, chunks: Chunks, seed: int, with_digest: boo
     rows, sample = _in_input_order(taken)
     fingerprint = digest.combined(sample, b"".join(digests)) if with_digest else ""
     classes, notices = len(counts.class_names) or None, _notices(source, counts, sample)
-    return Survey(source.samples, counts.coverage, classes, fingerprint, rows, sample, notices)
+    return Inventory(source.samples, counts.coverage, classes, fingerprint, rows, sample, notices)
 
 
 def _look_at(seed: int, chance: float, with_digest: bool, chunk: Dataset, at: slice) -> _Found:
