@@ -37,7 +37,7 @@ CHECKED = 5000
 """The samples that the confidence is calibrated on."""
 IMBALANCE = 3
 """How many times larger than another a cluster may look to the solver."""
-MEMBERSHIP_SHARE = 5.0
+MEMBERSHIP_SHARE = 3.0
 """The weight of a sample's memberships beside its features, which vary by 1 inside a cluster."""
 SOFTNESS = 0.6
 """Mass added to a start's row, so that every cluster can still grow."""

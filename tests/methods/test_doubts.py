@@ -1,0 +1,63 @@
+"""Warnings, and the confidence."""
+
+import numpy as np
+import pytest
+
+from bacdl_cli.core.analysis.metrics import contingency
+from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.methods.settings import Settings
+from bacdl_cli.core.model.fit import fit
+from bacdl_cli.core.model.warnings import follows_missing_pattern
+
+
+def clustered(views, k, method="bacdl"):
+    return fit(from_arrays(views), Settings(method, k))
+
+
+def test_noise_gets_a_warning_from_every_method_though_k_is_given(blobs, method):
+    [warning] = clustered(blobs((100,) * 3, apart=0)[0], 3, method).warnings
+    assert warning.startswith("no clear structure")
+
+
+def test_one_gaussian_that_the_views_share_is_no_structure():
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(800, 3))
+    [warning] = clustered([hidden @ rng.normal(size=(3, d)) + rng.normal(size=(800, d)) for d in (20, 30)], 3).warnings
+    assert warning.startswith("no clear structure")
+
+
+def test_a_view_whose_rows_are_in_another_order_is_named(blobs, method):
+    views, _ = blobs((80,) * 3, ratio=0)
+    views[1] = np.random.default_rng(0).permutation(views[1])
+    [warning] = clustered(views, 3, method).warnings
+    assert warning.startswith("views disagree: view X1 agrees with no other")
+
+
+def test_a_view_of_noise_is_no_disagreement(blobs):
+    views, _ = blobs((80,) * 3)
+    found = clustered([*views, np.random.default_rng(0).normal(size=(240, 30))], 3)
+    assert (found.warnings, found.model.weights.argmin()) == ([], 3)
+
+
+def test_labels_that_tell_which_samples_have_a_view_are_warned_of(blobs):
+    views, classes = blobs((50,) * 3, ratio=0)
+    views[2][classes == 0] = np.nan
+    dataset = from_arrays(views)
+    [warning] = follows_missing_pattern(dataset, classes)
+    assert "which samples have X2;" in warning
+    assert follows_missing_pattern(dataset, np.random.default_rng(0).permutation(classes)) == []
+    assert clustered(views, 3).warnings == [warning]
+
+
+@pytest.mark.parametrize(("k", "widths", "apart"), [(2, (4, 4), 0.6), (4, (20, 30, 10), 0.35), (5, (12, 12), 0.55)])
+def test_each_third_by_confidence_is_right_as_often_as_it_says(blobs, k, widths, apart):
+    views, classes = blobs((2400 // k,) * k, widths, apart, ratio=0.5)
+    found = clustered(views, k).prediction
+    right = contingency(classes, found.labels).argmax(0)[found.labels] == classes
+    assert 0.6 < right.mean() < 0.95
+    for third in np.array_split(np.argsort(found.confidence), 3):
+        assert found.confidence[third].mean() == pytest.approx(right[third].mean(), abs=0.05)
+
+
+def test_noise_gets_the_confidence_of_a_guess(blobs):
+    assert clustered(blobs((100,) * 4, apart=0)[0], 4).prediction.confidence.max() == pytest.approx(0.25)
