@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from bacdl_cli.core.io.memory import from_arrays
-from bacdl_cli.core.methods.default.scaling import Content
+from bacdl_cli.core.methods.default.scaling import contents_of
 
 N = 200
 
 
 def content(x):
-    return Content.of(from_arrays([x]).views[0])
+    return contents_of(from_arrays([x]))[0]
 
 
 KINDS = {

@@ -30,7 +30,9 @@ def with_gaps(rng, views, share=0.4):
 @case()
 def doses(rng):
     classes = np.arange(400) % 5
-    return with_gaps(rng, [2 * np.outer(classes, rng.normal(size=d)) + rng.normal(size=(400, d)) for d in (25, 50)]), classes
+    return with_gaps(
+        rng, [2 * np.outer(classes, rng.normal(size=d)) + rng.normal(size=(400, d)) for d in (25, 50)]
+    ), classes
 
 
 @case()
@@ -50,19 +52,29 @@ def omics_beside_age_and_sex(rng):
 @case(finds_k=False, warns=("views disagree",))
 def one_layer_beside_age_and_sex(rng):
     classes = np.arange(160) % 2
-    return [gaussians(rng, classes, 200, 0.35), np.column_stack([rng.uniform(30, 80, 160), rng.random(160) < 0.5])], classes
+    return [
+        gaussians(rng, classes, 200, 0.35),
+        np.column_stack([rng.uniform(30, 80, 160), rng.random(160) < 0.5]),
+    ], classes
 
 
 @case(warns=("views disagree",))
 def a_view_that_splits_cleanly_alone(rng):
     classes = np.arange(300) % 3
-    return [gaussians(rng, classes, 50, 0.5), gaussians(rng, classes, 60, 0.5), gaussians(rng, rng.permutation(classes), 40, 3)], classes
+    return [
+        gaussians(rng, classes, 50, 0.5),
+        gaussians(rng, classes, 60, 0.5),
+        gaussians(rng, rng.permutation(classes), 40, 3),
+    ], classes
 
 
 @case()
 def repeated_noise(rng):
     classes, noise = np.arange(300) % 3, rng.normal(size=(300, 150))
-    return [*(gaussians(rng, classes, d, 0.9) for d in (20, 35)), *(noise + rng.normal(0, 0.2, noise.shape) for _ in range(6))], classes
+    return [
+        *(gaussians(rng, classes, d, 0.9) for d in (20, 35)),
+        *(noise + rng.normal(0, 0.2, noise.shape) for _ in range(6)),
+    ], classes
 
 
 @case(warns=("views disagree",))
@@ -98,13 +110,17 @@ def a_class_without_mutations(rng):
 @case()
 def missing_views_stored_as_zeros(rng):
     classes = np.arange(400) % 4
-    return [np.nan_to_num(x) for x in with_gaps(rng, [gaussians(rng, classes, d, 1.8) + 12 for d in (6, 7, 20)], 0.6)], classes
+    return [
+        np.nan_to_num(x) for x in with_gaps(rng, [gaussians(rng, classes, d, 1.8) + 12 for d in (6, 7, 20)], 0.6)
+    ], classes
 
 
 @case()
 def rings(rng):
     classes, angle = np.arange(900) % 2, rng.uniform(0, 2 * np.pi, 900)
-    return [(1 + 1.5 * classes[:, None]) * np.column_stack([np.sin(angle), np.cos(angle)]) + rng.normal(0, 0.12, (900, 2))], classes
+    return [
+        (1 + 1.5 * classes[:, None]) * np.column_stack([np.sin(angle), np.cos(angle)]) + rng.normal(0, 0.12, (900, 2))
+    ], classes
 
 
 @case(least=0.9)
@@ -166,7 +182,8 @@ def test_view_weights_overrule_the_default():
 
 
 @pytest.mark.parametrize(
-    ("weights", "words"), [("X9=2", ("X9", "X0, X1")), ("X0", ("NAME=WEIGHT",)), ("X0=-1", ("negative",)), ("X0=0,X1=0", ("no view",))]
+    ("weights", "words"),
+    [("X9=2", ("X9", "X0, X1")), ("X0", ("NAME=WEIGHT",)), ("X0=-1", ("negative",)), ("X0=0,X1=0", ("no view",))],
 )
 def test_bad_view_weights_are_refused(bacdl, blobs, save, weights, words):
     data = save("data.npz", blobs(widths=(5, 6))[0])

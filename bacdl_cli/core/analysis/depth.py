@@ -5,7 +5,7 @@ from scipy import sparse
 
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 
-LEAST_FEATURES = 20
+LEAST_FEATURES = 9
 """With fewer, a total is mostly its largest feature, and dividing by it would make markers of all the others."""
 COMMON = 0.03
 CLIFF = 10

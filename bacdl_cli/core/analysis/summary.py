@@ -7,9 +7,8 @@ import numpy as np
 from bacdl_cli.core.data.checks import check_clusterable, overlap
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.masks import missing_patterns, missing_shares
-from bacdl_cli.core.methods.default.scaling import SCALINGS, Content
+from bacdl_cli.core.methods.default.scaling import SCALINGS, contents_of
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.threads import parallel_map
 
 
 def summarize(dataset: Dataset) -> dict[str, Any]:
@@ -37,7 +36,7 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
                 "zero_rows": "missing" if content.zero_is_missing else "observed",
                 "panels": len(content.panels),
             }
-            for view, content in zip(dataset.views, parallel_map(Content.of, dataset.views), strict=True)
+            for view, content in zip(dataset.views, contents_of(dataset), strict=True)
         ],
         "complete": int(mask.all(1).sum()),
         "in_no_view": int((~mask.any(1)).sum()),

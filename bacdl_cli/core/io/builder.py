@@ -227,7 +227,8 @@ def unseen_notice(count: int, first: str) -> str:
 
 def gaps_notice(where: str, count: int, first: str) -> str:
     """On a view's empty cells. ``first`` names the sample and the feature of the first."""
-    return f"{where}: filled {counted(count, 'empty cell')} with the feature's mean, first in {first}"
+    blocks = "; the default method takes whole blocks of them as missing instead" * (count >= 100)
+    return f"{where}: filled {counted(count, 'empty cell')} with the feature's mean, first in {first}{blocks}"
 
 
 def first_gap(view: View, row: int) -> str:

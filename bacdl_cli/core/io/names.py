@@ -15,7 +15,7 @@ _FEATURE = r"gene|probe|feature|protein|transcript|mirna|metabolite|variable|cpg
 _PERSON = r"sample|patient|subject|participant|case|cell|specimen|individual|donor|mouse|animal"
 _NUMBERED = r"(ids?|no|nr|num|number|code|name|label)?"
 _BATCH = re.compile(
-    rf"([a-z]*batch(es)?|plate|flowcell|(seq|sequencing)?(run|lane|cent(er|re)|site)|study|cohort|chip|slide){_NUMBERED}"
+    rf"([a-z]*batch(es)?\d*|plate|flowcell|(seq|sequencing)?(run|lane|cent(er|re)|site)|study|cohort|chip|slide){_NUMBERED}"
 )
 
 

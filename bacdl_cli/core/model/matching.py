@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.io.ids import unify
 from bacdl_cli.core.model.derived import derived
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.utils.errors import InputError
@@ -164,6 +165,8 @@ def _match_features(old: FittedView, view: View, position: int) -> Match:
                 f"view {view.name} has {counted(view.width, 'feature')}, but the run's {old.name} has {old.width}"
             )
         return Match(position, view.name, np.arange(old.width))
+    if not set(wanted) <= set(given) and all(len(set(own)) == len(own) for own in (wanted, given)):
+        given = unify([wanted, given])[0][1]
     column = {key: j for j, key in enumerate(_with_repeats(given))}
     columns = np.array([column.pop(key, -1) for key in _with_repeats(wanted)])
     if 2 * (shared := np.count_nonzero(columns >= 0)) < old.width:

@@ -33,6 +33,17 @@ class Model:
         """Per view, its weight; they sum to 1."""
         return self.predictor.weights if self.predictor else np.full(len(self.views), 1 / len(self.views))
 
+    def as_taken(self, dataset: Dataset) -> Dataset:
+        """The dataset with the rows of zeros hidden that the method takes as missing."""
+        hidden = self.predictor.zero_filled if self.predictor else set()
+        views = [
+            replace(view, observed=view.observed & ~view.all_zero, all_zero=np.zeros_like(view.all_zero))
+            if r in hidden and view.zero_rows != "observed"
+            else view
+            for r, view in enumerate(dataset.views)
+        ]
+        return replace(dataset, views=tuple(views))
+
     def corrected(self, dataset: Dataset) -> Dataset:
         """Samples of the fitted input as the method saw them: with the model's fill, and without batch effects."""
         views = [
@@ -48,6 +59,7 @@ class Model:
 
     def remembering(self, dataset: Dataset) -> "Model":
         """With a reference from the fitted dataset, which only a model that outlives its fit needs."""
+        dataset = self.as_taken(dataset)
         return replace(self, reference=Reference.of(dataset, self.corrected(dataset)))
 
     def require_predictor(self) -> Predictor[Any]:

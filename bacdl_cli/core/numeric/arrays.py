@@ -49,9 +49,9 @@ def row_maxima(x: Array) -> Array:
 
 def softmax(x: Array) -> Array:
     """Each row of log-odds as probabilities. None falls so low that products with it become slow subnormals."""
-    x = np.exp(np.maximum(x - row_maxima(x)[:, None], -30))
-    x /= row_sums(x)[:, None]
-    return x
+    chances: Array = np.exp(np.maximum(x - row_maxima(x)[:, None], -30))
+    chances /= row_sums(chances)[:, None]
+    return chances
 
 
 def stochastic_columns(x: Array) -> Array:

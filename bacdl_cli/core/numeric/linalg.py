@@ -123,6 +123,12 @@ def top_directions(x: Matrix, count: int, rng: np.random.Generator) -> tuple[Arr
     return np.sqrt(values[:count]), basis @ vectors[:, :count].astype(x.dtype)
 
 
+def noise_edge(x: Array) -> float:
+    """A singular value that independent columns of these lengths would hardly reach."""
+    squares = np.einsum("ij,ij->j", x, x)
+    return float(1.05 * (np.sqrt(squares.max()) + np.sqrt(squares.sum() / len(x))))
+
+
 def orthonormal(x: Array) -> Array:
     """An orthonormal basis of the columns of a tall matrix."""
     values, vectors = spectrum(gram(x))

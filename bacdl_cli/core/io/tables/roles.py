@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -199,6 +200,10 @@ def _holds_classes(table: Table, at: int) -> bool:
     if name.lower() == "y" and "x" in map(str.lower, table.header or ()):
         return False
     if table.is_corner(table.name(0)) and len(name) <= 3:
+        return False
+    sizes = Counter(cell for cell in cells if not is_empty(cell))
+    if len(name) <= 3 and len(sizes) > 5 and 8 * min(sizes.values()) <= max(sizes.values()):
+        # Low counts thin out towards their ends, and so short a name may be a gene's.
         return False
     whole = all(is_whole(cell) or cell.isalpha() or is_empty(cell) for cell in set(cells))
     return whole and classes.plausible(as_classes([cell for cell in cells if not is_empty(cell)] or [""]))

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from bacdl_cli.core.methods.default.graphs import neighbour_count
-from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.default.mixture import expectation_maximisation, shared_factors
 from bacdl_cli.core.methods.default.partition import direction_count, join_by_likeness, join_by_links
 from bacdl_cli.core.methods.default.survey import HEARD, Survey
@@ -47,9 +46,7 @@ def candidates(survey: Survey, k: int, rng: np.random.Generator) -> list[Candida
     ]
     kinds.insert(0, _mixtures)
     found = parallel_map(lambda job: job[0](survey, k, job[1]), zip(kinds, rng.spawn(len(kinds)), strict=True))
-    return [
-        replace(own, labels=_by_size(own.labels, k)) for some in found for own in some if own.name not in K("drop", ())
-    ]
+    return [replace(own, labels=_by_size(own.labels, k)) for some in found for own in some]
 
 
 def _by_size(labels: Array, k: int) -> Array:

@@ -10,7 +10,7 @@ from bacdl_cli.core.methods.default.candidates import candidates
 from bacdl_cli.core.methods.default.mixture import Mixture, expectation_maximisation, shared_factors
 from bacdl_cli.core.methods.default.picking import is_disconnected, judge
 from bacdl_cli.core.methods.default.scaling import NARROW
-from bacdl_cli.core.methods.default.survey import Survey
+from bacdl_cli.core.methods.default.survey import HEARD, Survey
 from bacdl_cli.core.numeric.arrays import Array, one_hot
 from bacdl_cli.core.numeric.linalg import gram
 from bacdl_cli.core.numeric.lloyd import kmeans
@@ -48,7 +48,8 @@ def structure(survey: Survey, k: int, winner: Callable[[], Array] | None = None)
     points = _leading(points[rows], tested)
     gain, chance = (_gain(own, tested, survey.weights, rng) for own in (points, gaussian_null(points, rng)))
     signal = bool((survey.agreement >= AGREES).any()) or any(survey.sources.correlated)
-    needed = CLEAR if signal else CLEAR_ALONE * min(float(survey.weights.sum()), 2) + 6 / len(rows)
+    # A small sample gets the benefit of the doubt where there is a signal, and none where there is not.
+    needed = CLEAR - 4 / len(rows) if signal else CLEAR_ALONE * min(float(survey.weights.sum()), 2) + 6 / len(rows)
     if gain - chance >= needed:
         return Structure(gain, chance, True, signal)
     labels = winner() if winner else _best_labels(survey, k, rng)
@@ -97,17 +98,23 @@ def disagreeing(survey: Survey) -> list[int]:
         if (
             between.size
             and (between < AGREES).all()
-            and any(_stands_alone(survey, s, rng) for s in np.flatnonzero(own))
+            and any(_stands_alone(survey, s, rng) for s in np.flatnonzero(own).tolist())
         ):
             found.append(view)
-    others = [s for s in np.flatnonzero(~within[:, found].any(1)) if _stands_alone(survey, s, rng)] if found else []
+    others = (
+        [s for s in np.flatnonzero(~within[:, found].any(1)).tolist() if _stands_alone(survey, s, rng)] if found else []
+    )
     # Beside nothing but noise, there is nothing to disagree with.
-    return found if len(found) > 1 or others else []
+    if len(found) < 2 and not others:
+        return []
+    # Where some of them have been set aside, those are the ones to look at.
+    return [view for view in found if survey.view_weights[view] < HEARD] or found
 
 
 def _stands_alone(survey: Survey, source: int, rng: np.random.Generator) -> bool:
     if survey.sources.widths[source] > NARROW:
-        return survey.sources.correlated[source]
+        content = survey.sources.contents[survey.sources.reducers[source][0]["view"]]
+        return survey.sources.correlated[source] and not content.few_events
     x = survey.shaped("distances").xs[source][:TESTED]
     alone = _leading(Points(len(x), [np.arange(len(x))], [x]), NARROW)
     return _gain(alone, 4, np.ones(1), rng) >= CLEAR_ALONE + 6 / len(x)

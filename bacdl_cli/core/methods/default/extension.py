@@ -6,7 +6,6 @@ import numpy as np
 
 from bacdl_cli.core.methods.default.candidates import Candidate
 from bacdl_cli.core.methods.default.graphs import fit_anchors, neighbour_count
-from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.default.mixture import Mixture, expectation_maximisation, shared_factors
 from bacdl_cli.core.methods.default.partition import cut_pieces, join_gaussians
 from bacdl_cli.core.methods.default.picking import judge, say
@@ -37,7 +36,7 @@ def graph_over_survey(survey: Survey, walks: Sequence[Candidate], k: int) -> Anc
         shape=walks[0].shape,
         anchors=anchors,
         memberships=np.stack(reached, 1),
-        power=K("mp", MEMBERSHIP_POWER),
+        power=MEMBERSHIP_POWER,
         cells=None,
     )
 
@@ -55,12 +54,11 @@ def graph_over_pool(
         reached = walk.out @ (walk.back @ known)
         known = np.where(known.any(1, keepdims=True), known, stochastic_rows(reached))
     labels = known.argmax(1)
-    if K("recut", 1):
-        leading = unit_rows(walk.embedding(k + 1, rng, step_count(len(chosen), k)))
-        cut = lloyd(leading, means(leading, labels, k), 10).labels
-        # The embedding can miss what set the start apart, such as a class that is long and thin.
-        verdicts = [judge(survey, own[survey.rows], k) for own in (labels, cut)]
-        labels = cut if len(say(verdicts)) == 2 else labels
+    leading = unit_rows(walk.embedding(k + 1, rng, step_count(len(chosen), k)))
+    cut = lloyd(leading, means(leading, labels, k), 10).labels
+    # The embedding can miss what set the start apart, such as a class that is long and thin.
+    verdicts = [judge(survey, own[survey.rows], k) for own in (labels, cut)]
+    labels = cut if len(say(verdicts)) == 2 else labels
     arrived = _arriving(walk, labels, chosen, k)
     own = stochastic_rows((walk.out @ arrived) ** MEMBERSHIP_POWER)
     cells = _cells(anchors, pool, own, rng) if with_cells else None
@@ -77,7 +75,7 @@ def _arriving(walk: Walk, labels: Array, anchors: Array, k: int) -> Array:
 
 def _cells(anchors: Anchors, pool: Points, memberships: Array, rng: np.random.Generator) -> CoarseCells:
     """A few steps of k-means on the sources that each sample has, from the samples that have most."""
-    count = max(K("cells", CELLS), 2 * memberships.shape[1])
+    count = max(CELLS, 2 * memberships.shape[1])
     seeds = np.lexsort((rng.random(len(pool)), -pool.present.sum(1)))[:count]
     everyone, centres = [np.arange(len(seeds))] * len(pool.xs), [x[seeds] for x in pool.values]
     for _ in range(4):
@@ -85,7 +83,7 @@ def _cells(anchors: Anchors, pool: Points, memberships: Array, rng: np.random.Ge
         nearest = nearest_cell(anchors, lifted, pool)
         centres = [means(x, nearest[rows], len(seeds)) for rows, x in pool.by_view()]
     typical = means(memberships, nearest, len(seeds))
-    sure = (typical.max(1) >= K("sure", SURE)) & (np.bincount(nearest, minlength=len(seeds)) >= 10)
+    sure = (typical.max(1) >= SURE) & (np.bincount(nearest, minlength=len(seeds)) >= 10)
     return CoarseCells(lifted=lifted, memberships=typical[:, None], sure=sure)
 
 
@@ -97,7 +95,7 @@ def mixture_over_pool(survey: Survey, mixture: Mixture, pool: Points, rng: np.ra
     k = len(mixture.shares)
     pieces = cut_pieces(shared_factors(pool, k + 2, rng, 4), k, rng, 1)
     starts = [mixture.memberships(pool), one_hot(join_gaussians(pool, pieces, k), k)]
-    fitted = [expectation_maximisation(pool, own, survey.weights, K("poolsteps", 6)) for own in starts]
+    fitted = [expectation_maximisation(pool, own, survey.weights, 6) for own in starts]
     first, second = (Mixture.fit(pool, own, survey.weights) for own in fitted)
     alike = len(say([judge(survey, own[survey.rows].argmax(1), k) for own in fitted])) == 2
     return second if alike and second.log_likelihood(pool) > first.log_likelihood(pool) else first

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bacdl_cli.core.methods.default.knobs import K
-from bacdl_cli.core.methods.default.survey import Survey
+from bacdl_cli.core.methods.default.survey import HEARD, Survey
 from bacdl_cli.core.numeric.arrays import Array, Matrix, one_hot
 from bacdl_cli.core.numeric.linalg import squared_distances
 from bacdl_cli.core.numeric.lloyd import means
@@ -32,29 +31,27 @@ class Measures:
     information: float
     """The mutual information of those two guesses, over log k. It allows a source to confuse some clusters."""
     leak: float
-    """One less the cohesion, in the shape where that is greatest."""
+    """One less the cohesion, over the sources that are heard, in the shape where that is least."""
+    handicap: float = 0.0
 
     @property
     def score(self) -> float:
         """What partitions of one k are ranked by."""
-        return (
-            K("wq", 0.5) * self.modularity
-            + (1 - K("wq", 0.5)) * self.cohesion
-            + K("wa", INFORMATION_WEIGHT) * self.information
-        )
+        return (self.modularity + self.cohesion) / 2 + INFORMATION_WEIGHT * self.information - self.handicap
 
 
 def judge(survey: Survey, labels: Array, k: int) -> Measures:
     """The mean of the measures over the shapes that the survey has graphs for."""
-    shares, measures = survey.weights * survey.points.present.sum(0), []
+    shares, measures, leaks = survey.weights * survey.points.present.sum(0), [], []
     for shape, graphs in survey.graphs.items():
         sources = zip(survey.shaped(shape).by_view(), graphs, strict=True)
         found = [_in_one_source(x, graph, labels[rows], k) for (rows, x), graph in sources]
         modularity, cohesion, by_mean, by_neighbours = zip(*found, strict=True)
         between = np.maximum(_between_sources(survey, by_mean, k), _between_sources(survey, by_neighbours, k))
         measures.append((np.average(modularity, weights=shares), np.average(cohesion, weights=shares), *between))
+        leaks.append(1 - float(np.average(cohesion, weights=shares * (survey.weights >= HEARD))))
     modularity, cohesion, agreement, information = np.mean(measures, axis=0).tolist()
-    return Measures(modularity, cohesion, agreement, information, 1 - float(max(own[1] for own in measures)))
+    return Measures(modularity, cohesion, agreement, information, min(leaks))
 
 
 def is_disconnected(survey: Survey, verdict: Measures) -> bool:
@@ -67,7 +64,7 @@ def say(verdicts: Sequence[Measures]) -> Array:
     """The weight of each partition beside the first, up to the last that comes near enough to it to have one."""
     scores = np.array([verdict.score for verdict in verdicts])
     # The nearer the first is to perfect, the less a rival may fall short of it.
-    tolerance = K("T", TOLERANCE) * max(min(scores[0], 3 * verdicts[0].leak), 1e-3)
+    tolerance = TOLERANCE * max(min(scores[0], 3 * verdicts[0].leak), 1e-3)
     says = np.exp(np.minimum(scores - scores[0], 0) / tolerance)
     return np.asarray(says[np.logical_and.accumulate(says >= 0.05)])
 

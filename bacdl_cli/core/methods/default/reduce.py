@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.methods.default.knobs import K
-from bacdl_cli.core.methods.default.scaling import NARROW, Content
+from bacdl_cli.core.methods.default.scaling import NARROW, Content, contents_of
 from bacdl_cli.core.methods.predictors import projection
 from bacdl_cli.core.methods.predictors.projection import Reducer, Shape
 from bacdl_cli.core.numeric.arrays import Array, Matrix, row_squares, unit_rows
-from bacdl_cli.core.numeric.linalg import top_directions
+from bacdl_cli.core.numeric.linalg import dense, noise_edge, top_directions
 from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.numeric.sampling import draw, stream
 from bacdl_cli.core.utils.errors import InputError
@@ -18,7 +17,8 @@ from bacdl_cli.core.utils.threads import parallel_map
 
 DIMENSIONS = 30
 """The directions kept per view; up to twice as many for a larger k."""
-EVENTS = 10
+TAIL = 0.025
+"""A value is clipped where it lies beyond this share at either end by more than the width of all between."""
 BASIS_ROWS = 3000
 BASIS_CELLS = 1_500_000
 """A basis is learned from ``BASIS_ROWS`` samples, or from as many more as these cells allow."""
@@ -26,7 +26,7 @@ BASIS_CELLS = 1_500_000
 
 def dimension_count(k: int) -> int:
     """How many directions per view serve k clusters."""
-    return int(np.clip(k, K("dims", DIMENSIONS), 2 * DIMENSIONS))
+    return int(np.clip(k, DIMENSIONS, 2 * DIMENSIONS))
 
 
 def fit_reducer(
@@ -69,9 +69,8 @@ def fit_reducer(
     reducer["origin"] = np.zeros(len(values), np.float32)
     if content.kind == "sparse":
         # Chance sets no useful bound here. Documents have topics; a few events a sample can hardly show any.
-        return reducer, bool(x.nnz >= EVENTS * x.shape[0])
-    columns = np.einsum("ij,ij->j", x, x)
-    return reducer, bool(values.max(initial=0) > 1.05 * (np.sqrt(columns.max()) + np.sqrt(columns.sum() / len(x))))
+        return reducer, not content.few_events
+    return reducer, bool(values.max(initial=0) > noise_edge(x))
 
 
 def _learn_sparse(x: Matrix, reducer: Reducer) -> Matrix:
@@ -85,19 +84,19 @@ def _learn_sparse(x: Matrix, reducer: Reducer) -> Matrix:
     return x
 
 
-def _learn_dense(x: Matrix, reducer: Reducer) -> Array:
+def _learn_dense(values: Matrix, reducer: Reducer) -> Array:
     """Each feature centred and divided by its range, with its outliers clipped first."""
-    x = projection.dense(x)
+    x = dense(values)
     if reducer["kind"] == "counts":
         reducer["profile"] = np.maximum(_column_means(x), 0)
         some = x[:: max(x.size // 100_000, 1)]
-        reducer["typical"] = float(np.quantile(some[some > 0], K("q", 0.5))) if (some > 0).any() else 1.0
+        reducer["typical"] = float(np.median(some[some > 0])) if (some > 0).any() else 1.0
     x = projection.transformed(x, reducer)
     some = np.sort(x[:: max(len(x) // 500, 1)].T)
     counts = np.maximum((~np.isnan(some)).sum(1), 1)
-    tail = np.where(counts >= 20, np.ceil(K("tail", 0.025) * counts), 0).astype(int)
+    tail = np.where(counts >= 20, np.ceil(TAIL * counts), 0).astype(int)
     low, high = (some[np.arange(len(some)), at].astype(np.float64) for at in (tail, counts - 1 - tail))
-    reach = np.where(high > low, K("fence", 1.0) * (high - low), np.inf)
+    reach = np.where(high > low, high - low, np.inf)
     least, most = np.fmin.reduce(x).astype(np.float64), np.fmax.reduce(x).astype(np.float64)
     low, high = np.fmax(low - reach, least), np.fmin(high + reach, most)
     at = reducer["clipped"] = np.flatnonzero((low > least) | (high < most))
@@ -105,11 +104,10 @@ def _learn_dense(x: Matrix, reducer: Reducer) -> Array:
     x[:, at] = np.clip(x[:, at], low[at], high[at])
     reducer["centre"] = _column_means(x)
     reducer["scale"] = np.divide(1, high - low, out=np.zeros(len(low)), where=high > low)
-    if K("sd", 0):
-        sd = np.nanstd(x, 0) * reducer["scale"]
-        reducer["scale"] /= np.where(sd > 0, sd, 1) ** K("sd", 0)
-    if K("soft", 1) and len(low) > 30 and (high > low).any():
-        reducer["scale"] *= (high - low) / (high - low + K("soft", 1) * np.median((high - low)[high > low]))
+    if len(low) > DIMENSIONS and (high > low).any():
+        # Among many features, those that hardly vary are mostly noise, and must not be blown up to the others' size.
+        ranges = high - low
+        reducer["scale"] *= ranges / (ranges + np.median(ranges[ranges > 0]))
     return x
 
 
@@ -128,10 +126,14 @@ def fit_shapes(points: Points, widths: Sequence[int], dimensions: int, flatten: 
     """
     shapes = []
     for x, width in zip(points.xs, widths, strict=True):
+        spreads = np.square(x[:BASIS_ROWS]).sum(0)
+        if spreads[:3].sum() > 0.98 * spreads.sum():
+            # It is a small table, in however many features it is recorded.
+            width = min(width, NARROW)
         x = x[:BASIS_ROWS, :dimensions]
         stretch = np.ones(x.shape[1], np.float32)
-        if flatten and width > K("flw", DIMENSIONS) and len(x):
-            stretch = (np.mean(x**2, axis=0) + 1e-12) ** -K("fl", 0.25)
+        if flatten and width > DIMENSIONS and len(x):
+            stretch = (np.mean(x**2, axis=0) + 1e-12) ** -0.25
         stretch /= np.sqrt(row_squares(x * stretch).sum() / max(len(x), 1) + 1e-12)
         to_unit = unit and width > NARROW and x.shape[1] > 1
         x = unit_rows(x * stretch) if to_unit else x * stretch
@@ -149,12 +151,8 @@ def sample_points(
     dataset: Dataset, size: int, dimensions: int, rng: np.random.Generator
 ) -> tuple[list[Reducer], Array, Points]:
     """A reducer per view, and the rows and points of up to about ``size`` samples that some view describes."""
-
-    def reducer(r: int) -> Reducer:
-        view = dataset.views[r]
-        return fit_reducer(r, view, Content.of(view), None, dimensions, 0)[0]
-
-    reducers = parallel_map(reducer, range(len(dataset.views)))
+    views = enumerate(zip(dataset.views, contents_of(dataset), strict=True))
+    reducers = parallel_map(lambda job: fit_reducer(job[0], *job[1], None, dimensions, 0)[0], views)
     rows = draw(described(dataset, reducers), size, rng)
     require_variation(dataset, len(rows))
     points = projection.project(dataset, [[own] for own in reducers], rows)

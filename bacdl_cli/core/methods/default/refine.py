@@ -9,7 +9,6 @@ from bacdl_cli.core.methods.base import Outcome
 from bacdl_cli.core.methods.default import start
 from bacdl_cli.core.methods.default.confidence import calibration, cross_fitted
 from bacdl_cli.core.methods.default.doubts import doubts, structure
-from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.default.notes import notes
 from bacdl_cli.core.methods.default.start import Start
 from bacdl_cli.core.methods.default.survey import Survey
@@ -103,7 +102,7 @@ class Started:
     def _stretch(self) -> Array:
         """Per column of the start's memberships, its factor in X_r."""
         says = self.start.says
-        return np.repeat(K("share", MEMBERSHIP_SHARE) * np.sqrt(says / says.sum()), self.k).astype(np.float32)
+        return np.repeat(MEMBERSHIP_SHARE * np.sqrt(says / says.sum()), self.k).astype(np.float32)
 
     @property
     def _totals(self) -> list[float]:
@@ -145,7 +144,7 @@ class Started:
         shared, own_features = [], []
         for own, total in zip(rows, self._totals, strict=True):
             shared.append(unit * stretch * own.wA[:columns] / total)
-            shared[-1][:k] += K("pull", 1) * unit * to_consensus @ own.toward
+            shared[-1][:k] += unit * to_consensus @ own.toward
             own_features.append(unit * own.wA[columns:] / total)
         offsets = np.array([-unit * np.diag(own.wAA) / 2 for own in rows])
         return Scorer(from_memberships=shared, from_features=own_features, offsets=offsets)
@@ -182,7 +181,7 @@ def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Started:
     survey, rng = Survey.of(dataset, k, seed), np.random.default_rng([seed, 2])
     for note in notes(dataset, survey):
         progress.note(note)
-    begun = start.build(survey, k, survey.sources.is_sample, rng, progress)
+    begun = start.build(survey, k, rng, progress)
     progress.stage("Checking the clusters")
     found = structure(survey, k, lambda: begun.winner)
     checked = draw(begun.features.present, CHECKED, rng)

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.default.reduce import described, fit_reducer, require_variation
-from bacdl_cli.core.methods.default.scaling import Content
+from bacdl_cli.core.methods.default.scaling import NARROW, Content, contents_of
 from bacdl_cli.core.methods.predictors.projection import Reducer, project, reduce_view
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.linalg import dense, gram, inverse_root
@@ -42,7 +41,7 @@ class Sources:
     def of(cls, dataset: Dataset, dimensions: int, size: int, seed: int) -> "Sources":
         """Their order follows from their content, so that the order of the input cannot move a label."""
 
-        contents = parallel_map(Content.of, dataset.views)
+        contents = contents_of(dataset)
 
         def panels(r: int) -> list[tuple[Reducer, bool]]:
             columns: list[Array | None] = [*contents[r].panels] or [None]
@@ -55,7 +54,7 @@ class Sources:
         present = described(dataset, reducers)
         rows = draw(present, size, stream(seed))
         points = project(dataset, [[own] for own in reducers], rows)
-        groups, points = _merge_repeats(dataset, reducers, rows, points)
+        groups, points = _merge_repeats(dataset, reducers, [has for _, has in fitted], rows, points)
         inside = np.flatnonzero(points.present.any(1))
         require_variation(dataset, len(inside))
         points = points if len(inside) == len(rows) else points[inside]
@@ -83,7 +82,7 @@ def _fingerprint(view: View) -> tuple[int, int, bytes]:
 
 
 def _merge_repeats(
-    dataset: Dataset, reducers: list[Reducer], rows: Array, points: Points
+    dataset: Dataset, reducers: list[Reducer], correlated: list[bool], rows: Array, points: Points
 ) -> tuple[list[list[Reducer]], Points]:
     """Group each view with the first one that it repeats, in that one's coordinates, and take their mean."""
 
@@ -96,7 +95,9 @@ def _merge_repeats(
             own = {**own, "basis": reducers[r]["basis"], "origin": reducers[r]["origin"]}
             second = reduce_view(dataset.views[own["view"]], own, rows[both])[1]
             alike = _alike(first, second)
-        if alike < K("repeats", REPEATS):
+        # A wide view of unrelated features has no few factors to share, so agreeing in most directions is copying.
+        formless = any(not correlated[one] and len(reducers[one]["basis"]) > 2 * NARROW for one in (r, s))
+        if alike < (REPEATS / 2 if formless else REPEATS):
             return None
         turn = np.linalg.lstsq(second - second.mean(0), first - first.mean(0), rcond=1e-4)[0]
         return {**own, "basis": own["basis"] @ turn, "origin": first.mean(0) - second.mean(0) @ turn}

@@ -7,7 +7,6 @@ import numpy as np
 
 from bacdl_cli.core.methods.default.candidates import Candidate, candidates
 from bacdl_cli.core.methods.default.extension import graph_over_pool, graph_over_survey, mixture_over_pool
-from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.default.mixture import Mixture
 from bacdl_cli.core.methods.default.picking import Measures, is_disconnected, judge, say
 from bacdl_cli.core.methods.default.survey import Survey
@@ -18,10 +17,12 @@ from bacdl_cli.core.numeric.arrays import Array, one_hot
 from bacdl_cli.core.numeric.linalg import inverse_root
 from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.utils.progress import Progress
+from bacdl_cli.core.utils.threads import parallel_map
 
 LINEAR_SHAPES = ("flat distances", "flat angles")
 SHARED_COLUMNS = 400
 """The most memberships that X_r holds; with many clusters, fewer starts have a say."""
+WALK_LUCK = 2.0
 HEAD_START = 0.03
 """On a large input, the share of its score that a mixture is spared: it gains more from the further samples."""
 
@@ -42,18 +43,13 @@ class Start:
     """Every candidate's name and score, the winner first."""
 
 
-def build(survey: Survey, k: int, beyond: bool, rng: np.random.Generator, progress: Progress) -> Start:
-    """``beyond`` says that the input has more samples than the sources' sample."""
+def build(survey: Survey, k: int, rng: np.random.Generator, progress: Progress) -> Start:
+    """Build the candidates, and let the best and its near rivals describe the sources' sample."""
     progress.stage("Building starts")
     found = candidates(survey, k, rng)
     progress.stage("Picking a start")
     pool, large = survey.sources.points, len(survey.sources.points) > len(survey.points)
-    ranked = _ranked(
-        found,
-        [judge(survey, own.labels, k) for own in found],
-        HEAD_START * beyond,
-        K("hs", 2) / np.sqrt(len(pool)) / (k - 1) ** 2,
-    )
+    ranked = _ranked(survey, found, k)
     says = say([verdict for _, verdict in ranked])[: 1 if large else max(SHARED_COLUMNS // k, 1)]
     heard = [own for own, _ in ranked[: len(says)]]
 
@@ -71,7 +67,7 @@ def build(survey: Survey, k: int, beyond: bool, rng: np.random.Generator, progre
         ]
         parts = memberships(starts, graph, forms)
     elif walks:
-        graph, part = graph_over_pool(survey, walks[0], forms[walks[0].shape], k, beyond, rng)
+        graph, part = graph_over_pool(survey, walks[0], forms[walks[0].shape], k, survey.sources.is_sample, rng)
         starts, parts = [None], [part]
     else:
         starts = [mixture_over_pool(survey, mixture, forms[linear_shape], rng).posterior(linear_shape)]
@@ -99,14 +95,17 @@ def build(survey: Survey, k: int, beyond: bool, rng: np.random.Generator, progre
     )
 
 
-def _ranked(
-    found: Sequence[Candidate], verdicts: Sequence[Measures], head_start: float, luck
-) -> list[tuple[Candidate, Measures]]:
-    pairs = [
-        (f, replace(v, modularity=v.modularity - 2 * luck * (1 - v.cohesion) * f.is_walk))
-        for f, v in zip(found, verdicts, strict=True)
-    ]
-    return sorted(pairs, key=lambda pair: -pair[1].score * (1 - head_start * pair[0].is_walk))
+def _ranked(survey: Survey, found: Sequence[Candidate], k: int) -> list[tuple[Candidate, Measures]]:
+    """The best first, after what a walk is set back by."""
+
+    def judged(candidate: Candidate) -> tuple[Candidate, Measures]:
+        own = judge(survey, candidate.labels, k)
+        # A walk is judged on the neighbours that it was cut by. A small sample's chance halves flatter it most.
+        luck = WALK_LUCK * (1 - own.cohesion) / np.sqrt(len(survey.points)) / (k - 1) ** 2
+        handicap = luck + HEAD_START * survey.sources.is_sample * abs(own.score)
+        return candidate, replace(own, handicap=float(handicap)) if candidate.is_walk else own
+
+    return sorted(parallel_map(judged, found), key=lambda pair: -pair[1].score)
 
 
 def _mixture(survey: Survey, shape: str, labels: Array, k: int) -> Mixture:
@@ -130,5 +129,5 @@ def _axes(mixture: Mixture) -> list[Array]:
     for means, covariance in zip(mixture.means, mixture.covariances, strict=True):
         whitening = inverse_root(covariance)[0]
         directions = np.linalg.svd(np.sqrt(mixture.shares)[:, None] * means @ whitening, full_matrices=False)[2]
-        axes.append((whitening @ directions[: len(means) - K("less", 0)].T).astype(np.float32))
+        axes.append((whitening @ directions[: len(means)].T).astype(np.float32))
     return axes

@@ -9,7 +9,6 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.default.graphs import diffusion, nearest_neighbours, neighbour_count
-from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.default.reduce import dimension_count, fit_shapes
 from bacdl_cli.core.methods.default.scaling import NARROW
 from bacdl_cli.core.methods.default.sources import Sources
@@ -63,7 +62,7 @@ class Survey:
         """Survey a dataset for about k clusters."""
         sources = Sources.of(dataset, dimension_count(k), pool or POOL, seed)
         rng, n = np.random.default_rng([seed, 1]), len(sources.points)
-        size = min(max(K("size", SIZE), 30 * k), 4 * SIZE)
+        size = min(max(SIZE, 30 * k), 4 * SIZE)
         rows = draw(sources.points.present, n if n <= 2 * SIZE else size, rng)
         points, count = sources.points[rows], min(10, neighbour_count(len(rows), k))
         shapes = shapes_of(sources, k)
@@ -94,7 +93,8 @@ class Survey:
     @cached_property
     def pairs(self) -> list[Pair]:
         """The weightiest pairs of sources that share samples and may agree."""
-        rows, found = self.points.rows, []
+        rows = self.points.rows
+        found: list[Pair] = []
         weights = np.outer(self.weights, self.weights) * _backing(self.agreement)
         for r, s in sorted(itertools.combinations(range(len(rows)), 2), key=lambda pair: -weights[pair]):
             if weights[r, s] > 0 and len(found) < MOST_PAIRS:
@@ -135,7 +135,8 @@ def _agreement(points: Points) -> Array:
     scores = np.full((len(points.xs),) * 2, np.nan)
     for r, s in itertools.combinations(range(len(scores)), 2):
         both = np.flatnonzero(points.present[:, r] & points.present[:, s])
-        if len(both) >= LINKS:
+        # In a small study, the samples that two views share are few and yet most that there are.
+        if len(both) >= np.clip(0.8 * len(points), 20, LINKS):
             x, y = (own - own.mean(0) for own in (points.values[r][both], points.values[s][both]))
             xx, yy = gram(x), gram(y)
             chance, spread = np.trace(xx) * np.trace(yy), np.sqrt(2) * np.linalg.norm(xx) * np.linalg.norm(yy)
@@ -158,7 +159,7 @@ def _weights(sources: Sources, agreement: Array) -> Array:
     backed = _backing(np.fmax.reduce(agreement))
     size = np.minimum(np.array(sources.widths) / (NARROW + 1), 1)
     if backed.max() >= 0.5:
-        return np.asarray(np.maximum(backed / backed.max(), K("least", LEAST_WEIGHT)) * size ** K("tiny", 0.5))
+        return np.asarray(np.maximum(backed / backed.max(), LEAST_WEIGHT) * size**0.5)
     # Nothing agrees, so each source must stand on a structure of its own.
     stands = np.array(sources.correlated) | (np.array(sources.widths) <= NARROW)
     return np.asarray(np.where(stands, size**1.5, LEAST_WEIGHT / 5))

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.methods.default.graphs import fit_anchors
-from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.predictors.neighbours import link
 from bacdl_cli.core.numeric.arrays import Array, Matrix, one_hot, stochastic_rows
 from bacdl_cli.core.numeric.linalg import top_directions
@@ -46,7 +45,7 @@ class Walk:
 
     def embedding(self, dimensions: int, rng: np.random.Generator, steps: int = STEPS) -> Array:
         """Samples by directions, leading ones first: samples are close where their walks end alike."""
-        targets = rng.permutation(self.back.shape[0])[: max(K("targets", TARGETS), 2 * dimensions)]
+        targets = rng.permutation(self.back.shape[0])[: max(TARGETS, 2 * dimensions)]
 
         def arrive(some: Array) -> Array:
             chances: Array = (self.back @ self.out[:, some]).toarray()

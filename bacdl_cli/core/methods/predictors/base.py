@@ -48,6 +48,11 @@ class Predictor(ABC, Generic[S]):
         weights: Array = self.state["weights"]
         return weights
 
+    @property
+    def zero_filled(self) -> set[int]:
+        """The views in which a row of zeros stands for a missing sample."""
+        return set()
+
     @abstractmethod
     def predict(self, dataset: Dataset) -> Prediction:
         """Label samples that have the fitted views, in their order."""

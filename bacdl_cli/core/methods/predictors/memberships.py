@@ -5,7 +5,6 @@ from typing import TypedDict
 
 import numpy as np
 
-from bacdl_cli.core.methods.default.knobs import K
 from bacdl_cli.core.methods.predictors.neighbours import Anchors, lift, link
 from bacdl_cli.core.numeric.arrays import Array, softmax, stochastic_rows
 from bacdl_cli.core.numeric.points import Points
@@ -77,4 +76,4 @@ def memberships(
 ) -> list[Array]:
     """Per start, samples by clusters. A start that is None is the graph's next. ``forms`` are the points by shape."""
     walks = iter(walked(graph, forms[graph["shape"]]).swapaxes(0, 1) if graph else ())
-    return [softmax(log_odds(own, forms[own["shape"]]) * K("lt", 1)) if own else next(walks) for own in starts]
+    return [softmax(log_odds(own, forms[own["shape"]])) if own else next(walks) for own in starts]

@@ -40,7 +40,7 @@ def lift(standards: list[Standard], points: Points, as_anchor: bool = False) -> 
     lifted = np.zeros((len(points), edges[-1]), np.float32)
     for standard, (rows, x), start, stop in zip(standards, points.by_view(), edges, edges[1:], strict=False):
         x = (x - standard["centre"]) * standard["gain"]
-        ends = [np.ones(len(x), np.float32), (standard["mean_square"] - row_squares(x)) / 2]
+        ends: list[Array] = [np.ones(len(x), np.float32), (standard["mean_square"] - row_squares(x)) / 2]
         lifted[rows, start:stop] = np.column_stack([x, *(ends[::-1] if as_anchor else ends)])
     return lifted
 

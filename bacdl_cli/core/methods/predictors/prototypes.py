@@ -47,6 +47,11 @@ class PrototypeState(TypedDict):
 class PrototypePredictor(Predictor[PrototypeState]):
     ID = "prototypes"
 
+    @property
+    def zero_filled(self) -> set[int]:
+        """The views in which a row of zeros stands for a missing sample."""
+        return {own["view"] for source in self.state["encoder"]["sources"] for own in source if own["zero_is_missing"]}
+
     def predict(self, dataset: Dataset) -> Prediction:
         encoder = self.state["encoder"]
 

@@ -1,5 +1,0 @@
-KNOBS = {}
-
-
-def K(name, default):
-    return KNOBS.get(name, default)
