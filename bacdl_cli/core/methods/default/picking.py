@@ -16,6 +16,10 @@ from bacdl_cli.core.numeric.lloyd import means
 INFORMATION_WEIGHT = 1.5
 TOLERANCE = 0.1
 """A rival whose score falls short by this share has 1 / e of the winner's say."""
+TIE = 0.3
+"""The part of that tolerance within which scores tie."""
+CENTRALITY = 0.4
+"""The share of the best score that agreeing with all who tie is worth."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,21 @@ def say(verdicts: Sequence[Measures]) -> Array:
     tolerance = TOLERANCE * max(min(scores[0], 3 * verdicts[0].leak), 1e-3)
     says = np.exp(np.minimum(scores - scores[0], 0) / tolerance)
     return np.asarray(says[np.logical_and.accumulate(says >= 0.05)])
+
+
+def most_central(partitions: Sequence[Array], ranked: Sequence[Measures], k: int) -> int:
+    """Among partitions that all but tie with the first, the place of the one that is most like the others."""
+    weights = say(ranked) ** (1 / TIE)
+    tied = partitions[: len(weights)]
+    likeness = np.array([[_adjusted_rand_index(a, b, k) for b in tied] for a in tied]) @ weights / weights.sum()
+    scores = np.array([own.score for own in ranked[: len(weights)]])
+    return int(np.argmax(scores + CENTRALITY * abs(scores[0]) * likeness))
+
+
+def _adjusted_rand_index(first: Array, second: Array, k: int) -> float:
+    both, rows, columns = (float(own @ (own - 1)) for own in map(np.bincount, (first * k + second, first, second)))
+    chance = rows * columns / (len(first) * (len(first) - 1))
+    return (both - chance) / max((rows + columns) / 2 - chance, 1e-9)
 
 
 def _in_one_source(x: Array, graph: Matrix, labels: Array, k: int) -> tuple[float, float, Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from bacdl_cli.core.methods.default.candidates import Candidate, candidates
 from bacdl_cli.core.methods.default.extension import graph_over_pool, graph_over_survey, mixture_over_pool
 from bacdl_cli.core.methods.default.mixture import Mixture
-from bacdl_cli.core.methods.default.picking import Measures, is_disconnected, judge, say
+from bacdl_cli.core.methods.default.picking import Measures, is_disconnected, judge, most_central, say
 from bacdl_cli.core.methods.default.survey import Survey
 from bacdl_cli.core.methods.predictors.memberships import AnchorGraph, Posterior, log_odds, memberships
 from bacdl_cli.core.methods.predictors.projection import shaped
@@ -96,7 +96,7 @@ def build(survey: Survey, k: int, rng: np.random.Generator, progress: Progress) 
 
 
 def _ranked(survey: Survey, found: Sequence[Candidate], k: int) -> list[tuple[Candidate, Measures]]:
-    """The best first, after what a walk is set back by."""
+    """The winner, and then the others by their score."""
 
     def judged(candidate: Candidate) -> tuple[Candidate, Measures]:
         own = judge(survey, candidate.labels, k)
@@ -105,7 +105,9 @@ def _ranked(survey: Survey, found: Sequence[Candidate], k: int) -> list[tuple[Ca
         handicap = luck + HEAD_START * survey.sources.is_sample * abs(own.score)
         return candidate, replace(own, handicap=float(handicap)) if candidate.is_walk else own
 
-    return sorted(parallel_map(judged, found), key=lambda pair: -pair[1].score)
+    ranked = sorted(parallel_map(judged, found), key=lambda pair: -pair[1].score)
+    winner = ranked.pop(most_central([own.labels for own, _ in ranked], [own for _, own in ranked], k))
+    return [winner, *ranked]
 
 
 def _mixture(survey: Survey, shape: str, labels: Array, k: int) -> Mixture:
