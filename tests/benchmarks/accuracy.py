@@ -1,6 +1,6 @@
 """Accuracy on labelled sets, as Markdown tables. Name the tables, or none for all:
 
-python tests/benchmarks/accuracy.py FOLDER [main stages ablations grid methods k confidence predict]
+python tests/benchmarks/accuracy.py FOLDER [main ablations grid methods confidence predict]
 
 FOLDER holds an .npz per set, with the views X0, X1, ... and the classes y. Fits get no classes, only their number.
 """
@@ -14,17 +14,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from bacdl_cli.core.methods.default.anchors import Anchors, neighbour_count
 from scipy.optimize import linear_sum_assignment
 
 from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.io.memory import from_arrays
-from bacdl_cli.core.methods.default.reduce import graph_dimensions, sample_points
-from bacdl_cli.core.methods.default.walk import Walk
 from bacdl_cli.core.methods.settings import ABLATIONS, Settings
-from bacdl_cli.core.model.fit import PreparedFit, count_clusters
-from bacdl_cli.core.numeric.arrays import unit_rows
-from bacdl_cli.core.numeric.lloyd import kmeans
+from bacdl_cli.core.model.fit import PreparedFit, fit
 from bacdl_cli.core.utils.threads import threads
 
 WEIGHTS = (0.01, 0.1, 1, 10, 100)
@@ -40,14 +35,19 @@ class Case:
     seed: int
 
     @classmethod
-    def of(cls, path: Path, seed: int, ratio: float = 0.5, noise: bool = False) -> "Case":
+    def of(cls, path: Path, seed: int, ratio: float = 0.5, noise: bool = False, few_links: bool = False) -> "Case":
         """The order of the random draws gives the masks that the peers in docs/accuracy.md were scored on."""
         stored = dict(np.load(path))
         classes = stored.pop("y")
         views = [stored[f"X{r}"].astype(np.float32) for r in range(len(stored))]
         n, masking, mixing = len(classes), np.random.default_rng(seed), np.random.default_rng(99 + seed)
         complete = all(np.isfinite(x).all() for x in views)
-        for row in masking.permutation(n)[: round(ratio * n) * complete]:
+        if few_links and complete:
+            only = masking.integers(len(views), size=n)
+            only[masking.permutation(n)[: max(n // 10, 10)]] = -1
+            for r, x in enumerate(views):
+                x[(only != r) & (only >= 0)] = np.nan
+        for row in masking.permutation(n)[: round(ratio * n) * (complete and not few_links)]:
             kept = masking.integers(1, len(views))
             for r in masking.permutation(len(views))[kept:]:
                 views[r][row] = np.nan
@@ -61,43 +61,33 @@ class Case:
     def k(self) -> int:
         return len(np.unique(self.classes))
 
-    def staged(self, method: str = "bacdl") -> PreparedFit:
+    def prepared(self, method: str = "bacdl") -> PreparedFit:
         return PreparedFit(from_arrays(self.views), method, self.k, self.seed)
 
     def score(self, labels: np.ndarray) -> float:
         return 100 * scores(self.classes, labels)["acc"]
 
     def scores(self, settings: Iterable[Settings], method: str = "bacdl") -> list[float]:
-        staged = self.staged(method)
-        return [self.score(staged.fit(asked).prediction.labels) for asked in settings]
+        prepared = self.prepared(method)
+        return [self.score(prepared.fit(asked).prediction.labels) for asked in settings]
 
 
 def main_row(path: Path, seed: int) -> dict[str, float]:
-    fitted, start = Case.of(path, seed).scores([Settings(), Settings(max_iter=0)])
-    noisy = Case.of(path, seed, noise=True)
-    fit = noisy.staged().fit(Settings())
+    case = Case.of(path, seed)
+    prepared = case.prepared()
+    fitted, start = prepared.fit(Settings()), prepared.fit(Settings(max_iter=0))
+    chosen = fit(from_arrays(case.views), Settings(clusters="auto", seed=seed))
     return {
-        "default": fitted,
-        "start": start,
-        "ratio 0.8": Case.of(path, seed, 0.8).scores([Settings()])[0],
-        "noise view": noisy.score(fit.prediction.labels),
-        "its weight is lowest": 100.0 * (fit.model.weights.argmin() == len(noisy.views) - 1),
-    }
-
-
-def stages_row(path: Path, seed: int) -> dict[str, float]:
-    case, rng = Case.of(path, seed), np.random.default_rng(seed)
-    _, rows, points = sample_points(from_arrays(case.views), len(case.classes), rng)
-    points, k = points.leading(graph_dimensions(case.k)), case.k
-    anchors = points[rng.permutation(len(rows))[:4000]]
-    links = Anchors.fit(anchors, np.ones(len(case.views)), neighbour_count(len(anchors), k)).link(points)
-    start, fitted = case.scores([Settings(max_iter=0), Settings()])
-    return {
+        "default": case.score(fitted.prediction.labels),
+        "start": case.score(start.prediction.labels),
         "k-means": case.scores([Settings()], "kmeans")[0],
-        "reduced": case[rows].score(kmeans(np.hstack(points.values), k, rng).labels),
-        "walk": case[rows].score(kmeans(unit_rows(Walk.over(links).embedding(k + 1, rng)), k, rng).labels),
-        "start": start,
-        "fit": fitted,
+        "ratio 0.8": Case.of(path, seed, 0.8).scores([Settings()])[0],
+        "few links": Case.of(path, seed, few_links=True).scores([Settings()])[0],
+        "noise view": Case.of(path, seed, noise=True).scores([Settings()])[0],
+        "ARI, k auto": 100 * scores(case.classes, chosen.prediction.labels)["ari"],
+        "chosen k": len(chosen.sizes),
+        "classes": case.k,
+        "warned": 100.0 * bool(fitted.warnings),
     }
 
 
@@ -116,15 +106,9 @@ def methods_row(path: Path, seed: int) -> dict[str, float]:
     return {f"{method} {ratio}": Case.of(path, seed, ratio).scores([Settings()], method)[0] for method, ratio in pairs}
 
 
-def k_row(path: Path, seed: int) -> dict[str, float]:
-    case = Case.of(path, seed)
-    k, choice = count_clusters(from_arrays(case.views), Settings(seed=seed))
-    return {"classes": case.k, "chosen": k, "within 1": 100.0 * (abs(k - case.k) <= 1), "clear": 100.0 * choice.clear}
-
-
 def confidence_row(path: Path, seed: int) -> dict[str, float]:
     case = Case.of(path, seed)
-    placed = case.staged().fit(Settings()).prediction
+    placed = case.prepared().fit(Settings()).prediction
     table = np.zeros((case.classes.max() + 1,) * 2)
     np.add.at(table, (placed.labels, case.classes), 1)
     right = linear_sum_assignment(-table)[1][placed.labels] == case.classes
@@ -141,16 +125,16 @@ def confidence_row(path: Path, seed: int) -> dict[str, float]:
 def predict_row(path: Path, seed: int) -> dict[str, float]:
     case = Case.of(path, seed)
     old, new = case[: len(case.classes) * 4 // 5], case[len(case.classes) * 4 // 5 :]
-    fit = old.staged().fit(Settings())
-    again, placed = (fit.model.predict(from_arrays(part.views))[0].labels for part in (old, new))
+    fitted = old.prepared().fit(Settings())
+    again, placed = (fitted.model.label(from_arrays(part.views)).labels for part in (old, new))
     return {
-        "fitted 80%": old.score(fit.prediction.labels),
+        "fitted 80%": old.score(fitted.prediction.labels),
         "new 20%": new.score(placed),
-        "agrees with the fit": 100 * np.mean(again == fit.prediction.labels),
+        "agrees with the fit": 100 * np.mean(again == fitted.prediction.labels),
     }
 
 
-ROWS = (main_row, stages_row, ablations_row, grid_row, methods_row, k_row, confidence_row, predict_row)
+ROWS = (main_row, ablations_row, grid_row, methods_row, confidence_row, predict_row)
 TABLES = {row.__name__.removesuffix("_row"): row for row in ROWS}
 
 

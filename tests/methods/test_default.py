@@ -54,7 +54,7 @@ def test_a_view_that_separates_only_one_cluster_is_heard(blobs, seed):
 
 def test_samples_beyond_the_fitted_ones_are_labelled_as_well(monkeypatch, blobs):
     monkeypatch.setattr(survey, "POOL", 400)
-    monkeypatch.setattr(survey, "SIZE", 100)
+    monkeypatch.setattr(survey, "SIZE", 200)
     views, classes = blobs((2000, 2000, 500))
     assert recalls(classes, BACDL(3).fit_predict(views)).min() >= 0.98
 

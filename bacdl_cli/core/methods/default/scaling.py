@@ -95,6 +95,9 @@ def _has_depth(x: Array, whole: bool) -> bool:
     top = x.max()
     x = x / top
     means, spreads, totals = x.mean(0), x.std(0), x.sum(1)
+    # Histograms and proportions have been divided by their total already.
+    if totals.std() < 0.02 * totals.mean():
+        return False
     # In mixed units the total is little more than the largest feature or two.
     if means.sum() ** 2 / (means @ means) <= (3 if whole else 8) or not (whole or x.shape[1] > 30):
         return False

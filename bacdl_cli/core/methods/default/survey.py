@@ -19,8 +19,8 @@ from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.numeric.sampling import POOL, draw
 from bacdl_cli.core.utils.threads import parallel_map
 
-SIZE = 1500
-"""The survey's samples; all of them up to twice as many, and more for a large k."""
+SIZE = 3000
+"""The survey's samples: half as many where the input is large and time matters, and more for a large k."""
 LINKS = 35
 """The samples that two sources must share before their agreement is judged."""
 CHANCE = 2.5
@@ -61,9 +61,9 @@ class Survey:
     def of(cls, dataset: Dataset, k: int, seed: int, pool: int | None = None) -> "Survey":
         """Survey a dataset for about k clusters."""
         sources = Sources.of(dataset, dimension_count(k), pool or POOL, seed)
-        rng, n = np.random.default_rng([seed, 1]), len(sources.points)
-        size = min(max(SIZE, 30 * k), 4 * SIZE)
-        rows = draw(sources.points.present, n if n <= 2 * SIZE else size, rng)
+        rng = np.random.default_rng([seed, 1])
+        size = min(max(SIZE // 2 if sources.is_sample else SIZE, 30 * k), 2 * SIZE)
+        rows = draw(sources.points.present, size, rng)
         points, count = sources.points[rows], min(10, neighbour_count(len(rows), k))
         shapes = shapes_of(sources, k)
         forms, judged = {name: shaped(points, own) for name, own in shapes.items()}, ("flat angles", "distances")
