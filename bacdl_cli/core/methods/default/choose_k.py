@@ -21,7 +21,7 @@ from bacdl_cli.core.methods.default.survey import Survey
 from bacdl_cli.core.methods.default.walk import Walk
 from bacdl_cli.core.numeric.arrays import Array, one_hot, row_squares, unit_rows
 from bacdl_cli.core.numeric.linalg import inverse_root, squared_distances
-from bacdl_cli.core.numeric.lloyd import kmeans
+from bacdl_cli.core.numeric.lloyd import kmeans, restart_count
 from bacdl_cli.core.utils.threads import parallel_map
 
 SAMPLE = 2500
@@ -115,7 +115,7 @@ class _Trials:
 
     def at(self, k: int) -> _Trial:
         survey, rng, leading = self.survey, np.random.default_rng(k), unit_rows(self.angles[:, : k + 1])
-        partitions = [kmeans(leading, k, rng, 2).labels]
+        partitions = [kmeans(leading, k, rng, restart_count(k)).labels]
         if k <= 3 * THOROUGH:
             partitions.append(mixture_start(survey, survey.shaped("leading flat angles"), "flat angles", k, k + 2, rng))
         if k <= THOROUGH:
