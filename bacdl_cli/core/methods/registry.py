@@ -43,7 +43,7 @@ METHODS = {
         {"lam": 1.0, "beta": 0.1, "max_iter": 30, "tol": 1e-3, "without": (), "view_weights": None},
         {"lam": _WEIGHTS, "beta": _WEIGHTS},
         fits_on_a_sample=True,
-        full_length_until=350,
+        full_length_until=300,
     ),
     "paper": Method(
         f"{_HERE}.paper",

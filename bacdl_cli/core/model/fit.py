@@ -114,16 +114,21 @@ def require_enough_samples(dataset: Dataset, k: int) -> None:
         raise InputError(f"-k {k} asks for more clusters than the {observed} samples of {dataset.name}")
 
 
+def with_classes(settings: Settings, classes: int | None) -> Settings:
+    """The settings with the number of true classes for k, where none was asked for and there are labels."""
+    if settings.clusters is not None or not classes:
+        return settings
+    try:
+        return replace(settings, clusters=classes)
+    except InputError as error:
+        raise InputError(f"k cannot be the number of classes in the labels: {error}") from error
+
+
 def count_clusters(dataset: Dataset, settings: Settings, progress: Progress = SILENT) -> tuple[int, Choice | None]:
     """The k that was asked for, else the number of classes, else an estimate with its evidence."""
+    settings = with_classes(settings, dataset.classes)
     if isinstance(settings.clusters, int):
         return settings.clusters, None
-    if settings.clusters is None and dataset.classes:
-        try:
-            replace(settings, clusters=dataset.classes)
-        except InputError as error:
-            raise InputError(f"k cannot be the number of classes in the labels: {error}") from error
-        return dataset.classes, None
     check_clusterable(dataset)
     progress.stage("Choosing k")
     sample = learning_sample(dataset.without_labels(), settings.seed)[1]

@@ -66,9 +66,7 @@ class InMemory:
 Source = RowSource | InMemory
 
 
-def chunked_source(
-    inputs: Sequence[Input | Path], options: ReadOptions, scheduler: str | None, widths: Sequence[int] | None = None
-) -> RowSource | None:
+def chunked_source(inputs: Sequence[Input | Path], options: ReadOptions, scheduler: str | None) -> RowSource | None:
     """The input, if it is to be read in chunks: because it is large and can be, or for a ``scheduler``."""
     try:
         source = open_rows(inputs, options)

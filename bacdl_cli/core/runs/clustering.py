@@ -16,7 +16,7 @@ from bacdl_cli.core.methods.default.choose_k import Choice
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings
-from bacdl_cli.core.model.fit import Fit, fit
+from bacdl_cli.core.model.fit import Fit, fit, with_classes
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_chunks
@@ -27,7 +27,6 @@ from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, begin_embe
 from bacdl_cli.core.runs.request import Request
 from bacdl_cli.core.runs.stability import write_consensus
 from bacdl_cli.core.runs.write import record, write_description
-from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.scratch import FolderTaken
 from bacdl_cli.core.utils.folders.write import check_replaceable
 from bacdl_cli.core.utils.progress import SILENT, Progress
@@ -111,13 +110,9 @@ def _destination(request: Request, inventory: Inventory, stack: ExitStack) -> tu
 
 def _with_classes(settings: Settings, classes: int | None, progress: Progress) -> Settings:
     """The settings with k from all the true labels, of which a sample may lack a class."""
-    if settings.clusters is not None or not classes:
-        return settings
-    progress.note(f"k = {classes}, the number of classes in the labels; -k sets it")
-    try:
-        return replace(settings, clusters=classes)
-    except InputError as error:
-        raise InputError(f"k cannot be the number of classes in the labels: {error}") from error
+    if settings.clusters is None and classes:
+        progress.note(f"k = {classes}, the number of classes in the labels; -k sets it")
+    return with_classes(settings, classes)
 
 
 def _stability(request: Request, inventory: Inventory, result: Fit, progress: Progress) -> "Stability | None":

@@ -52,7 +52,7 @@ class Opened:
 def open_input(request: NewSamples, model: Model, notify: Notify, in_chunks: bool = True) -> Iterator[Opened]:
     """Read the input as the model's views suggest."""
     widths = [view.width for view in model.views]
-    if in_chunks and (source := chunked_source(request.inputs, request.options, request.scheduler, widths)):
+    if in_chunks and (source := chunked_source(request.inputs, request.options, request.scheduler)):
         with open_chunks(source, request.scheduler, notify) as chunks:
             inventory = take_inventory(source, chunks, seed=0, with_digest=False)
             yield Opened(chunks, inventory.sample, inventory.notices)
