@@ -5,6 +5,7 @@ import pytest
 
 from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.methods.default import survey
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import fit
 
@@ -161,6 +162,14 @@ def test_many_clusters_among_more_samples_than_the_survey_holds():
     rng, classes = np.random.default_rng(0), np.arange(6000) % 60
     views = with_gaps(rng, [gaussians(rng, classes, 16, 1.1) for _ in range(2)])
     assert scores(classes, clustered(views, 60).prediction.labels)["acc"] >= 0.92
+
+
+def test_many_overlapping_clusters_in_a_large_input_go_to_a_mixture(monkeypatch):
+    monkeypatch.setattr(survey, "SIZE", 500)
+    rng, classes = np.random.default_rng(0), np.arange(8000) % 30
+    found = clustered([gaussians(rng, classes, 16, 0.55) for _ in range(2)], 30)
+    assert found.details["start"].startswith("mixture")
+    assert scores(classes, found.prediction.labels)["acc"] >= 0.6
 
 
 def test_the_order_of_the_views_changes_nothing():

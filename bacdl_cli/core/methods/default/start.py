@@ -25,6 +25,8 @@ SHARED_COLUMNS = 400
 WALK_LUCK = 2.0
 HEAD_START = 0.03
 """On a large input, the share of its score that a mixture is spared: it gains more from the further samples."""
+OVERLAPPING = 0.3
+"""Below this cohesion a graph has no shapes to follow, and only a mixture of the whole pool can part the clusters."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +104,16 @@ def _ranked(survey: Survey, found: Sequence[Candidate], k: int) -> list[tuple[Ca
         own = judge(survey, candidate.labels, k)
         # A walk is judged on the neighbours that it was cut by. A small sample's chance halves flatter it most.
         luck = WALK_LUCK * (1 - own.cohesion) / np.sqrt(len(survey.points)) / (k - 1) ** 2
-        handicap = luck + HEAD_START * survey.sources.is_sample * abs(own.score)
+        spared = HEAD_START * survey.sources.is_sample
+        if len(survey.sources.points) >= 2 * len(survey.points):
+            spared += max(OVERLAPPING - own.cohesion, 0)
+        handicap = luck + spared * abs(own.score)
         return candidate, replace(own, handicap=float(handicap)) if candidate.is_walk else own
 
     ranked = sorted(parallel_map(judged, found), key=lambda pair: -pair[1].score)
+    if survey.sources.is_sample:
+        # The walks outnumber the mixtures, and would undo their head start.
+        return ranked
     winner = ranked.pop(most_central([own.labels for own, _ in ranked], [own for _, own in ranked], k))
     return [winner, *ranked]
 
