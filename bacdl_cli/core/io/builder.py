@@ -227,7 +227,7 @@ def unseen_notice(count: int, first: str) -> str:
 
 def gaps_notice(where: str, count: int, first: str) -> str:
     """On a view's empty cells. ``first`` names the sample and the feature of the first."""
-    blocks = "; the default method takes whole blocks of them as missing instead" * (count >= 100)
+    blocks = "; the default method takes whole blocks of them as missing instead" if count >= 100 else ""
     return f"{where}: filled {counted(count, 'empty cell')} with the feature's mean, first in {first}{blocks}"
 
 
