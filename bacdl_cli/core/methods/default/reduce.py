@@ -108,7 +108,7 @@ def _learn_dense(values: Matrix, reducer: Reducer) -> Array:
         # Among many features, those that hardly vary are mostly noise, and must not be blown up to the others' size.
         ranges = high - low
         reducer["scale"] *= ranges / (ranges + np.median(ranges[ranges > 0]))
-    return x
+    return np.asarray(x)
 
 
 def _column_means(x: Array) -> Array:
