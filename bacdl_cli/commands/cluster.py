@@ -32,7 +32,7 @@ class FitFlags:
     lam: Annotated[
         str | None, _flag("X", "How hard shared and view-specific parts are kept apart.", "1; cbg: 0.1", "--lambda")
     ] = None
-    beta: Annotated[str | None, _flag("X", "How hard the views are pulled to agree.", 0.1, "--beta")] = None
+    beta: Annotated[str | None, _flag("X", "How hard samples are held to the first consensus.", 0.1, "--beta")] = None
     seed: Annotated[str | None, _flag("N", "The random seed.", "0", "--seed")] = None
     max_iter: Annotated[
         str | None, _flag("N", "Iterations at most; 0 gives the start's labels.", "by method", "--max-iter")
@@ -89,8 +89,8 @@ def cluster(
         run = clustering.cluster(request, form, progress)
 
     summary, settings = run.summary, request.settings
-    if not quiet:
-        results.explain_fit(run.choice, summary["details"])
+    if run.choice and not quiet:
+        results.print_evidence(run.choice)
     ignored = [f"--method {settings.method} has no {flag_of(name)}; it was ignored" for name in settings.ignored()]
     for message in (*ignored, *summary["warnings"], *filter(None, [METHODS[settings.method].warning])):
         output.warn(message)

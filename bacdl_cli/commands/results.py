@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
@@ -70,28 +69,18 @@ def print_views(views: Sequence[dict[str, Any]]) -> None:
     output.out().print("", table)
 
 
-def explain_fit(choice: "Choice | None", details: Mapping[str, Any]) -> None:
-    """On standard error, what the fit chose by itself: k, and its start."""
-    if choice:
-        print_evidence(choice)
-    if "start" in details:
-        output.notices([f"the start that won is {details['start']}"], quiet=False)
-
-
 def print_evidence(choice: "Choice") -> None:
     """On standard error, the measures and the score of every candidate for k."""
-    rows = [asdict(row) for row in choice.evidence]
-    measures = choice.evidence[0].DECISIVE
-    table = _table("k", *measures, "score")
+    table = _table("k", "modularity", "silhouette", "score")
     table.add_column(no_wrap=True)
-    best = max(row["score"] for row in rows)
-    for row in rows:
-        numbers = (f"{row[name]:.3f}" for name in (*measures, "score"))
-        bar = "█" * round(BAR / 5 * row["score"] / best) if best > 0 else ""
-        chosen = row["k"] == choice.k
-        table.add_row(str(row["k"]), *numbers, bar + " chosen" * chosen, style="bold" if chosen else None)
+    best = max(row.score for row in choice.evidence)
+    for row in choice.evidence:
+        numbers = (f"{value:.3f}" for value in (row.modularity, row.silhouette, row.score))
+        bar = "█" * round(BAR / 5 * row.score / best) if best > 0 else ""
+        marks = " separate" * row.separate + " chosen" * (row.k == choice.k)
+        table.add_row(str(row.k), *numbers, bar + marks, style="bold" if row.k == choice.k else None)
     output.err().print(table)
-    output.notices([f"k = {choice.k} {choice.reason}; -k sets it", choice.comparison], quiet=False)
+    output.notices([f"k = {choice.k} {choice.reason}; -k sets it"], quiet=False)
 
 
 def _table(*titles: str) -> Table:

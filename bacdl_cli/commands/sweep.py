@@ -98,7 +98,7 @@ def sweep(
 ) -> None:
     """Cluster over a grid of settings, and compare the runs in one table.
 
-    With no grid given, lambda and beta each take 0.01, 0.1, 1, 10 and 100. The same command resumes a stopped sweep.
+    With no grid given, beta takes 0.01, 0.1, 1, 10 and 100. The same command resumes a stopped sweep.
 
     \b
     bacdl sweep data.mat -o grid

@@ -76,15 +76,18 @@ def main_row(path: Path, seed: int) -> dict[str, float]:
     case = Case.of(path, seed)
     prepared = case.prepared()
     fitted, start = prepared.fit(Settings()), prepared.fit(Settings(max_iter=0))
+    labels = fitted.prediction.labels
     chosen = fit(from_arrays(case.views), Settings(clusters="auto", seed=seed))
     return {
-        "default": case.score(fitted.prediction.labels),
+        "default": case.score(labels),
         "start": case.score(start.prediction.labels),
         "k-means": case.scores([Settings()], "kmeans")[0],
         "ratio 0.8": Case.of(path, seed, 0.8).scores([Settings()])[0],
         "few links": Case.of(path, seed, few_links=True).scores([Settings()])[0],
         "noise view": Case.of(path, seed, noise=True).scores([Settings()])[0],
         "ARI, k auto": 100 * scores(case.classes, chosen.prediction.labels)["ari"],
+        "ARI, two seeds": 100
+        * scores(labels, replace(case, seed=seed + 100).prepared().fit(Settings()).prediction.labels)["ari"],
         "chosen k": len(chosen.sizes),
         "classes": case.k,
         "warned": 100.0 * bool(fitted.warnings),
@@ -97,8 +100,14 @@ def ablations_row(path: Path, seed: int) -> dict[str, float]:
 
 
 def grid_row(path: Path, seed: int) -> dict[str, float]:
-    cells = {f"{lam}, {beta}": Settings(lam=lam, beta=beta) for lam, beta in itertools.product(WEIGHTS, WEIGHTS)}
-    return dict(zip(cells, Case.of(path, seed).scores(cells.values()), strict=True))
+    """The accuracy under each weight, and the share of labels that differ between its least and greatest value."""
+    case, row = Case.of(path, seed), {}
+    prepared = case.prepared()
+    for name in ("lam", "beta"):
+        found = [prepared.fit(Settings(**{name: weight})).prediction.labels for weight in WEIGHTS]
+        row |= {f"{name} {weight}": case.score(labels) for weight, labels in zip(WEIGHTS, found, strict=True)}
+        row[f"moved by {name}"] = 100 - 100 * scores(found[0], found[-1])["acc"]
+    return row
 
 
 def methods_row(path: Path, seed: int) -> dict[str, float]:

@@ -44,7 +44,7 @@ def test_the_run_folder_agrees_with_what_was_printed(bacdl, data):
     assert np.allclose(history["loss"], history[["reconstruction", "alienation", "consensus"]].sum(axis=1))
     assert history["iteration"].tolist() == list(range(record["iterations"] + 1))
     assert np.load("run/embedding.npy").shape == (120, 3)
-    assert record["format_version"] == 2
+    assert record["format_version"] == 3
     assert record["details"]["beta_in_loss"] == pytest.approx(0.1 / np.sqrt(3 * 120 * 3))
 
 
@@ -191,7 +191,7 @@ def test_ctrl_c_exits_with_130_and_leaves_no_run(data):
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as child:
-        next(line for line in child.stderr if line.startswith("Checking"))
+        next(line for line in child.stderr if line.startswith("Scoring"))
         child.send_signal(signal.SIGINT)
         assert "Traceback" not in child.stderr.read()
     assert (child.returncode, os.listdir()) == (130, ["data.npz"])

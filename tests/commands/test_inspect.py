@@ -12,7 +12,7 @@ def test_every_read_option_has_a_flag():
 
 def test_json(bacdl):
     np.savez("d.npz", X0=[[1, 2], [0, 0], [np.nan] * 2, [3, 4]], X1=[[1], [2], [3], [np.nan]], y=list("abba"))
-    told = bacdl("inspect", "d.npz", "--json").json
+    told = bacdl("inspect", "d.npz", "--zero-rows", "observed", "--json").json
     assert (told["samples"], told["classes"], told["class_sizes"]) == (4, 2, {"a": 2, "b": 2})
     assert [(view["name"], view["features"], view["observed"], view["all_zero"]) for view in told["views"]] == [
         ("X0", 2, 3, 1),

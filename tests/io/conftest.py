@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.options import ReadOptions
+from bacdl_cli.core.io.options import Fitted, ReadOptions
 from bacdl_cli.core.utils.errors import InputError
 
 
@@ -61,7 +61,7 @@ def small():
 def read(tmp_path, monkeypatch):
     """``load`` with options as keywords, in an empty folder."""
     monkeypatch.chdir(tmp_path)
-    return lambda *paths, widths=None, **options: load(paths, ReadOptions(**options), widths)
+    return lambda *paths, widths=None, **options: load(paths, ReadOptions(**options), widths and Fitted(widths))
 
 
 @pytest.fixture

@@ -197,13 +197,13 @@ def test_lists_in_another_file_need_their_meaning(small, read, refusal):
     assert "out of range" in refusal("d.mat", mask="m.mat", index_lists="missing", index_base=0)
 
 
-def test_zeros_are_observed_unless_a_flag_says_otherwise(small, read):
+def test_zero_filled_views_are_missing_unless_a_flag_says_otherwise(small, read):
     savemat("d.mat", {"X": cell(small.filled(0)), "Y": small.y})
     dataset = read("d.mat")
-    assert dataset.mask.all()
+    assert small.matches(dataset)
     np.testing.assert_array_equal(dataset.views[1].all_zero, ~small.mask[:, 1])
-    assert "--zero-rows missing" in dataset.notices[0]
-    assert small.matches(read("d.mat", zero_rows="missing"))
+    assert "as missing" in dataset.notices[0]
+    assert read("d.mat", zero_rows="observed").mask.all()
 
 
 def test_square_views(small, read, refusal):

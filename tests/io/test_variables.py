@@ -75,11 +75,11 @@ def test_whole_data_sets_are_not_fused(small, read, refusal):
 def test_flags_for_one_array_file(small, read):
     np.save("a.npy", small.filled(0)[0].T)
     np.save("b.npy", small.filled(0)[1])
-    own = Input(Path("a.npy"), ReadOptions(samples_in="columns", zero_rows="missing"), "rna")
+    own = Input(Path("a.npy"), ReadOptions(samples_in="columns", zero_rows="observed"), "rna")
     rna, other = load([own, Path("b.npy")]).views
     assert (rna.name, rna.width, other.name) == ("rna", 5, "b")
-    np.testing.assert_array_equal(rna.observed, small.mask[:, 0])
-    assert other.observed.all()
+    np.testing.assert_array_equal(other.observed, small.mask[:, 1])
+    assert rna.observed.all()
 
 
 @pytest.mark.parametrize("writer", ["scipy", "mat-io"])

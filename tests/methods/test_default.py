@@ -5,9 +5,15 @@ import pytest
 from scipy import sparse
 
 from bacdl_cli import BACDL
-from bacdl_cli.core.analysis.metrics import contingency, scores
-from bacdl_cli.core.methods.default import survey
+from bacdl_cli.core.analysis.metrics import contingency
+from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.methods.default import subsample
+from bacdl_cli.core.methods.default.ballot import Ballot
+from bacdl_cli.core.methods.default.consensus import solver_for
+from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import largest
+from bacdl_cli.core.solvers import loop
+from bacdl_cli.core.utils.progress import SILENT
 
 seeds = pytest.mark.parametrize("seed", range(3))
 
@@ -53,27 +59,33 @@ def test_a_view_that_separates_only_one_cluster_is_heard(blobs, seed):
 
 
 def test_samples_beyond_the_fitted_ones_are_labelled_as_well(monkeypatch, blobs):
-    monkeypatch.setattr(survey, "POOL", 400)
-    monkeypatch.setattr(survey, "SIZE", 200)
+    monkeypatch.setattr(subsample, "POOL", 400)
+    monkeypatch.setattr(subsample, "SIZE", 200)
     views, classes = blobs((2000, 2000, 500))
     assert recalls(classes, BACDL(3).fit_predict(views)).min() >= 0.98
 
 
-def test_the_updates_improve_on_the_start(blobs):
-    gains = []
-    for seed in range(4):
-        views, classes = blobs((50,) * 6, apart=0.55, seed=seed)
-        first, last = (scores(classes, BACDL(6, max_iter=n).fit_predict(views))["acc"] for n in (0, None))
-        gains.append(last - first)
-    assert np.mean(gains) > 0.005
+def updated(**settings):
+    """The solver after its iterations, on three starts that are each wrong on another tenth of the samples."""
+    rng, classes = np.random.default_rng(0), np.arange(300) % 3
+    views = [np.eye(3, 10)[classes] + rng.standard_normal((300, 10)) for _ in range(2)]
+    starts = np.array([(classes + (np.arange(300) // 30 == tenth)) % 3 for tenth in range(3)])
+    asked = Settings(**settings).effective()
+    solver = solver_for(subsample.Subsample.of(from_arrays(views), 3, 0), Ballot(starts, np.full(3, 1 / 3), 3), asked)
+    loop.run(solver, *asked.stop, SILENT)
+    return solver, np.mean(solver.votes().argmax(1) == classes)
 
 
-@pytest.mark.parametrize("size", [50, 1500])
-@pytest.mark.parametrize(("weight", "share"), [("lam", 0.002), ("beta", 0.005)])
-def test_lambda_and_beta_move_labels_at_any_n(blobs, size, weight, share):
-    views, _ = blobs((size,) * 4, apart=0.35)
-    low, high = (BACDL(4, **{weight: value}).fit_predict(views) for value in (0.01, 100))
-    assert np.mean(low != high) >= share
+def test_the_updates_outvote_the_start_unless_beta_holds_them_to_it():
+    assert [updated(**settings)[1] for settings in ({"max_iter": 0}, {}, {"beta": 100})] == [0.9, 1, 0.9]
+
+
+def test_lambda_parts_the_shared_features_from_the_specific_ones():
+    def overlap(lam):
+        factors = updated(lam=lam, max_iter=5, tol=0)[0].factors
+        return sum(np.vdot(P @ factors.C, Cr) for P, Cr in zip(factors.P, factors.Cr, strict=True))
+
+    assert overlap(100) < overlap(1) / 2 < overlap(0) / 2.1
 
 
 def test_confidence_is_higher_for_right_labels_and_for_more_views(blobs):

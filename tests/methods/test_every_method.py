@@ -89,14 +89,14 @@ def test_as_many_clusters_as_samples(cluster, method, blobs, save):
     assert used == 6 if method == "kmeans" else used >= 2
 
 
-def test_a_sample_in_no_view_gets_no_label_and_one_of_zeros_no_confidence(cluster, blobs, save):
+def test_missing_views_stored_as_zeros_give_the_result_of_nan(cluster, blobs, save):
     views, _ = blobs()
     for x in views:
-        x[0], x[1] = np.nan, 0
-    done = cluster(save("data.npz", views), "-k", 3)
-    assert done["labels"][0] == -1
-    assert min(done["labels"][1:]) == 0
-    assert done["confidence"][:2] == [0, 0]
+        x[0] = np.nan
+    done = cluster(save("nan.npz", views), "-k", 3)
+    assert (done["labels"][0], done["confidence"][0], min(done["labels"][1:])) == (-1, 0, 0)
+    zeros = cluster(save("zeros.npz", list(map(np.nan_to_num, views))), "-k", 3)
+    assert (result(zeros), zeros["views"]) == (result(done), done["views"])
 
 
 @pytest.mark.parametrize("name", ["bacdl", "cbg", "kmeans"])

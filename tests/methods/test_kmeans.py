@@ -1,18 +1,9 @@
 import numpy as np
 import pytest
-from scipy import sparse
 from sklearn.cluster import KMeans
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import scale
 
 from bacdl_cli import BACDL
 from bacdl_cli.core.analysis.metrics import scores
-from bacdl_cli.core.data.standardize import learn_scaling, scaled
-from bacdl_cli.core.numeric.linalg import dense
-
-
-def standardized(x):
-    return dense(scaled(x, learn_scaling(x)))
 
 
 def documents(seed=0):
@@ -22,34 +13,13 @@ def documents(seed=0):
     return rng.poisson(rates) * rng.choice([1.0, 20.0], (150, 1)), classes
 
 
-def test_the_baseline_equals_scikit_learn_on_z_scored_filled_and_joined_views(blobs):
+def test_the_baseline_equals_scikit_learn_on_scaled_filled_and_joined_views(blobs):
     views, _ = blobs(ratio=0.2)
-    joined = np.hstack([np.nan_to_num(scale(x)) / np.sqrt(x.shape[1]) for x in views])
+    scaled = [(x - np.nanmean(x, 0)) / np.sqrt(np.nanstd(x, 0) * (np.nanmax(x, 0) - np.nanmin(x, 0))) for x in views]
+    joined = np.hstack([np.nan_to_num(x / np.sqrt(np.nanvar(x, 0).sum())) for x in scaled])
     expected, ours = KMeans(3, n_init=10, random_state=0).fit(joined), BACDL(3, method="kmeans").fit(views)
     assert ours.loss_curve_[-1] == pytest.approx(expected.inertia_, rel=1e-5)
     assert scores(expected.labels_, ours.labels_)["acc"] == 1
-
-
-@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
-def test_sparse_counts_get_scikit_learns_tf_idf_at_a_total_variance_of_1(kind):
-    counts, _ = documents()
-    expected = TfidfTransformer().fit_transform(counts).toarray()
-    assert np.allclose(standardized(kind(counts)), expected / np.sqrt(expected.var(0).sum()))
-
-
-@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
-def test_skewed_values_get_a_logarithm_and_a_constant_feature_no_say(kind):
-    x = np.random.default_rng(0).lognormal(0, 2, (200, 6))
-    x[:40, 1], x[:, 5] = 0, 0.1
-    logged = np.log1p(x / np.median(x[x > 0]))[:, :5]
-    assert np.allclose(standardized(kind(x)), np.column_stack([logged / logged.std(0) / np.sqrt(5), np.zeros(200)]))
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("unit", [1e-200, 1e200])
-def test_the_unit_does_not_matter(blobs, unit):
-    for x in (blobs(ratio=0)[0][0], documents()[0], sparse.csr_array(documents()[0][:, :20])):
-        assert np.allclose(standardized(x * unit), standardized(x))
 
 
 def test_neither_a_loud_feature_nor_the_length_of_documents_decides(blobs):

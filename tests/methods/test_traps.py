@@ -5,7 +5,7 @@ import pytest
 
 from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.io.memory import from_arrays
-from bacdl_cli.core.methods.default import survey
+from bacdl_cli.core.methods.default import subsample
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import fit
 
@@ -78,7 +78,7 @@ def repeated_noise(rng):
     ], classes
 
 
-@case(warns=("views disagree",))
+@case(finds_k=False, warns=("views disagree",))
 def a_repeated_view_with_clusters_of_its_own(rng):
     classes = np.arange(300) % 3
     other = gaussians(rng, rng.permutation(classes), 20, 2)
@@ -137,6 +137,97 @@ def heavy_tails_and_mixed_units(rng):
     return with_gaps(rng, [x * 10 ** rng.uniform(-4, 4, x.shape[1]) for x in views]), classes
 
 
+def along_a_gradient(rng, samples, widths):
+    place = rng.normal(size=(samples, 1))
+    return [place * rng.normal(size=d) + rng.normal(size=(samples, d)) for d in widths]
+
+
+@case(least=0.99)
+def a_small_class_far_from_a_gradient(rng):
+    classes = (np.arange(600) < 18) * 1
+    views = [x + 3 * np.outer(classes, rng.normal(size=x.shape[1])) for x in along_a_gradient(rng, 600, (30, 45))]
+    return with_gaps(rng, views), classes
+
+
+@case(least=0.99, finds_k=False)
+def a_small_class_that_only_one_view_shows(rng):
+    classes, views = (np.arange(400) < 25) * 1, along_a_gradient(rng, 400, (35, 50))
+    return [views[0] + 4 * np.outer(classes, rng.normal(size=35)), views[1]], classes
+
+
+@case(least=0.98)
+def a_few_controls_far_from_related_classes(rng):
+    classes = np.where(np.arange(450) < 12, 3, np.arange(450) % 3)
+    views = [gaussians(rng, classes, d, 0.9) + 9 * np.outer(classes == 3, rng.normal(size=d)) for d in (35, 55)]
+    return with_gaps(rng, views, 0.3), classes
+
+
+@case(least=1, finds_k=False)
+def a_small_family_beside_a_large_one_of_two_subtypes(rng):
+    classes = (np.arange(400) < 36) * 1
+    subtypes = np.where(classes, 0, np.arange(400) % 2)
+    return [gaussians(rng, subtypes, d, 0.8) + 4 * np.outer(classes, rng.normal(size=d)) for d in (30, 50)], classes
+
+
+@case(least=0.98, finds_k=False)
+def coin_tosses_among_the_measurements(rng):
+    classes = (np.arange(360) < 60) * 1
+    return [np.column_stack([rng.normal(4.0 * classes[:, None], 1, (360, 7)), rng.random((360, 2)) < 0.5])], classes
+
+
+@case(least=0.98)
+def a_view_of_coin_tosses(rng):
+    classes = (np.arange(360) < 70) * 1
+    return [rng.normal(3.0 * classes[:, None], 1, (360, 7)), (rng.random((360, 2)) < 0.5) * 1.0], classes
+
+
+@case()
+def the_telling_features_in_small_units(rng):
+    classes = np.arange(300) % 3
+    return [np.hstack([1e-4 * gaussians(rng, classes, 12, 2), 500 * rng.normal(size=(300, 40))])], classes
+
+
+@case(finds_k=False, warns=("views disagree",))
+def one_view_holds_the_only_evidence_for_a_factor(rng):
+    classes = np.arange(480) % 4
+    return [gaussians(rng, factor, 25, 1.3) for factor in (classes // 2, classes // 2, classes % 2)], classes
+
+
+@case(warns=("views disagree",))
+def a_few_markers_beside_wide_views_that_share_a_trend(rng):
+    classes, trend = np.arange(360) % 3, rng.normal(size=(360, 1))
+    wide = [0.15 * trend * rng.normal(size=d) + rng.normal(size=(360, d)) for d in (70, 100)]
+    return [7 * np.eye(3, 4)[classes] + rng.normal(size=(360, 4)), *wide], classes
+
+
+@case()
+def symptom_counts_whose_total_is_the_signal(rng):
+    classes = np.arange(390) % 3
+    return [rng.poisson(np.array([0.4, 2, 7])[classes, None] * rng.uniform(0.7, 1.4, 30)) * 1.0], classes
+
+
+@case(least=1)
+def conditions_in_triplicate(rng):
+    classes = np.arange(21) % 7
+    return [gaussians(rng, classes, d, 1.6) for d in (200, 90)], classes
+
+
+@case(least=0.99)
+def a_rare_class(rng):
+    classes = np.where(np.arange(1200) < 22, 3, np.arange(1200) % 3)
+    return [gaussians(rng, classes, d, 1.3) for d in (30, 45)], classes
+
+
+@case(least=0.7, finds_k=False)
+def cliques_of_near_duplicate_documents(rng):
+    classes = np.arange(600) % 4
+    views = [rng.poisson(0.02 * (1 + 6 * (np.arange(d) % 4 == classes[:, None]))) * 1.0 for d in (900, 1100)]
+    for x in views:
+        for topic in range(3):
+            x[topic:48:4] = x[topic]
+    return views, classes
+
+
 def clustered(views, k, **settings):
     return fit(from_arrays(views), Settings(clusters=k, **settings))
 
@@ -158,17 +249,17 @@ def test_so_is_their_number(name):
     assert clustered(views, "auto", max_iter=0).choice.k == classes.max() + 1
 
 
-def test_many_clusters_among_more_samples_than_the_survey_holds():
+def test_many_clusters_among_more_samples_than_the_subsample_holds():
     rng, classes = np.random.default_rng(0), np.arange(6000) % 60
     views = with_gaps(rng, [gaussians(rng, classes, 16, 1.1) for _ in range(2)])
     assert scores(classes, clustered(views, 60).prediction.labels)["acc"] >= 0.92
 
 
 def test_many_overlapping_clusters_in_a_large_input_go_to_a_mixture(monkeypatch):
-    monkeypatch.setattr(survey, "SIZE", 500)
+    monkeypatch.setattr(subsample, "SIZE", 500)
     rng, classes = np.random.default_rng(0), np.arange(8000) % 30
     found = clustered([gaussians(rng, classes, 16, 0.55) for _ in range(2)], 30)
-    assert found.details["start"].startswith("mixture")
+    assert found.model.predictor.state["classifier"]["voters"] is None
     assert scores(classes, found.prediction.labels)["acc"] >= 0.6
 
 
@@ -179,6 +270,20 @@ def test_the_order_of_the_views_changes_nothing():
     assert first.choice == second.choice
     assert first.prediction.labels.tolist() == second.prediction.labels.tolist()
     assert first.model.weights.tolist() == second.model.weights.tolist()[::-1]
+
+
+def test_no_features_unit_changes_a_label():
+    rng, classes = np.random.default_rng(0), np.arange(200) % 4
+    views = with_gaps(rng, [gaussians(rng, classes, 20, 0.4), np.exp(gaussians(rng, classes, 20, 0.4))])
+    first, second = (clustered(x, 4) for x in (views, [x * 4.0 ** rng.integers(-9, 9, 20) for x in views]))
+    assert first.prediction.labels.tolist() == second.prediction.labels.tolist()
+
+
+def test_two_seeds_agree_where_classes_overlap():
+    rng, classes = np.random.default_rng(0), np.arange(500) % 5
+    views = with_gaps(rng, [gaussians(rng, classes, d, 0.35) for d in (30, 40)])
+    first, second = (clustered(views, 5, seed=seed).prediction.labels for seed in (0, 1))
+    assert scores(classes, first)["acc"] < 0.95 < scores(first, second)["ari"]
 
 
 def test_view_weights_overrule_the_default():

@@ -72,14 +72,14 @@ def test_a_method_with_no_loss_and_no_predictor_is_saved_and_reported(bacdl, pla
 
     def bare(*args):
         fit = whole(*args)
-        details = {"start": "graph", "starts": [{"name": "means", "score": 0.4}, {"name": "graph", "score": 0.7}]}
+        details = {"starts": [{"name": "means", "score": 0.4}, {"name": "graph", "score": 0.7}]}
         return replace(fit, history=History(), model=replace(fit.model, predictor=None), details=details)
 
     monkeypatch.setattr(PreparedFit, "fit", bare)
     assert bacdl("cluster", *planted, "-k", 4, "--method", "kmeans", "-o", "run").status == 0
     found = sections("run")
     assert "loss" not in found
-    assert found["start"].findings == ["Of 2 starts, the fit kept “graph”."]
+    assert found["start"].findings == ["Of 2 starts, “graph” has the best score."]
 
 
 def test_the_evidence_for_k_is_shown_whatever_its_measures_are_called():

@@ -94,7 +94,7 @@ def test_the_record_and_the_notes_count_the_whole_input(bacdl, arrays, group, mo
     assert (table["sample"].tolist(), table["label"].tolist()) == (list(range(SAMPLES)), done.labels)
     assert (record["input"]["samples"], record["sizes"]) == (SAMPLES, [done.labels.count(c) for c in range(4)])
     assert [view["observed"] for view in record["views"]] == [
-        np.isfinite(arrays[f"X{r}"][:, 0]).sum() for r in range(4)
+        np.nan_to_num(arrays[f"X{r}"]).any(1).sum() for r in range(4)
     ]
     assert pd.crosstab(table["label"], arrays["y"]).max(axis=1).sum() > 0.99 * SAMPLES
     assert all(words in done.err for words in ("2 empty cells", "1 in X0", "1 sample, first sample 70001", "k = 4"))

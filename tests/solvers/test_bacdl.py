@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.methods.default.consensus import solver_for
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import ABLATIONS, Settings
 from bacdl_cli.core.solvers import loop, updates
@@ -215,7 +216,10 @@ def test_iterations_and_their_losses_equal_algorithm_1(seed):
 def test_the_constraints_and_theorem_4_hold_after_every_iteration(blobs, name, lam, beta, part):
     dataset, settings = from_arrays(blobs()[0]), Settings(name, lam=lam, beta=beta, without=part).effective()
     prepared = METHODS[name].prepare(dataset, K, 0, SILENT)
-    solver = prepared.solver(settings, *[np.random.default_rng(0)] * (name == "paper"))
+    if name == "paper":
+        solver = prepared.solver(settings, np.random.default_rng(0))
+    else:
+        solver = solver_for(prepared.subsample, prepared.ballot, settings)
     for iteration in range(1, 9):
         step, f = solver.iterate(iteration), solver.factors
         for block in (f.C, f.D, *f.P, *f.Cr, *(f.L(r) for r in VIEWS), f.a, f.b**2):

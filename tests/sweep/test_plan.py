@@ -9,10 +9,11 @@ from bacdl_cli.core.utils.errors import InputError
 @pytest.mark.parametrize(
     ("asked", "count"),
     [
-        ({}, 25),
-        ({"clusters": "4"}, 25),
-        ({"seeds": "0,1,2"}, 75),
-        ({"missing_ratio": "0.2,0.5"}, 50),
+        ({}, 5),
+        ({"clusters": "4"}, 5),
+        ({"seeds": "0,1,2"}, 15),
+        ({"missing_ratio": "0.2,0.5"}, 10),
+        ({"method": "paper"}, 25),
         ({"method": "cbg"}, 4),
         ({"method": "kmeans"}, 1),
         ({"lam": "1"}, 1),

@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 from bacdl_cli.core.model.fit import PreparedFit
 
 
-def test_no_grid_is_the_papers_and_stages_once(bacdl, blobs, table, monkeypatch):
+def test_no_grid_varies_beta_and_stages_once(bacdl, blobs, table, monkeypatch):
     built, build = [], PreparedFit.__init__
     monkeypatch.setattr(
         PreparedFit,
@@ -25,7 +25,7 @@ def test_no_grid_is_the_papers_and_stages_once(bacdl, blobs, table, monkeypatch)
     (folder,) = Path("bacdl-runs").iterdir()
     rows, weights = table(folder), ("0.01", "0.1", "1", "10", "100")
     assert done.status == 0
-    assert [(row["lambda"], row["beta"]) for row in rows] == [(a, b) for a in weights for b in weights]
+    assert [(row["lambda"], row["beta"]) for row in rows] == [("1", beta) for beta in weights]
     assert {(row["status"], row["k"], row["anchors"], row["stability"]) for row in rows} == {("ok", "3", "", "")}
     assert [data.labels for data in built] == [None]
     assert "uses no labels" in done.out and "picked with the true labels" in done.out

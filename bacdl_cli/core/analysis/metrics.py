@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.numeric.partitions import adjusted_rand_index, entropy
 from bacdl_cli.core.utils.errors import InputError
 
 MAX_TABLE_CELLS = 100_000_000
@@ -46,11 +47,10 @@ def scores(truth: Array, labels: Array) -> dict[str, float]:
 
     together, same_class, same_cluster = _pairs(table), _pairs(classes), _pairs(table.sum(0))
     best = (same_class + same_cluster) / 2
-    chance = same_class * same_cluster / max(n * (n - 1) / 2, 1)
     return {
         "acc": float(table[linear_sum_assignment(table, maximize=True)].sum() / n),
         "nmi": _nmi(table) * float(table.sum() / n),
-        "ari": float((together - chance) / (best - chance)) if best > chance else 1.0,
+        "ari": adjusted_rand_index(table, classes),
         "purity": float(table.max(0).sum() / n),
         "fscore": together / best if best else 1.0,
     }
@@ -60,11 +60,6 @@ def _pairs(counts: Array) -> float:
     return float((counts * (counts - 1)).sum() / 2)
 
 
-def _entropy(counts: Array) -> float:
-    shares = counts[counts > 0] / counts.sum()
-    return float(-(shares * np.log(shares)).sum())
-
-
 def _nmi(table: Array) -> float:
-    apart = _entropy(table.sum(0)) + _entropy(table.sum(1))
-    return min(max(2 * (apart - _entropy(table)) / apart, 0.0), 1.0) if apart else 1.0
+    apart = float(entropy(table.sum(0)) + entropy(table.sum(1)))
+    return min(max(2 * (apart - float(entropy(table.ravel()))) / apart, 0.0), 1.0) if apart else 1.0

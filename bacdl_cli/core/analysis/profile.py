@@ -8,18 +8,15 @@ import numpy as np
 from bacdl_cli.core.analysis.markers import ViewMarkers, find_markers
 from bacdl_cli.core.analysis.stratified import draw_by_cluster
 from bacdl_cli.core.analysis.support import support_and_rivals
-from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.masks import missing_patterns
+from bacdl_cli.core.data.representations import angular_components
 from bacdl_cli.core.data.sample import subset
-from bacdl_cli.core.methods.default.reduce import sample_points
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import parallel_map
 
 SHOWN, PER_CLUSTER, PER_VIEW = 1200, 20, 200
 """The samples of the map, the heat map and the support; and the least of them in a cluster and in a view."""
-DIMENSIONS = 30
-"""Per view, unless k is larger."""
 HEAT_ROWS, MOST_PER_VIEW, LEAST_PER_VIEW = 60, 24, 2
 TESTED = 30_000
 """The samples whose annotations and missing views are kept for the report's tests."""
@@ -68,7 +65,7 @@ def profile(dataset: Dataset, labels: Array, k: int, corrected: Dataset | None =
     rng = np.random.default_rng(0)
     markers = [find_markers(view, labels, k, dataset.batches, rng) for view in dataset.views]
     rows = _shown_rows(dataset, labels, k, rng)
-    points = _reduced(subset((corrected or dataset).without_labels(), rows), rng)
+    points = parallel_map(_reduced, subset((corrected or dataset).without_labels(), rows).views)
 
     def judged(x: Array) -> tuple[Array, Array]:
         seen = np.isfinite(x).any(1)
@@ -93,16 +90,11 @@ def _shown_rows(dataset: Dataset, labels: Array, k: int, rng: np.random.Generato
     return rows
 
 
-def _reduced(some: Dataset, rng: np.random.Generator) -> list[Array]:
-    try:
-        _, rows, points = sample_points(some, some.samples, DIMENSIONS, rng)
-    except InputError:  # No feature varies among these few samples.
-        return [np.empty((some.samples, 0), np.float32) for _ in some.views]
-    views = []
-    for seen, coordinates in points.by_view():
-        views.append(np.full((some.samples, coordinates.shape[1]), np.nan, np.float32))
-        views[-1][rows[seen]] = coordinates
-    return views
+def _reduced(view: View) -> Array:
+    x = angular_components(view, np.flatnonzero(view.observed))
+    points = np.full((len(view.observed), x.shape[1]), np.nan, np.float32)
+    points[view.observed] = x
+    return points
 
 
 def _covariates(dataset: Dataset, rows: Array, markers: list[ViewMarkers]) -> Covariates:

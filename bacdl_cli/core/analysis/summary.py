@@ -7,7 +7,8 @@ import numpy as np
 from bacdl_cli.core.data.checks import check_clusterable, overlap
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.masks import missing_patterns, missing_shares
-from bacdl_cli.core.methods.default.scaling import SCALINGS, contents_of
+from bacdl_cli.core.data.panels import panels_of
+from bacdl_cli.core.data.scaling import DESCRIPTIONS
 from bacdl_cli.core.utils.errors import InputError
 
 
@@ -31,12 +32,12 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
                 "all_zero": int(view.all_zero.sum()),
                 "samples_in": view.samples_in,
                 "sparse": view.is_sparse,
-                "kind": content.kind,
-                "scaling": SCALINGS[content.kind],
-                "zero_rows": "missing" if content.zero_is_missing else "observed",
-                "panels": len(content.panels),
+                "kind": view.kind,
+                "scaling": DESCRIPTIONS[view.kind],
+                "zero_rows": view.zero_rows,
+                "panels": len(panels_of(view)),
             }
-            for view, content in zip(dataset.views, contents_of(dataset), strict=True)
+            for view in dataset.views
         ],
         "complete": int(mask.all(1).sum()),
         "in_no_view": int((~mask.any(1)).sum()),

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bacdl_cli.core.numeric.arrays import Array, largest, row_squares, stochastic_rows
+from bacdl_cli.core.numeric.arrays import Array, stochastic_rows
+from bacdl_cli.core.numeric.neighbours import nearest_neighbours
 
 NEIGHBOURS = 10
 RIVAL = 0.25
@@ -17,7 +18,7 @@ def support_and_rivals(x: Array, labels: Array, k: int) -> tuple[Array, Array]:
     if len(x) < 3:
         return np.full(k, np.nan), np.full(k, np.nan)
     sizes = np.bincount(labels, minlength=k)
-    neighbours = _neighbours(x, min(NEIGHBOURS, max(len(x) // (2 * k), 1)))
+    neighbours = nearest_neighbours(x, min(NEIGHBOURS, max(len(x) // (2 * k), 1)))
     # In a small cluster even a perfect view must look outside for the further neighbours.
     counted = np.arange(neighbours.shape[1]) < np.maximum(sizes[labels] // 2, 1)[:, None]
     pairs = np.bincount((labels[:, None] * k + labels[neighbours])[counted], minlength=k * k).reshape(k, k)
@@ -27,13 +28,3 @@ def support_and_rivals(x: Array, labels: Array, k: int) -> tuple[Array, Array]:
     mutual = np.minimum(excess, excess.T)  # A few samples near everything are no mixing.
     np.fill_diagonal(mutual, 0)
     return support, np.where(mutual.max(1) >= RIVAL, mutual.argmax(1), np.nan)
-
-
-def _neighbours(x: Array, count: int) -> Array:
-    # Faint noise breaks ties. Equal rows would all have the same few neighbours, and so favour one cluster.
-    faint = 0.01 * (float(np.sqrt(x.var(0).sum())) or 1.0)
-    x = np.hstack([x - x.mean(0), faint * np.random.default_rng(0).standard_normal((len(x), 2), np.float32)])
-    scores = x @ x.T
-    scores -= row_squares(x) / 2
-    np.fill_diagonal(scores, -np.inf)
-    return largest(scores, count)[0]

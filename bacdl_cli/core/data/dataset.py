@@ -2,12 +2,18 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.sampling import draw, stream
 from bacdl_cli.core.utils.threads import row_blocks
+
+Kind = Literal["sparse", "counts", "amounts", "signed"]
+"""``sparse``: wide and nearly all zeros, as text is. ``counts``: a sample's features rise and fall with its depth.
+``amounts``: none is negative. ``signed``: the rest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +29,7 @@ class View:
     values: Matrix
     observed: Array
     all_zero: Array
-    """Per sample: observed, and zero in every feature."""
+    """Per sample: read as zero in every feature. ``zero_rows`` says whether that is observed."""
     features: tuple[str, ...] | None = None
     fill: Array | None = None
     """Per feature, what a NaN cell becomes. None where the observed rows have no such cell."""
@@ -32,7 +38,8 @@ class View:
     order: Array | None = None
     """Per sample, its row of ``values``, after ``reordered``. A reader never sets it."""
     zero_rows: str | None = None
-    """What the user said that a row of zeros is: ``observed`` or ``missing``."""
+    """What a row of zeros is: ``observed`` or ``missing``. None in new samples, until a model says."""
+    kind: Kind = "signed"
     weight: float = 1.0
     """The factor of ``--view-weights``."""
 
@@ -53,6 +60,17 @@ class View:
             return self.width
         cells = np.diff(self.values.indptr)[self._stored(np.flatnonzero(self.observed))]
         return int(cells.sum()) // max(len(cells), 1) + 1
+
+    def some_rows(self, size: int) -> Array:
+        """Up to ``size`` of the observed samples, in their order, and always the same ones."""
+        return draw(self.observed[:, None], size, stream(0))
+
+    def with_zero_rows(self, zero_rows: str) -> "View":
+        """The view with its rows of zeros settled, unless they are already."""
+        if self.zero_rows or zero_rows == "observed" or not self.all_zero.any():
+            return replace(self, zero_rows=self.zero_rows or zero_rows)
+        hidden = replace(self, zero_rows=zero_rows, observed=self.observed & ~self.all_zero)
+        return hidden if self.fill is None else replace(hidden, fill=hidden.feature_means())
 
     def reordered(self, order: Array) -> "View":
         """The same samples in another order, without a copy of the values."""

@@ -153,10 +153,6 @@ class DatasetBuilder:
         if twice := [name for name, count in Counter(part.name for part in self.parts).items() if count > 1]:
             raise InputError(f"two views are called {twice[0]}; give each once, under a name of its own")
         views = tuple(self._view(r, part.zero_rows or zero_rows) for r, part in enumerate(self.parts))
-        if zeros := {view.name: int(view.all_zero.sum()) for view in views if view.all_zero.any()}:
-            self.notices.append(zeros_notice(zeros, zero_rows))
-        if len(lost := np.flatnonzero(~np.any([view.observed for view in views], axis=0))):
-            self.notices.append(unseen_notice(len(lost), self.sample(lost[0])))
         labels = self.labels
         if labels:
             if labels.ids is None or (labels.numbered and not set(self.ids or ()) <= set(labels.ids)):
@@ -209,15 +205,22 @@ class DatasetBuilder:
         return view
 
 
-def zeros_notice(counts: dict[str, int], zero_rows: str | None) -> str:
-    """On the all-zero samples of these views."""
-    where = listed(f"{count} in {name}" for name, count in counts.items())
-    if zero_rows:
-        return f"all-zero samples count as observed ({where})"
-    return (
-        f"there are all-zero samples ({where}); the default method takes them as missing unless zeros are common "
-        "in the view, and --zero-rows missing or observed settles it for every method"
-    )
+def with_coverage_notices(dataset: Dataset) -> Dataset:
+    """The dataset with notices on its rows of zeros, and on its samples that are in no view."""
+    notices = zeros_notices(dataset.views, [int(view.all_zero.sum()) for view in dataset.views])
+    if len(lost := np.flatnonzero(~dataset.mask.any(1))):
+        notices.append(unseen_notice(len(lost), sample_name(lost[0], dataset.ids)))
+    return replace(dataset, notices=(*dataset.notices, *notices))
+
+
+def zeros_notices(views: Sequence[View], counts: Sequence[int]) -> list[str]:
+    """On how these numbers of all-zero samples were taken."""
+    notices = []
+    for zero_rows, taken in (("missing", "as missing"), ("observed", "as values"), (None, "as the run took them")):
+        pairs = zip(views, counts, strict=True)
+        if where := [f"{count} in {view.name}" for view, count in pairs if count and view.zero_rows == zero_rows]:
+            notices.append(f"took all-zero samples {taken} ({listed(where)}); --zero-rows sets it")
+    return notices
 
 
 def unseen_notice(count: int, first: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.dataset import Dataset, Kind
 from bacdl_cli.core.data.scan import as_matrix
 from bacdl_cli.core.io import classes
 from bacdl_cli.core.io.arrays.csr import StoredCsr, with_sparse
@@ -49,6 +49,8 @@ class RowSource:
     chunk_rows: int = 1
     """Ranges that begin at multiples of this unpack nothing twice."""
     roles: dict[str, str] = field(default_factory=dict)
+    readings: tuple[tuple[str, Kind], ...] = ()
+    """Per view, its ``zero_rows`` and its ``kind``, once a sample has settled them."""
 
     @property
     def suffix(self) -> str:
@@ -92,7 +94,14 @@ class RowSource:
             restore(builder, file, Marks("mask", file.where("mask"), list(seen), True), self.options)
         if "labels" in self.roles:
             builder.labels = _labels(file)
-        return replace(builder.finish(self.options.zero_rows), suffix=self.suffix, roles=self.roles)
+        dataset = builder.finish(self.options.zero_rows)
+        pairs = zip(dataset.views, self.readings, strict=False)
+        views = tuple(replace(view.with_zero_rows(zero_rows), kind=kind) for view, (zero_rows, kind) in pairs)
+        return replace(dataset, views=views or dataset.views, suffix=self.suffix, roles=self.roles)
+
+    def settled_as(self, sample: Dataset) -> "RowSource":
+        """The source whose rows are all read as this sample of them is."""
+        return replace(self, readings=tuple((view.zero_rows or "observed", view.kind) for view in sample.views))
 
 
 def open_rows(entries: Sequence[Input | Path], options: ReadOptions | None = None) -> RowSource:

@@ -1,15 +1,16 @@
 """The one way from files to a dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.settle import settle
 from bacdl_cli.core.io import sources
 from bacdl_cli.core.io.arrays.layout import read_arrays
 from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.batches import with_batches
-from bacdl_cli.core.io.builder import DatasetBuilder
+from bacdl_cli.core.io.builder import DatasetBuilder, with_coverage_notices
 from bacdl_cli.core.io.formats import Reading, format_of, require_data, split_source
 from bacdl_cli.core.io.named import read_named
 from bacdl_cli.core.io.options import NONE, SOURCES, TABLE_FLAGS, Fitted, Input, ReadOptions, items, settled
@@ -18,19 +19,14 @@ from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
 
-def load(
-    entries: Sequence[Input | Path],
-    options: ReadOptions | None = None,
-    widths: Sequence[int] | None = None,
-    features: Mapping[str, Sequence[str]] | None = None,
-) -> Dataset:
+def load(entries: Sequence[Input | Path], options: ReadOptions | None = None, fitted: Fitted | None = None) -> Dataset:
     """Read one file that holds all views, or a file per view.
 
-    ``widths`` and ``features`` are those of a fitted run's views; they settle how new samples are read.
+    New samples are read as the ``fitted`` views suggest, and their model settles their kinds and rows of zeros.
     Whether the result can be clustered is for ``check_clusterable`` to say.
     """
     inputs, options = settled(entries, options or ReadOptions())
-    files, fitted = Files([own.path for own in inputs]), Fitted(widths, features or {})
+    files, is_new, fitted = Files([own.path for own in inputs]), fitted is not None, fitted or Fitted()
     _require_compatible(inputs)
     _require_use_for_flags(inputs, options, files)
     if format_of(inputs[0].path).kind is Reading.VARIABLES:
@@ -43,6 +39,7 @@ def load(
         builder.name = inputs[0].name or builder.name
     builder.notices[:0] = [notice for file in files.opened.values() for notice in file.notices]
     dataset = replace(builder.finish(options.zero_rows), suffix=inputs[0].path.suffix.lower())
+    dataset = with_coverage_notices(dataset if is_new else settle(dataset))
     return with_batches(dataset, options, files, builder) if options.batch else dataset
 
 

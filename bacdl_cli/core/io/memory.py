@@ -8,12 +8,16 @@ from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.scan import as_matrix
-from bacdl_cli.core.io.builder import DatasetBuilder, RawView
+from bacdl_cli.core.data.settle import settle
+from bacdl_cli.core.io.builder import DatasetBuilder, RawView, with_coverage_notices
 from bacdl_cli.core.utils.errors import InputError
 
 
-def from_arrays(Xs: Iterable[Any] | Mapping[str, Any]) -> Dataset:
-    """Views with samples in rows and a row of NaN for a missing sample; data frames are joined by index."""
+def from_arrays(Xs: Iterable[Any] | Mapping[str, Any], is_new: bool = False) -> Dataset:
+    """Views with samples in rows and a row of NaN for a missing sample; data frames are joined by index.
+
+    The kinds and rows of zeros of new samples are left for their model to settle.
+    """
     if getattr(Xs, "ndim", None) == 2 or not isinstance(Xs, Iterable):
         raise InputError("expected a list with one matrix per view; for a single view, pass [X]")
     named = Xs.items() if isinstance(Xs, Mapping) else ((f"X{r}", x) for r, x in enumerate(Xs))
@@ -25,7 +29,7 @@ def from_arrays(Xs: Iterable[Any] | Mapping[str, Any]) -> Dataset:
         raise InputError("the data frames' indexes differ, so a plain array cannot be matched to them")
     elif indexed:
         builder.ids = indexed[0]
-    return builder.finish()
+    return with_coverage_notices(builder.finish() if is_new else settle(builder.finish()))
 
 
 def _part(name: str, x: Any) -> RawView:

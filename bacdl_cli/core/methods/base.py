@@ -24,8 +24,6 @@ from bacdl_cli.core.utils.progress import Progress
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 HELD_BYTES = 1 << 30
-NARROW = 8
-"""Up to this many features, a row of zeros adds to a sample's confidence."""
 
 
 @dataclass(frozen=True, eq=False)

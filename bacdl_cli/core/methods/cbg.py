@@ -6,8 +6,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.methods.base import NARROW, Outcome, cluster_embedding, view_blocks
-from bacdl_cli.core.methods.predictors.base import scale_margins
+from bacdl_cli.core.methods.base import Outcome, cluster_embedding, view_blocks
 from bacdl_cli.core.methods.predictors.cbg import BipartitePredictor, BipartiteState
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array, unit_rows
@@ -43,15 +42,14 @@ class Scaled:
         centres, prediction = cluster_embedding(unit_rows(Z @ to_embedding), self.dataset.mask, k, rng)
         state = BipartiteState(
             weights=factors.alpha,
-            narrow=NARROW,
             W=factors.W,
             A=factors.A,
             lam=factors.lam,
             to_embedding=to_embedding,
             centres=centres,
         )
-        prediction = scale_margins(prediction, self.dataset, state)
-        return Outcome(prediction, BipartitePredictor(state), history, details={"anchors": m})
+        predictor = BipartitePredictor(state)
+        return Outcome(predictor.discounted(prediction, self.dataset), predictor, history, details={"anchors": m})
 
 
 def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Scaled:

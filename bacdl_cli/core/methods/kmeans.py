@@ -4,20 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.standardize import Scaling, learn_scaling, scaled
-from bacdl_cli.core.methods.base import NARROW, Outcome
-from bacdl_cli.core.methods.predictors.kmeans import ScaledCentrePredictor, ScaledCentreState, joined
+from bacdl_cli.core.data.components import BASIS_ROWS
+from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.scaling import fit_scaling
+from bacdl_cli.core.methods.base import Outcome
+from bacdl_cli.core.methods.predictors.kmeans import CentrePredictor, CentreState, ViewScaling, joined, scaled_rows
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array, Matrix
-from bacdl_cli.core.numeric.linalg import polar
+from bacdl_cli.core.numeric.linalg import polar, squared_lengths
 from bacdl_cli.core.numeric.lloyd import kmeans
 from bacdl_cli.core.numeric.sampling import POOL, draw, stream
 from bacdl_cli.core.solvers.loop import History
 from bacdl_cli.core.utils.progress import Progress, Step
-
-SCALING_CELLS, SCALING_ROWS = 1 << 23, 1000
-"""A view's scaling is learned from so many cells, or so many samples if that is more."""
+from bacdl_cli.core.utils.threads import parallel_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +24,7 @@ class Filled:
     """The joined views of the samples that the centres are learned from."""
 
     dataset: Dataset
-    scalings: list[Scaling]
+    scalings: list[ViewScaling]
     means: list[Array]
     pool: Matrix
     k: int
@@ -35,10 +34,9 @@ class Filled:
         assert settings.max_iter is not None and settings.tol is not None
         best = kmeans(self.pool, self.k, np.random.default_rng(settings.seed), 10, settings.max_iter, settings.tol)
         equal, span = np.full(len(self.means), 1 / len(self.means)), polar(best.centres.T).astype(best.centres.dtype)
-        predictor = ScaledCentrePredictor(
-            ScaledCentreState(
+        predictor = CentrePredictor(
+            CentreState(
                 weights=equal,
-                narrow=NARROW,
                 scalings=self.scalings,
                 means=self.means,
                 centres=best.centres,
@@ -57,12 +55,16 @@ class Filled:
 def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Filled:
     """Scale, fill and join the views."""
     progress.stage("Filling")
-    rng = stream(seed)
-    rows = draw(dataset.mask, POOL, rng)
-    scalings, means = [], []
-    for view in dataset.views:
-        enough = max(SCALING_ROWS, SCALING_CELLS // view.row_cost)
-        observed = view.take(draw(view.observed[:, None], enough, rng))
-        scalings.append(learn_scaling(observed))
-        means.append(np.asarray(scaled(observed, scalings[-1]).sum(axis=0)) / max(observed.shape[0], 1))
-    return Filled(dataset, scalings, means, joined(dataset, rows, means, scalings), k)
+    scalings, means = map(list, zip(*parallel_map(_fit_view, dataset.views), strict=True))
+    rows = draw(dataset.mask, POOL, stream(seed))
+    pool = joined(dataset, rows, means, lambda r, view, at: scaled_rows(view, at, scalings[r]))
+    return Filled(dataset, scalings, means, pool, k)
+
+
+def _fit_view(view: View) -> tuple[ViewScaling, Array]:
+    """A scaling that leaves a total variance of 1, so that a wide view does not drown a narrow one; and the mean."""
+    scaling, x = fit_scaling(view.take(view.some_rows(BASIS_ROWS)), view.kind)
+    mean = np.asarray(x.mean(axis=0))
+    variance = squared_lengths(x).mean() - mean @ mean
+    gain = float(variance**-0.5) if variance > 1e-6 else 0.0
+    return ViewScaling(**scaling, gain=gain), gain * mean

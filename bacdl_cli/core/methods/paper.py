@@ -6,8 +6,7 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.normalize import PaperScaling
-from bacdl_cli.core.methods.base import NARROW, Outcome, cluster_embedding, view_blocks
-from bacdl_cli.core.methods.predictors.base import scale_margins
+from bacdl_cli.core.methods.base import Outcome, cluster_embedding, view_blocks
 from bacdl_cli.core.methods.predictors.paper import ReplayPredictor, ReplayState, distributions, random_start
 from bacdl_cli.core.methods.predictors.rounds import rounds_state
 from bacdl_cli.core.methods.settings import Settings
@@ -41,15 +40,16 @@ class Normalised:
         centres, prediction = cluster_embedding(unit_rows(solver.E), self.dataset.mask, solver.E.shape[1], rng)
         state = ReplayState(
             weights=solver.factors.a,
-            narrow=NARROW,
             scalings=[{"mean": own.mean, "scale": own.scale} if own else None for own in self.scalings],
             probes=self.probes,
             mix=self.mix,
             rounds=rounds_state(solver.replay()),
             centres=centres,
         )
-        prediction = scale_margins(prediction, self.dataset, state)
-        return Outcome(prediction, ReplayPredictor(state), history, solver.factors.b, solver.details())
+        predictor = ReplayPredictor(state)
+        return Outcome(
+            predictor.discounted(prediction, self.dataset), predictor, history, solver.factors.b, solver.details()
+        )
 
     def solver(self, settings: Settings, rng: np.random.Generator) -> Solver:
         """The solver at a start of uniform random values, normalised to their constraints."""

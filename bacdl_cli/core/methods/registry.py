@@ -19,8 +19,8 @@ class Method:
     """Where its ``prepare`` function is: see ``base``."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """The settings that it has beside the method, k and the seed."""
-    published: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
-    """The weights that its authors tried, which are a sweep's default grid."""
+    grid: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """A sweep's default: the values that its authors tried, of the weights that can move its labels."""
     fits_on_a_sample: bool = False
     """Whether it learns from a bounded sample, and labels all others as ``predict`` would."""
     full_length_until: int | None = None
@@ -39,9 +39,9 @@ _WEIGHTS = (0.01, 0.1, 1.0, 10.0, 100.0)
 
 METHODS = {
     "bacdl": Method(
-        f"{_HERE}.default.refine",
+        f"{_HERE}.default.method",
         {"lam": 1.0, "beta": 0.1, "max_iter": 30, "tol": 1e-3, "without": (), "view_weights": None},
-        {"lam": _WEIGHTS, "beta": _WEIGHTS},
+        {"beta": _WEIGHTS},
         fits_on_a_sample=True,
         full_length_until=300,
     ),

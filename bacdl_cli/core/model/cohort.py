@@ -10,7 +10,7 @@ from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.model.batches import ENOUGH, Correction, batch_numbers
 from bacdl_cli.core.model.derived import mapped
 from bacdl_cli.core.model.matching import Match, aligned, match_notices, match_views
-from bacdl_cli.core.model.model import Model, unlabel_unseen
+from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.model.rescale import QuantileMap
 from bacdl_cli.core.model.resemblance import FittedSpread, nearness
 from bacdl_cli.core.model.values import some, telling_rows
@@ -111,7 +111,7 @@ class Cohort:
         return prediction
 
     def _labelled(self, dataset: Dataset) -> Prediction:
-        return unlabel_unseen(dataset, self.model.require_predictor().predict(dataset))
+        return self.model.require_predictor().label(dataset)
 
     def _remoteness(self, dataset: Dataset) -> Array:
         """Per sample, the root mean square over its views."""

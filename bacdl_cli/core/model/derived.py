@@ -1,7 +1,7 @@
 """Views whose values are computed when their rows are read, so that a large input is never copied."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -50,7 +50,9 @@ def float_type(view: View) -> np.dtype[Any]:
 def derived(view: View, compute: Callable[[Array], Matrix], width: int, row_cost: int) -> View:
     """A view of the same samples, whose rows ``compute`` gives."""
     values = DerivedRows(compute, (len(view.observed), width), float_type(view), view.is_sparse, row_cost)
-    return DerivedView(view.name, values, view.observed, view.all_zero, view.features, view.fill, view.samples_in)
+    kept: dict[str, Any] = {field.name: getattr(view, field.name) for field in fields(view)}
+    kept.update(values=values, order=None)
+    return DerivedView(**kept)
 
 
 def map_cells(block: Matrix, groups: Array, change: CellMap) -> Matrix:

@@ -192,7 +192,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
 
     def _cohort(self, Xs: Views, batch: Any, rescale: bool, as_is: bool) -> tuple[Cohort, Dataset]:
         check_is_fitted(self)
-        dataset, named = dataset_of(Xs, batch), isinstance(Xs, Mapping)
+        dataset, named = dataset_of(Xs, batch, is_new=True), isinstance(Xs, Mapping)
         if not named and len(dataset.views) != len(self.model_.views):
             raise InputError(
                 f"the list has {counted(len(dataset.views), 'view')}, but the fit had {len(self.model_.views)}; give "

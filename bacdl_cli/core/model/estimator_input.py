@@ -43,9 +43,9 @@ def held(Xs: Views) -> Views:
     return Xs if plain else list(Xs)
 
 
-def dataset_of(Xs: Views, batch: Any) -> Dataset:
+def dataset_of(Xs: Views, batch: Any, is_new: bool = False) -> Dataset:
     """The views, and per sample its batch: a series by its index where the views are data frames, else by position."""
-    dataset = from_arrays(Xs)
+    dataset = from_arrays(Xs, is_new)
     if batch is None:
         return dataset
     import pandas as pd

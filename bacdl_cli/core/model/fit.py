@@ -12,16 +12,15 @@ from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.sample import learning_sample, subset
 from bacdl_cli.core.methods.base import Prepared
 from bacdl_cli.core.methods.default.choose_k import Choice, choose_k
-from bacdl_cli.core.methods.default.doubts import doubts_about
+from bacdl_cli.core.methods.default.diagnostics import check_data
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings, view_factors
 from bacdl_cli.core.model.batches import Correction, without_batches
 from bacdl_cli.core.model.matching import FittedView
-from bacdl_cli.core.model.model import Model, unlabel_unseen
+from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.model.warnings import follows_missing_pattern
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.numeric.sampling import draw, stream
 from bacdl_cli.core.solvers.loop import History
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.progress import SILENT, Progress
@@ -85,7 +84,10 @@ class PreparedFit:
         self._prepared: Prepared = METHODS[method].prepare(
             _weighted(self._dataset, Settings(**self._fixed)), k, seed, progress
         )
-        self._views = [FittedView(view.name, view.features, _fill(view)) for view in self._dataset.views]
+        self._views = [
+            FittedView(view.name, view.features, _fill(view), view.zero_rows or "observed", view.kind)
+            for view in self._dataset.views
+        ]
 
     def fit(self, settings: Settings, progress: Progress = SILENT) -> Fit:
         """Fit with the rest of the settings."""
@@ -93,7 +95,7 @@ class PreparedFit:
         outcome = self._prepared.fit(settings, progress)
         seen = self._dataset
         model = Model(settings.method, seen.normalized, seen.suffix, self._views, outcome.predictor, self._correction)
-        learned = unlabel_unseen(seen, outcome.prediction)
+        learned = outcome.prediction.unlabelling(np.asarray(~seen.mask.any(1)))
         prediction = model.label(self._whole) if self._whole else learned[self._back]
 
         def doubts() -> list[str]:
@@ -104,7 +106,7 @@ class PreparedFit:
 
     @cached_property
     def _doubts(self) -> list[str]:
-        return doubts_about(self._dataset, self._fixed["clusters"], self._fixed["seed"])
+        return check_data(self._dataset, self._fixed["clusters"], self._fixed["seed"])
 
 
 def require_enough_samples(dataset: Dataset, k: int) -> None:
@@ -167,5 +169,4 @@ def _in_id_order(dataset: Dataset) -> tuple[Dataset, Array | slice]:
 def _fill(view: View) -> Array:
     if view.fill is not None:
         return view.fill
-    rows = draw(view.observed[:, None], FILL_SAMPLE, stream(0))
-    return np.ravel(view.take(rows).astype(np.float64).mean(axis=0))
+    return np.ravel(view.take(view.some_rows(FILL_SAMPLE)).mean(axis=0, dtype=np.float64))

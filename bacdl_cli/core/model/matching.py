@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.dataset import Dataset, Kind, View
 from bacdl_cli.core.io.ids import unify
 from bacdl_cli.core.model.derived import derived
 from bacdl_cli.core.numeric.arrays import Array, Matrix
@@ -27,6 +27,8 @@ class FittedView:
     features: tuple[str, ...] | None
     fill: Array
     """Per feature, what an empty cell becomes; never the new samples' own mean, which depends on the batch."""
+    zero_rows: str
+    kind: Kind
 
     @property
     def width(self) -> int:
@@ -189,7 +191,7 @@ def _with_repeats(names: Sequence[str]) -> list[tuple[str, int]]:
 
 
 def _aligned(old: FittedView, view: View, columns: Array) -> View:
-    absent = np.flatnonzero(columns < 0)
+    view, absent = replace(view.with_zero_rows(old.zero_rows), kind=old.kind), np.flatnonzero(columns < 0)
     fill = None if view.fill is None and not len(absent) else old.fill
     if np.array_equal(columns, np.arange(view.width)):
         return replace(view, features=old.features or view.features, fill=fill)

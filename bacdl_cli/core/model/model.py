@@ -33,17 +33,6 @@ class Model:
         """Per view, its weight; they sum to 1."""
         return self.predictor.weights if self.predictor else np.full(len(self.views), 1 / len(self.views))
 
-    def as_taken(self, dataset: Dataset) -> Dataset:
-        """The dataset with the rows of zeros hidden that the method takes as missing."""
-        hidden = self.predictor.zero_filled if self.predictor else set()
-        views = [
-            replace(view, observed=view.observed & ~view.all_zero, all_zero=np.zeros_like(view.all_zero))
-            if r in hidden and view.zero_rows != "observed"
-            else view
-            for r, view in enumerate(dataset.views)
-        ]
-        return replace(dataset, views=tuple(views))
-
     def corrected(self, dataset: Dataset) -> Dataset:
         """Samples of the fitted input as the method saw them: with the model's fill, and without batch effects."""
         views = [
@@ -55,11 +44,10 @@ class Model:
 
     def label(self, dataset: Dataset) -> Prediction:
         """Label samples of the fitted input, each by itself."""
-        return unlabel_unseen(dataset, self.require_predictor().predict(self.corrected(dataset)))
+        return self.require_predictor().label(self.corrected(dataset))
 
     def remembering(self, dataset: Dataset) -> "Model":
         """With a reference from the fitted dataset, which only a model that outlives its fit needs."""
-        dataset = self.as_taken(dataset)
         return replace(self, reference=Reference.of(dataset, self.corrected(dataset)))
 
     def require_predictor(self) -> Predictor[Any]:
@@ -76,10 +64,3 @@ class Model:
                 "repeat the run with bacdl cluster --config RUN/config.yaml -o NEW"
             )
         return self.reference
-
-
-def unlabel_unseen(dataset: Dataset, prediction: Prediction) -> Prediction:
-    """In place, give the samples that are in no view the label -1."""
-    unseen = ~dataset.mask.any(1)
-    prediction.labels[unseen], prediction.confidence[unseen], prediction.embedding[unseen] = -1, 0, 0
-    return prediction

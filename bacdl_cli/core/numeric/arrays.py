@@ -41,16 +41,17 @@ def stochastic_rows(x: Array) -> Array:
     return divide_rows(x, row_sums(x))
 
 
-def row_maxima(x: Array) -> Array:
-    """The largest entry of each row; several times faster than ``x.max(1)`` on a tall, narrow array."""
-    maxima: Array = x[np.arange(len(x)), x.argmax(1)]
-    return maxima
+def best_and_margin(scores: Array) -> tuple[Array, Array]:
+    """For scores of clusters by samples, each sample's best cluster and its lead over the runner-up."""
+    best, others = scores.argmax(0), scores.copy()
+    others[best, np.arange(len(best))] = -np.inf
+    return best, scores.max(0) - others.max(0)
 
 
 def softmax(x: Array) -> Array:
-    """Each row of log-odds as probabilities. None falls so low that products with it become slow subnormals."""
-    chances: Array = np.exp(np.maximum(x - row_maxima(x)[:, None], -30))
-    chances /= row_sums(chances)[:, None]
+    """Log-odds of clusters by samples as probabilities. None is so low that products become slow subnormals."""
+    chances: Array = np.exp(np.maximum(x - x.max(-2, keepdims=True), -30))
+    chances /= chances.sum(-2, keepdims=True)
     return chances
 
 
@@ -64,6 +65,11 @@ def one_hot(labels: Array, k: int) -> Array:
     hot = np.zeros((len(labels), k), np.float32)
     hot[np.arange(len(labels)), labels] = 1
     return hot
+
+
+def indicators(labels: Array, k: int) -> Array:
+    """Clusters by samples, 1 at each sample's label; a stack of those for a stack of partitions."""
+    return np.asarray(labels[..., None, :] == np.arange(k)[:, None], np.float32)
 
 
 def largest(scores: Array, count: int) -> tuple[Array, Array]:

@@ -123,10 +123,9 @@ def top_directions(x: Matrix, count: int, rng: np.random.Generator) -> tuple[Arr
     return np.sqrt(values[:count]), basis @ vectors[:, :count].astype(x.dtype)
 
 
-def noise_edge(x: Array) -> float:
-    """A singular value that independent columns of these lengths would hardly reach."""
-    squares = np.einsum("ij,ij->j", x, x)
-    return float(1.05 * (np.sqrt(squares.max()) + np.sqrt(squares.sum() / len(x))))
+def noise_edge(x: Matrix) -> float:
+    """A singular value that independent cells would hardly reach, in rows and columns of these lengths."""
+    return float(1.05 * (np.sqrt(squared_lengths(x.T).max()) + np.sqrt(np.quantile(squared_lengths(x), 0.9))))
 
 
 def orthonormal(x: Array) -> Array:

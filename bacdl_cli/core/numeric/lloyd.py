@@ -1,19 +1,16 @@
-"""k-means for dense and shifted sparse rows.
+"""k-means for dense and shifted sparse rows, many runs at a time.
 
-scikit-learn's takes longer to import than a small file takes to cluster, and needs mean-filled rows dense.
+scikit-learn's takes longer to import than a small file takes to cluster, and needs mean-filled rows dense. Arrays here
+are runs by clusters by samples, so that one product serves all runs and the long axis is the fast one.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from bacdl_cli.core.numeric.arrays import Array, Matrix, divide_rows, one_hot, row_squares
+from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators
 from bacdl_cli.core.numeric.linalg import dense, squared_lengths
-from bacdl_cli.core.utils.threads import parallel_map
-
-FEW = 32
-"""Up to this many clusters, a dense product sums them faster than a sparse one."""
+from bacdl_cli.core.utils.threads import BLOCK_CELLS, parallel_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,65 +24,84 @@ class Partition:
 
 
 def means(x: Matrix, labels: Array, k: int) -> Array:
-    """The mean row of each cluster; zeros for an empty one."""
-    if k > FEW and isinstance(x, np.ndarray):
-        n = len(labels)
-        sums = sparse.csc_array((np.ones(n, np.float32), labels, np.arange(n + 1)), shape=(k, n)) @ x
-    else:
-        sums = (x.T @ one_hot(labels, k)).T
-    return divide_rows(sums, np.bincount(labels, minlength=k).astype(sums.dtype))
-
-
-def restart_count(k: int) -> int:
-    """Restarts that are worth their cost. With many clusters, every run has some of them wrong."""
-    return 5 if k <= 20 else 2 if k <= 64 else 1
+    """The mean row of each cluster, for one partition or a stack of them; zeros for an empty cluster."""
+    members = indicators(labels, k)
+    return np.asarray(_times(members, x) / np.maximum(members.sum(-1, keepdims=True), 1))
 
 
 def kmeans(
     x: Matrix, k: int, rng: np.random.Generator, restarts: int = 10, max_iter: int = 50, tol: float = 1e-4
 ) -> Partition:
     """The best of several runs of Lloyd's algorithm, each from greedy k-means++ seeds."""
-    lengths = squared_lengths(x)
-    runs = parallel_map(
-        lambda stream: lloyd(x, _seeds(x, lengths, k, stream), max_iter, tol, lengths), rng.spawn(restarts)
+    return replicate_kmeans(x, k, rng, 1, restarts, max_iter, tol)[0]
+
+
+def replicate_kmeans(
+    x: Matrix, k: int, rng: np.random.Generator, replicates: int, restarts: int, max_iter: int = 30, tol: float = 1e-4
+) -> list[Partition]:
+    """Independent results of ``kmeans``."""
+    lengths, runs = squared_lengths(x), replicates * restarts
+    streams, step = rng.spawn(runs), max(BLOCK_CELLS // (k * x.shape[0]), 1)
+    found = parallel_map(
+        lambda first: lloyd(x, _seeds(x, lengths, k, streams[first : first + step]), max_iter, tol, lengths),
+        range(0, runs, step),
     )
-    return min(runs, key=lambda run: run.losses[-1])
+    partitions = [partition for batch in found for partition in batch]
+    return [min(partitions[first::replicates], key=lambda run: run.losses[-1]) for first in range(replicates)]
 
 
-def lloyd(x: Matrix, centres: Array, max_iter: int, tol: float = 1e-4, lengths: Array | None = None) -> Partition:
-    """Alternate assignments and means from these centres. An empty cluster keeps its centre."""
+def lloyd(x: Matrix, centres: Array, max_iter: int, tol: float = 1e-4, lengths: Array | None = None) -> list[Partition]:
+    """Alternate assignments and means from each run's centres. An empty cluster keeps its centre."""
     lengths = squared_lengths(x) if lengths is None else lengths
-    rows, k = np.arange(x.shape[0]), len(centres)
-    losses: list[float] = []
-    while True:
+    losses: list[list[float]] = [[] for _ in centres]
+    finished: dict[int, Partition] = {}
+    running, before = np.arange(len(centres)), np.full(len(centres), np.inf)
+    for step in range(max_iter + 1):
         # A row's own length is the same for every centre.
-        distances = x @ (-2 * centres.T)
-        distances += row_squares(centres)
-        labels = distances.argmin(1)
-        losses.append(float(np.maximum(distances[rows, labels] + lengths, 0).sum()))
-        converged = len(losses) > 1 and losses[-2] - losses[-1] <= tol * losses[-2]
-        if converged or len(losses) > max_iter:
-            return Partition(labels, centres, losses, converged)
-        centres = np.where(np.bincount(labels, minlength=k)[:, None] > 0, means(x, labels, k), centres)
+        distances = _times(-2 * centres, x.T)
+        distances += np.square(centres).sum(2, keepdims=True)
+        least = distances.min(1, keepdims=True)
+        loss = np.maximum(least[:, 0] + lengths, 0).sum(1)
+        converged = loss >= (1 - tol) * before if step else np.zeros(len(loss), bool)
+        going = ~converged & (step < max_iter)
+        for at, run in enumerate(running.tolist()):
+            losses[run].append(float(loss[at]))
+            if not going[at]:
+                finished[run] = Partition(distances[at].argmin(0), centres[at], losses[run], bool(converged[at]))
+        if not going.any():
+            break
+        members = (distances == least)[going].astype(distances.dtype)
+        sizes = members.sum(2, keepdims=True)
+        centres = np.where(sizes > 0, _times(members, x) / np.maximum(sizes, 1), centres[going])
+        running, before = running[going], loss[going]
+    return [finished[run] for run in range(len(losses))]
 
 
-def _seeds(x: Matrix, lengths: Array, k: int, rng: np.random.Generator) -> Array:
-    n, tries = x.shape[0], 2 + int(np.log(k))
-    chosen, lengths = list(rng.integers(n, size=1)), lengths.astype(x.dtype)
-    turned = np.ascontiguousarray(x.T) if isinstance(x, np.ndarray) else None
+def _times(stack: Array, x: Matrix) -> Array:
+    """``stack @ x`` in one product."""
+    rows = stack.reshape(int(np.prod(stack.shape[:-1])), stack.shape[-1])
+    product: Array = rows @ x if isinstance(x, np.ndarray) else (x.T @ rows.T).T
+    return product.reshape(*stack.shape[:-1], x.shape[1])
+
+
+def _seeds(x: Matrix, lengths: Array, k: int, streams: list[np.random.Generator]) -> Array:
+    n, tries, run = x.shape[0], 2 + int(np.log(k)), np.arange(len(streams))
+    lengths = lengths.astype(x.dtype)
+
+    def rows(picks: Array) -> Array:
+        return dense(x[picks.ravel()]).reshape(*picks.shape, x.shape[1])
 
     def distances(picks: Array) -> Array:
-        """Picks by rows, so that the long side is the fast one."""
-        centres = -2 * dense(x[picks])
-        products = (x @ centres.T).T if turned is None else centres @ turned
-        return np.asarray(np.maximum(products + lengths + lengths[picks, None], 0))
+        return np.asarray(np.maximum(_times(-2 * rows(picks), x.T) + lengths + lengths[picks, None], 0))
 
-    nearest = distances(np.array(chosen))[0]
-    for _ in range(k - 1):
-        mass = np.cumsum(nearest, dtype=np.float64)
-        picks = np.minimum(np.searchsorted(mass, rng.random(tries) * mass[-1], side="right"), n - 1)
-        after = np.minimum(distances(picks), nearest)
-        best = after.sum(1).argmin()
-        chosen.append(picks[best])
-        nearest = after[best]
-    return dense(x[np.array(chosen)])
+    chosen = [np.array([stream.integers(n) for stream in streams])]
+    nearest = distances(chosen[0])
+    for uniform in np.stack([stream.random((k - 1, tries)) for stream in streams], 1):
+        mass = np.cumsum(nearest, axis=1, dtype=np.float64)
+        draws = uniform * mass[:, -1:]
+        picks = np.minimum([np.searchsorted(*pair, side="right") for pair in zip(mass, draws, strict=True)], n - 1)
+        after = np.minimum(distances(picks), nearest[:, None])
+        best = after.sum(2).argmin(1)
+        chosen.append(picks[run, best])
+        nearest = after[run, best]
+    return rows(np.transpose(chosen))

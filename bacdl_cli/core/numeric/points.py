@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.numeric.linalg import gram
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,10 @@ class Points:
         """The same samples in the same views, placed otherwise."""
         return Points(self.samples, self.rows, xs)
 
+    def in_views(self, views: Array) -> "Points":
+        """The same samples in these views alone."""
+        return Points(self.samples, [self.rows[r] for r in views], [self.xs[r] for r in views])
+
     @cached_property
     def present(self) -> Array:
         """Samples by views."""
@@ -42,12 +47,23 @@ class Points:
         return present.T
 
     @cached_property
-    def values(self) -> list[Array]:
-        """Per view, a row for every sample; zeros where it is absent."""
-        values = [np.zeros((self.samples, x.shape[1]), np.float32) for x in self.xs]
-        for filled, (rows, x) in zip(values, self.by_view(), strict=True):
-            filled[rows] = x
-        return values
+    def columns(self) -> list[slice]:
+        """Per view, its columns of ``joined``."""
+        edges = np.cumsum([0, *(x.shape[1] for x in self.xs)]).tolist()
+        return list(map(slice, edges, edges[1:]))
+
+    @cached_property
+    def joined(self) -> Array:
+        """The views side by side, with zeros where a sample is absent."""
+        joined = np.zeros((self.samples, self.columns[-1].stop), np.float32)
+        for columns, (rows, x) in zip(self.columns, self.by_view(), strict=True):
+            joined[rows, columns] = x
+        return joined
+
+    @cached_property
+    def scatters(self) -> list[Array]:
+        """Per view, ``x.T @ x``."""
+        return list(map(gram, self.xs))
 
     def patterns(self) -> tuple[Array, list[Array]]:
         """The distinct rows of ``present``, and the samples that have each."""

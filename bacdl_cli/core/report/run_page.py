@@ -53,7 +53,7 @@ def run_page(run: SavedRun, truth: Labels | None, study: Tested, doubts: list[st
     sections.append(doubtful_section(run, *(class_names(truth), truth.codes) if truth else (None, None)))
     if record.choice:
         sections.append(choice_section([record.choice]))
-    if record.start and len(record.starts) > 1:
+    if len(record.starts) > 1:
         sections.append(start_section(record))
     if run.losses:
         sections.append(loss_section(run))
@@ -93,8 +93,9 @@ def _summary(record: Record, sections: list[Section]) -> list[str]:
 def _facts(record: Record) -> dict[str, str]:
     facts = {"samples": f"{record.samples:,}", "views": str(len(record.views))}
     facts["clusters"] = f"{record.k}{', estimated' * bool(record.choice)}"
-    settings = {key: _shown(value) for key, value in (record.settings | {"start": record.start}).items()}
-    return facts | {key.replace("_", " "): value for key, value in settings.items() if key != "clusters" and value}
+    hidden = ("clusters", "lambda") if record.method == "bacdl" else ("clusters",)
+    settings = {key: _shown(value) for key, value in record.settings.items() if key not in hidden}
+    return facts | {key.replace("_", " "): value for key, value in settings.items() if value}
 
 
 def _shown(setting: Any) -> str:

@@ -22,7 +22,7 @@ from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_chunks
 from bacdl_cli.core.runs.config import config_text
 from bacdl_cli.core.runs.folder import folder_for, is_run, new_run
-from bacdl_cli.core.runs.inventory import Inventory, survey_dataset, take_inventory
+from bacdl_cli.core.runs.inventory import Inventory, settle_and_take_inventory, survey_dataset
 from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, begin_embedding, label_chunks, rows_of
 from bacdl_cli.core.runs.request import Request
 from bacdl_cli.core.runs.stability import write_consensus
@@ -83,7 +83,7 @@ def _read(request: Request, with_digest: bool, stack: ExitStack, progress: Progr
     if in_chunks and (source := chunked_source(request.inputs, request.options, request.scheduler)):
         chunks = stack.enter_context(open_chunks(source, request.scheduler, progress.note))
         progress.stage("Checking")
-        inventory = take_inventory(source, chunks, settings.seed, with_digest)
+        inventory = settle_and_take_inventory(source, chunks, settings.seed, with_digest)
     else:
         dataset = load(request.inputs, request.options)
         chunks, inventory = Chunks(InMemory(dataset)), survey_dataset(dataset, settings, with_digest)
@@ -100,7 +100,10 @@ def _destination(request: Request, inventory: Inventory, stack: ExitStack) -> tu
     folder = request.output
     if folder is None:
         # The default folder is named after the data and settings, so one that exists holds this very run.
-        more = request.extras | {"annotations": annotations_digest(inventory.sample)}
+        more = request.extras | {
+            "annotations": annotations_digest(inventory.sample),
+            "zero_rows": request.options.zero_rows,
+        }
         folder = folder_for(inventory.sample.name, inventory.classes, inventory.digest, request.settings, **more)
         if is_run(folder) and not request.force:
             return folder, None

@@ -105,7 +105,7 @@ def impute(request: NewSamples, target: Path, force: bool, notify: Notify) -> tu
 
 
 def _count(cohort: Cohort, chunk: Dataset, at: slice) -> _Census:
-    measured = cohort.model.as_taken(cohort.aligned(chunk))
+    measured = cohort.aligned(chunk)
     gaps = np.zeros(len(measured.views), np.int64)
     for r, view in enumerate(measured.views):
         rows = np.flatnonzero(view.observed)

@@ -12,7 +12,8 @@ from bacdl_cli.core.data.checks import Coverage
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.sample import Reserves, common_chance, copy_of, tickets
 from bacdl_cli.core.data.scan import scan
-from bacdl_cli.core.io.builder import first_gap, gaps_notice, unseen_notice, zeros_notice
+from bacdl_cli.core.data.settle import settle
+from bacdl_cli.core.io.builder import first_gap, gaps_notice, unseen_notice, zeros_notices
 from bacdl_cli.core.io.chunks import RowSource
 from bacdl_cli.core.io.ids import require_distinct
 from bacdl_cli.core.methods.registry import METHODS
@@ -38,6 +39,7 @@ class Inventory:
     """Those of ``sample`` in the input."""
     sample: Dataset
     notices: tuple[str, ...]
+    has_zero_rows: bool = False
 
     @property
     def is_whole(self) -> bool:
@@ -88,6 +90,16 @@ class _Found:
     """Equal IDs have equal tickets."""
 
 
+def settle_and_take_inventory(source: RowSource, chunks: Chunks, seed: int, with_digest: bool) -> Inventory:
+    """``take_inventory``, after which the chunks are read as their sample has settled."""
+    inventory = take_inventory(source, chunks, seed, with_digest)
+    sample = settle(inventory.sample)
+    chunks.source = source = source.settled_as(sample)
+    if inventory.has_zero_rows:
+        return take_inventory(source, chunks, seed, with_digest)
+    return replace(inventory, sample=sample)
+
+
 def take_inventory(source: RowSource, chunks: Chunks, seed: int, with_digest: bool) -> Inventory:
     """The inventory of an input that is never read whole. Its sample is the one that ``learning_sample`` would take."""
     chance = common_chance(source.samples)
@@ -111,7 +123,9 @@ def take_inventory(source: RowSource, chunks: Chunks, seed: int, with_digest: bo
     rows, sample = _in_input_order(taken)
     fingerprint = digest.combined(sample, b"".join(digests)) if with_digest else ""
     classes, notices = len(counts.class_names) or None, _notices(source, counts, sample)
-    return Inventory(source.samples, counts.coverage, classes, fingerprint, rows, sample, notices)
+    return Inventory(
+        source.samples, counts.coverage, classes, fingerprint, rows, sample, notices, bool(counts.zeros.any())
+    )
 
 
 def _look_at(seed: int, chance: float, with_digest: bool, chunk: Dataset, at: slice) -> _Found:
@@ -175,8 +189,7 @@ def _notices(source: RowSource, counts: _Counts, sample: Dataset) -> tuple[str, 
         gaps_notice(f"{source.shown}:{source.views[names[r]]}", counts.gaps[r], first)
         for r, first in sorted(counts.first_gaps.items())
     ]
-    if zeros := {name: count for name, count in zip(names, counts.zeros, strict=True) if count}:
-        notices.append(zeros_notice(zeros, sample.views[0].zero_rows))
+    notices += zeros_notices(sample.views, counts.zeros.tolist())
     if unseen := source.samples - counts.coverage.seen:
         notices.append(unseen_notice(unseen, counts.first_unseen))
     return tuple(notices)

@@ -13,13 +13,12 @@ from bacdl_cli.core.model.matching import FittedView
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.model.reference import Reference
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.runs.migrations import model_from_format_1
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.scratch import clear_stale
 from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.storage import require_known_format
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def save_model(model: Model, path: Path) -> None:
@@ -29,7 +28,7 @@ def save_model(model: Model, path: Path) -> None:
         "method": model.method,
         "normalized": model.normalized,
         "suffix": model.suffix,
-        "views": [{"name": view.name, "features": view.features, "fill": view.fill} for view in model.views],
+        "views": list(map(vars, model.views)),
         "predictor": predictor and {"id": predictor.ID, "state": predictor.state},
         "correction": correction and {"names": correction.names, "views": correction.views},
         "reference": model.reference and model.reference.state(),
@@ -52,10 +51,17 @@ def load_model(path: Path) -> Model:
     ):
         require_known_format(version := int(stored["format_version"]), FORMAT_VERSION, path)
         outline = json.loads(stored["outline"].tobytes())
-        state = model_from_format_1(outline, stored) if version == 1 else _restore(outline, stored)
-        views = [FittedView(v["name"], v["features"] and tuple(v["features"]), v["fill"]) for v in state["views"]]
-        own = state["predictor"]
-        predictor = PREDICTORS[own["id"]](own["state"]) if own else None
+        state, kinds = _restore(outline, stored), PREDICTORS
+        if version < FORMAT_VERSION:
+            from bacdl_cli.core.legacy import models
+
+            state = models.model_from_format_2(models.model_from_format_1(outline, stored) if version == 1 else state)
+            kinds = models.PREDICTORS
+        views = [
+            FittedView(**view | {"features": view["features"] and tuple(view["features"])}) for view in state["views"]
+        ]
+        named = state["predictor"]
+        predictor = {kind.ID: kind for kind in kinds}[named["id"]](named["state"]) if named else None
         batches = state["correction"]
         correction = Correction(batches["names"], batches["views"]) if batches else None
         reference = Reference.from_state(state["reference"]) if state["reference"] else None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.io.load import load, source_files
-from bacdl_cli.core.io.options import ReadOptions
+from bacdl_cli.core.io.options import Fitted, ReadOptions
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.settings import MAX_CLUSTERS
 from bacdl_cli.core.model.cohort import Choices, Cohort
@@ -58,7 +58,7 @@ def open_input(request: NewSamples, model: Model, notify: Notify, in_chunks: boo
             yield Opened(chunks, inventory.sample, inventory.notices)
     else:
         features = {view.name: view.features for view in model.views if view.features}
-        dataset = load(request.inputs, request.options, widths, features)
+        dataset = load(request.inputs, request.options, Fitted(widths, features))
         yield Opened(Chunks(InMemory(dataset)), dataset, dataset.notices)
 
 

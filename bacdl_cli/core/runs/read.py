@@ -45,7 +45,6 @@ class Record:
     converged: bool
     warnings: list[str]
     choice: SavedChoice | None
-    start: str | None
     starts: dict[str, float]
     """The score of each start that was tried."""
     views: list[str]
@@ -148,7 +147,6 @@ def _record(stored: dict[str, Any]) -> Record:
         converged=stored["stopped"] == "converged",
         warnings=list(map(str, stored["warnings"])),
         choice=read_choice(stored["k_evidence"]) if stored["k_evidence"] else None,
-        start=str(details["start"]) if details.get("start") else None,
         starts={str(row["name"]): float(row["score"]) for row in details.get("starts", ())},
         views=[str(view["view"]) for view in views],
         observed=np.array([int(view["observed"]) for view in views]),

@@ -56,6 +56,5 @@ def write_description(
     csvfiles.write_history(folder / "history.csv", fit)
     save_model(fit.model.remembering(dataset), folder / "model.npz")
     (folder / "config.yaml").write_text(config, encoding="utf-8")
-    dataset = fit.model.as_taken(dataset)
     write_profile(folder, profile(dataset, fit.prediction.labels, len(fit.sizes), fit.model.corrected(dataset)), rows)
     (folder / "run.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")

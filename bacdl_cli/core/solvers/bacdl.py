@@ -101,6 +101,10 @@ class Solver:
             f.b = updates.cluster_weights(self._agreements(overlaps))
         return self._step(iteration, residuals, overlaps)
 
+    def votes(self) -> Array:
+        """Samples by clusters: sum_r b_r E_r F_r, of which E is the nearest orthonormal matrix."""
+        return updates.votes(self.factors, self.Er)
+
     def replay(self) -> FixedFactorSolver:
         """Every iteration so far. It takes a fitted sample from its start to its fitted row of E."""
         return FixedFactorSolver(self._first, list(self._rounds))

@@ -112,12 +112,17 @@ def turns(f: Factors) -> list[Array]:
     return [b * F for b, F in zip(f.b, f.F, strict=True)]
 
 
-def consensus(f: Factors, Er: Sequence[Array]) -> tuple[Array, Array]:
-    """Equation 18, for E; and the map from a sample's row of sum_r b_r E_r F_r to its row of E."""
-    votes = np.zeros_like(Er[0])
+def votes(f: Factors, Er: Sequence[Array]) -> Array:
+    """sum_r b_r E_r F_r."""
+    total = np.zeros_like(Er[0])
     for rows, turn in zip(Er, turns(f), strict=True):
-        votes += rows @ turn.astype(rows.dtype)
-    return tall_polar(votes)
+        total += rows @ turn.astype(rows.dtype)
+    return total
+
+
+def consensus(f: Factors, Er: Sequence[Array]) -> tuple[Array, Array]:
+    """Equation 18, for E; and the map from a sample's row of the ``votes`` to its row of E."""
+    return tall_polar(votes(f, Er))
 
 
 def rotation(ErE: Array) -> Array:

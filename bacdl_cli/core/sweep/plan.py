@@ -109,10 +109,10 @@ class Plan:
         built_in = [name for name, own in methods.items() if not own]
         one_cell = len(methods) == 1 and all(len(axis) == 1 for axis in axes.values())
         no_grid = one_cell and not {"lam", "beta", "without"} & axes.keys()
-        if no_grid and built_in and (published := METHODS[built_in[0]].published):
-            axes |= published
-            lists = (f"{flag_of(name)} {','.join(f'{x:g}' for x in xs)}" for name, xs in published.items())
-            notices.append(f"no grid was given, so the published one runs: {' '.join(lists)}")
+        if no_grid and built_in and (usual := METHODS[built_in[0]].grid):
+            axes |= usual
+            lists = (f"{flag_of(name)} {','.join(f'{x:g}' for x in xs)}" for name, xs in usual.items())
+            notices.append(f"no grid was given, so this one runs: {' '.join(lists)}")
         has = {name: ("clusters", *(() if own else METHODS[name].defaults)) for name, own in methods.items()}
         given = [*axes, *(["view_weights"] if base.view_weights else [])]
         unused = [name for name in given if not any(name in settings for settings in has.values())]

@@ -8,23 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.data.standardize import learn_scaling, scaled
+from bacdl_cli.core.data.representations import angular_components
 from bacdl_cli.core.model.batches import without_batches
-from bacdl_cli.core.numeric.arrays import Array, largest, unit_rows
-from bacdl_cli.core.numeric.linalg import ShiftedSparse, squared_distances, top_directions
-from bacdl_cli.core.numeric.sampling import stream
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.numeric.neighbours import nearest_neighbours
 from bacdl_cli.core.utils.threads import parallel_map
 
 SAMPLE = 2500
 """The samples of a view that its graph holds, at most."""
 NEIGHBOURS = 10
-COMPONENTS = 50
-NARROW = 8
-"""In a view of more features, samples are compared by their angle, and a row of zeros says nothing."""
 PEERS = 20
 """The other seeds that a run is compared with, at most."""
 
@@ -39,19 +34,9 @@ class Graph:
     @classmethod
     def of(cls, view: View) -> "Graph | None":
         """None for a view with too few samples, or no spread."""
-        rng, wide = stream(0), view.width > NARROW
-        # Shuffled even if all are taken, so that ties do not go by the order of the rows, which may be by class.
-        rows = rng.permutation(np.flatnonzero(view.observed & ~(view.all_zero & wide)))[:SAMPLE]
-        count = min(NEIGHBOURS, len(rows) // 4)
-        if not count:
-            return None
-        points = _components(view, rows, rng)
-        if not points.size:
-            return None
-        points = unit_rows(points) if wide else points
-        nearness = -squared_distances(points, points)
-        np.fill_diagonal(nearness, -np.inf)
-        return cls(rows, largest(nearness, count)[0])
+        rows = view.some_rows(SAMPLE)
+        count, points = min(NEIGHBOURS, len(rows) // 4), angular_components(view, rows)
+        return cls(rows, nearest_neighbours(points, count)) if count and points.size else None
 
     def modularity(self, labels: Array) -> float:
         """The share of the edges that stay in a cluster, less the share that would by chance. -1 is no cluster."""
@@ -77,16 +62,6 @@ class Yardstick:
         """The views' modularities, weighted by their samples: about 0 by chance, and under 1 - 1/k."""
         judged = sum(len(graph.rows) for graph in self.graphs)
         return sum(graph.modularity(labels) * len(graph.rows) for graph in self.graphs) / max(judged, 1)
-
-
-def _components(view: View, rows: Array, rng: np.random.Generator) -> Array:
-    """The leading principal components of these rows, after the usual scaling."""
-    x = view.take(rows)
-    x = scaled(x, learn_scaling(x))
-    mean = np.asarray(x.mean(axis=0)).reshape(-1, 1)
-    centred = ShiftedSparse(x, -np.ones((len(rows), 1)), mean) if sparse.issparse(x) else x - mean.T
-    points: Array = centred @ top_directions(centred, COMPONENTS, rng)[1]
-    return points.astype(np.float32)
 
 
 def stabilities(partitions: Sequence[Array]) -> list[float]:

@@ -10,7 +10,7 @@ from bacdl_cli.core.analysis.stability import stability
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.digest import digest
 from bacdl_cli.core.data.masks import hide_views, missing_shares
-from bacdl_cli.core.methods.default.doubts import doubts_about
+from bacdl_cli.core.methods.default.diagnostics import check_data
 from bacdl_cli.core.methods.settings import AUTO
 from bacdl_cli.core.model.batches import without_batches
 from bacdl_cli.core.model.fit import Fit, PreparedFit, count_clusters
@@ -76,7 +76,7 @@ class Bench:
         count, seen = partial(count_clusters, dataset, asked), (run.ratio, asked.seed, asked.view_weights, scheme)
         (k, choice), shared = self._shared("k", seen, count) if asked.clusters == AUTO else (count(), Cost())
         if run.own:
-            doubts, _ = self._shared("doubts", (seen, k), lambda: doubts_about(without_batches(dataset), k, asked.seed))
+            doubts, _ = self._shared("doubts", (seen, k), lambda: check_data(without_batches(dataset), k, asked.seed))
             result, cost = _own_fit(run, run.own, dataset, k, doubts, cores)
             peak = cost.peak_bytes
         else:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from bacdl_cli.core.io.load import load
+from bacdl_cli.core.io.options import Fitted
 from bacdl_cli.core.io.tables import pivot
 
 
@@ -101,7 +102,7 @@ def test_events_by_view(read):
 def test_new_events_are_zero_for_the_other_fitted_features(read):
     Path("march_mut.csv").write_text("sample,feature\nn1,TP53\n")
     fitted = {"rna": ("TP53", "MYB"), "mut": ("ATM", "TP53", "RB1")}
-    view = load([Path("march_mut.csv")], widths=[2, 3], features=fitted).views[0]
+    view = load([Path("march_mut.csv")], None, Fitted([2, 3], fitted)).views[0]
     assert (view.features, view.values.tolist()) == (("TP53", "ATM", "RB1"), [[1, 0, 0]])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from bacdl_cli.core.io.load import load
+from bacdl_cli.core.io.options import Fitted
 
 
 def genes(frame, name, corner="gene", rename=str):
@@ -75,7 +76,7 @@ def test_a_table_that_contradicts_itself(frame, refusal):
 def test_a_new_cohort_goes_by_the_fitted_names(turn, frame, read, holds):
     (frame.T if turn else frame).rename_axis(None).to_csv("a.csv")
     fitted = {"a": ("q", "r", "s", *(f"other {at}" for at in range(21)))}
-    assert holds(load([Path("a.csv")], widths=[24], features=fitted), frame)
+    assert holds(load([Path("a.csv")], None, Fitted([24], fitted)), frame)
 
 
 def body(frame, **leading):

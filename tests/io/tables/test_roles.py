@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.options import Input, ReadOptions
+from bacdl_cli.core.io.options import Fitted, Input, ReadOptions
 
 THREE = np.arange(24) % 3
 
@@ -102,7 +102,7 @@ def test_categories(frame, read, refusal):
 
 def test_new_samples_get_the_fitted_indicators(read):
     Path("a.csv").write_text("id,age,stage\nn1,50,ii\n")
-    view = load([Path("a.csv")], widths=[3], features={"a": ("age", "stage=i", "stage=ii")}).views[0]
+    view = load([Path("a.csv")], None, Fitted([3], {"a": ("age", "stage=i", "stage=ii")})).views[0]
     assert (view.features, view.values.tolist()) == (("age", "stage=i", "stage=ii"), [[50, 0, 1]])
 
 

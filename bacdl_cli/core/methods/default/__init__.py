@@ -1,1 +1,1 @@
-"""The default method: candidate starts, the choice among them, and the nine updates."""
+"""The default method: starts of several kinds, and their consensus by the nine updates of BACDL."""

@@ -4,48 +4,40 @@ from dataclasses import replace
 
 import numpy as np
 
-from bacdl_cli.core.methods.default.mixture import Mixture
-from bacdl_cli.core.numeric.arrays import Array, one_hot
-from bacdl_cli.core.numeric.linalg import gram
+from bacdl_cli.core.methods.default.mixture import EM_STEPS, SPHERE, Mixture
+from bacdl_cli.core.numeric.arrays import Array, indicators
 from bacdl_cli.core.numeric.points import Points
 
 FOLDS = 4
-ROUNDS = 6
-SPHERE = 30
-"""The samples per dimension that the sphere in these covariances is worth; more than a start's, to fit less noise."""
+"""Each posterior then comes from three quarters of the samples, nearly as many as the fit had."""
 DESCRIBED = 0.8
 """The share of the labels that a mixture must give, for its posteriors to speak for them."""
 
 
 def cross_fitted(points: Points, labels: Array, k: int, weights: Array) -> Array | None:
-    """Samples by clusters: posteriors under a mixture that was fitted to the other samples.
+    """Clusters by samples: posteriors under a mixture that was fitted to the other samples.
 
     A fit to all samples is too sure of each, since each has pulled its own cluster towards itself. None where the
     clusters have shapes that a mixture cannot follow.
     """
-    memberships = one_hot(labels, k)
-    if np.mean(Mixture.fit(points, memberships, weights).memberships(points).argmax(1) == labels) < DESCRIBED:
+    memberships = indicators(labels, k)
+    if np.mean(Mixture.fit(points, memberships, weights).memberships(points).argmax(0) == labels) < DESCRIBED:
         return None
-    folds = []
-    for fold in range(FOLDS):
-        held = np.arange(len(points)) % FOLDS == fold
-        others = points[np.flatnonzero(~held)]
-        folds.append((held, points[np.flatnonzero(held)], others, list(map(gram, others.xs))))
-    for _ in range(ROUNDS):
-        for held, own, others, scatters in folds:
-            mixture = Mixture.fit(others, memberships[~held], weights, scatters, SPHERE)
-            memberships[held] = _without_luck(mixture, others, memberships[~held]).memberships(own)
+    held_out = [np.arange(len(points)) % FOLDS == fold for fold in range(FOLDS)]
+    folds = [(held, points[np.flatnonzero(held)], points[np.flatnonzero(~held)]) for held in held_out]
+    for held, inside, others in folds * EM_STEPS:
+        # More of the sphere than a start has, to fit less noise.
+        mixture = Mixture.fit(others, memberships[:, ~held], weights, 6 * SPHERE)
+        memberships[:, held] = _shrunk(mixture, others, memberships[:, ~held]).memberships(inside)
     return memberships
 
 
-def _without_luck(mixture: Mixture, points: Points, memberships: Array) -> Mixture:
+def _shrunk(mixture: Mixture, points: Points, memberships: Array) -> Mixture:
     """The means drawn together by the part of their spread that sampling alone would give (James and Stein)."""
-    shrunk = []
-    for rows, means, covariance in zip(points.rows, mixture.means, mixture.covariances, strict=True):
-        own = memberships[rows]
-        spread = mixture.shares @ np.einsum("ij,ji->i", means, np.linalg.solve(covariance, means.T))
-        errors = np.einsum("ij,ij->j", own, own) / (own.sum(0) + 1e-3) ** 2
-        luck = means.shape[1] * max(mixture.shares @ errors - 1 / max(len(rows), 1), 0)
+    shrunk, errors = [], memberships**2 @ points.present / mixture.sizes**2
+    for rows, means, covariance, error in zip(points.rows, mixture.means, mixture.covariances, errors.T, strict=True):
+        spread = mixture.shares @ np.vecdot(means, np.linalg.solve(covariance, means.T).T)
+        luck = means.shape[1] * max(mixture.shares @ error - 1 / max(len(rows), 1), 0)
         shrunk.append(means * max(1 - luck / max(spread, 1e-12), 0.05))
     return replace(mixture, means=shrunk)
 

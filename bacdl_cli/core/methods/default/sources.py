@@ -8,110 +8,104 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bacdl_cli.core.data.components import COMPONENTS, Reducer, fit_reducer, project, reduce_view
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.methods.default.reduce import described, fit_reducer, require_variation
-from bacdl_cli.core.methods.default.scaling import NARROW, Content, contents_of
-from bacdl_cli.core.methods.predictors.projection import Reducer, project, reduce_view
+from bacdl_cli.core.data.kinds import NARROW
+from bacdl_cli.core.data.panels import panels_of
+from bacdl_cli.core.data.representations import width_of
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.linalg import dense, gram, inverse_root
 from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.numeric.sampling import draw, stream
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import parallel_map
 
 REPEATS = 0.75
 """The mean squared canonical correlation, beyond chance, from which one view repeats another."""
-COMPARED = 1000
+
+
+class NothingVaries(InputError):
+    """The dataset has no feature to cluster by."""
 
 
 @dataclass(frozen=True, eq=False)
 class Sources:
-    """The sources' reducers, and a bounded sample in them."""
+    """The sources' reducers, and the training samples in them."""
 
     reducers: list[list[Reducer]]
     rows: Array
     points: Points
-    correlated: list[bool]
-    """Per source, whether its features are more correlated than by chance."""
-    contents: list[Content]
-    """Per view, what it holds."""
-    is_sample: bool
-    """Whether the dataset has more samples than ``rows``."""
+    signals: Array
+    """Per source, the number of its components that stand out from noise."""
+    parts: Array
+    """Sources by views: each view's part in each source. A row sums to 1."""
 
     @classmethod
-    def of(cls, dataset: Dataset, dimensions: int, size: int, seed: int) -> "Sources":
+    def of(cls, dataset: Dataset, k: int, size: int, seed: int) -> "Sources":
         """Their order follows from their content, so that the order of the input cannot move a label."""
 
-        contents = contents_of(dataset)
-
-        def panels(r: int) -> list[tuple[Reducer, bool]]:
-            columns: list[Array | None] = [*contents[r].panels] or [None]
-            return [fit_reducer(r, dataset.views[r], contents[r], own, dimensions, seed) for own in columns]
+        def reduce(r: int) -> list[tuple[Reducer, int]]:
+            view, count = dataset.views[r], int(np.clip(k, COMPONENTS, 2 * COMPONENTS))
+            return [fit_reducer(r, view, count, panel) for panel in panels_of(view)] or [fit_reducer(r, view, count)]
 
         order = sorted(range(len(dataset.views)), key=lambda r: _fingerprint(dataset.views[r]))
-        fitted = [own for found in parallel_map(panels, order) for own in found if own[0]["basis"].any()]
-        reducers = [reducer for reducer, _ in fitted]
-        require_variation(dataset, 2 * len(reducers))
-        present = described(dataset, reducers)
-        rows = draw(present, size, stream(seed))
-        points = project(dataset, [[own] for own in reducers], rows)
-        groups, points = _merge_repeats(dataset, reducers, [has for _, has in fitted], rows, points)
-        inside = np.flatnonzero(points.present.any(1))
-        require_variation(dataset, len(inside))
-        points = points if len(inside) == len(rows) else points[inside]
-        correlated = [next(has for own, has in fitted if own is source[0]) for source in groups]
-        return cls(groups, rows[inside], points, correlated, contents, len(rows) < present.any(1).sum())
+        fitted = [pair for pairs in parallel_map(reduce, order) for pair in pairs if pair[0]["basis"].any()]
+        if not fitted:
+            raise NothingVaries(f"{dataset.name} has nothing to cluster by: no feature varies between its samples")
+        reducers, signals = [reducer for reducer, _ in fitted], np.array([signal for _, signal in fitted])
+        rows = draw(dataset.mask[:, [reducer["view"] for reducer in reducers]], size, stream(seed))
+        points = project(dataset, [[reducer] for reducer in reducers], rows)
+        groups = _group_repeats(dataset, reducers, signals, rows, points)
+        sources = list(groups.values())
+        points = points if len(sources) == len(reducers) else project(dataset, sources, rows)
+        if not (inside := points.present.any(1)).all():
+            rows, points = rows[inside], points[np.flatnonzero(inside)]
+        parts = [np.bincount([reducer["view"] for reducer in group], minlength=len(order)) for group in sources]
+        return cls(sources, rows, points, signals[list(groups)], np.array([part / part.sum() for part in parts]))
 
     @property
-    def widths(self) -> list[int]:
+    def widths(self) -> Array:
         """Per source, its number of features."""
-        return [len(source[0]["basis"]) for source in self.reducers]
-
-    @property
-    def parts(self) -> Array:
-        """Sources by views: each view's part in each source. A row sums to 1."""
-        parts = np.zeros((len(self.reducers), len(self.contents)))
-        for row, source in zip(parts, self.reducers, strict=True):
-            np.add.at(row, [own["view"] for own in source], 1 / len(source))
-        return parts
+        return np.array([width_of(source[0]) for source in self.reducers])
 
 
 def _fingerprint(view: View) -> tuple[int, int, bytes]:
-    rows = np.flatnonzero(view.observed)
-    some = dense(view.take(rows[:: max(len(rows) // 8, 1)]))
-    return -view.width, -len(rows), some.astype(np.float64).tobytes()
+    """What orders the views. The ranks of a few values are the same in any units."""
+    some = dense(view.take(view.some_rows(16)))
+    return -view.width, -int(view.observed.sum()), np.argsort(some, axis=0, kind="stable").tobytes()
 
 
-def _merge_repeats(
-    dataset: Dataset, reducers: list[Reducer], correlated: list[bool], rows: Array, points: Points
-) -> tuple[list[list[Reducer]], Points]:
-    """Group each view with the first one that it repeats, in that one's coordinates, and take their mean."""
+def _group_repeats(
+    dataset: Dataset, reducers: list[Reducer], signals: Array, rows: Array, points: Points
+) -> dict[int, list[Reducer]]:
+    """Group each reducer with the first one that it repeats, turned into that one's coordinates."""
 
     def repeating(r: int, s: int) -> Reducer | None:
-        both, own = np.flatnonzero(points.present[:, r] & points.present[:, s])[:COMPARED], reducers[s]
+        both, reducer = np.flatnonzero(points.present[:, r] & points.present[:, s])[:1000], reducers[s]
         first, second = (points.xs[one][np.searchsorted(points.rows[one], both)] for one in (r, s))
         alike = _alike(first, second)
-        if REPEATS / 3 < alike < REPEATS and own["basis"].shape[0] == reducers[r]["basis"].shape[0]:
-            # Among many directions of one size, a little noise changes which come first. One basis removes that.
-            own = {**own, "basis": reducers[r]["basis"], "origin": reducers[r]["origin"]}
-            second = reduce_view(dataset.views[own["view"]], own, rows[both])[1]
+        if REPEATS / 3 < alike < REPEATS and len(reducer["basis"]) == len(reducers[r]["basis"]):
+            # Among many components of one size, a little noise changes which come first. One basis removes that.
+            reducer = {**reducer, "basis": reducers[r]["basis"], "origin": reducers[r]["origin"]}
+            second = reduce_view(dataset.views[reducer["view"]], reducer, rows[both])[1]
             alike = _alike(first, second)
-        # A wide view of unrelated features has no few factors to share, so agreeing in most directions is copying.
-        formless = any(not correlated[one] and len(reducers[one]["basis"]) > 2 * NARROW for one in (r, s))
+        # A wide view of unrelated features has no few factors to share, so agreeing in most components is copying.
+        formless = any(not signals[one] and len(reducers[one]["basis"]) > 2 * NARROW for one in (r, s))
         if alike < (REPEATS / 2 if formless else REPEATS):
             return None
         turn = np.linalg.lstsq(second - second.mean(0), first - first.mean(0), rcond=1e-4)[0]
-        return {**own, "basis": own["basis"] @ turn, "origin": first.mean(0) - second.mean(0) @ turn}
+        origin = first.mean(0) + (reducer["origin"] - second.mean(0)) @ turn
+        return {**reducer, "basis": reducer["basis"] @ turn, "origin": origin}
 
     groups: dict[int, list[Reducer]] = {}
     for s, reducer in enumerate(reducers):
-        for r in groups:
+        for r, group in groups.items():
             if repeat := repeating(r, s):
-                groups[r].append(repeat)
+                group.append(repeat)
                 break
         else:
             groups[s] = [reducer]
-    sources = list(groups.values())
-    return sources, points if len(sources) == len(reducers) else project(dataset, sources, rows)
+    return groups
 
 
 def _alike(first: Array, second: Array) -> float:

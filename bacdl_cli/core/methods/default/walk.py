@@ -1,66 +1,48 @@
-"""The random walk from a sample to an anchor to another sample, and the embedding that it gives."""
+"""The random walk from a sample to a neighbour and back to another sample, and the embedding that it gives."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from bacdl_cli.core.methods.default.graphs import fit_anchors
-from bacdl_cli.core.methods.predictors.neighbours import link
-from bacdl_cli.core.numeric.arrays import Array, Matrix, one_hot, stochastic_rows
+from bacdl_cli.core.numeric.arrays import Array, Matrix, stochastic_rows
 from bacdl_cli.core.numeric.linalg import top_directions
+from bacdl_cli.core.numeric.neighbours import Anchors, fit_anchors, link
 from bacdl_cli.core.numeric.points import Points
-from bacdl_cli.core.utils.threads import parallel_map
 
 STEPS = 4
-TARGETS = 384
+"""Enough to cross a cluster of a few hundred samples, and too few to leave it."""
+TARGETS = 1000
+"""A walk is described by its chances of ending at so many samples. Fewer make the result depend on the seed."""
 POWER = 0.4
-"""Probabilities are raised to this power. Without it, a few tight cliques take all the leading directions."""
+"""The chances are raised to this power. Without it, a few tight cliques take all the leading directions."""
 
 
-def step_count(anchors: int, k: int) -> int:
-    """``STEPS``, or more where an average cluster has so many anchors that the walk would not cross it."""
-    return int(np.clip(anchors / (100 * k), STEPS, 3 * STEPS))
+def direction_count(k: int) -> int:
+    """How many directions of the embedding serve k clusters."""
+    return min(2 * k + 6, k + 30, 200)
 
 
 @dataclass(frozen=True, eq=False)
 class Walk:
-    """Both halves of a step, each with rows that sum to 1."""
+    """Both halves of a step, each with rows that sum to 1. Every sample is an anchor."""
 
+    anchors: Anchors
     out: Matrix
-    """Samples by anchors."""
     back: Matrix
-    """Anchors by samples."""
+    embedding: Array
+    """Samples by directions, the leading ones first: samples are close where their walks end alike."""
 
     @classmethod
-    def over(cls, links: Matrix) -> "Walk":
-        """The walk along these links."""
-        degrees = links.sum(axis=0)
-        return cls(links, sparse.csr_array(sparse.diags_array(1 / np.where(degrees > 0, degrees, 1)) @ links.T))
-
-    @classmethod
-    def among(cls, points: Points, weights: Array, neighbours: int) -> "Walk":
-        """The walk over a few points, each of them an anchor."""
-        return cls.over(link(fit_anchors(points, weights, neighbours), points))
-
-    def embedding(self, dimensions: int, rng: np.random.Generator, steps: int = STEPS) -> Array:
-        """Samples by directions, leading ones first: samples are close where their walks end alike."""
-        targets = rng.permutation(self.back.shape[0])[: max(TARGETS, 2 * dimensions)]
-
-        def arrive(some: Array) -> Array:
-            chances: Array = (self.back @ self.out[:, some]).toarray()
-            for _ in range(steps - 1):
-                chances = self.back @ (self.out @ chances)
-            return chances
-
-        ends = np.hstack(parallel_map(arrive, np.array_split(targets, 1 + len(targets) // 128)))
+    def among(cls, points: Points, weights: Array, neighbours: int, k: int, rng: np.random.Generator) -> "Walk":
+        """The walk over these points, embedded for up to k clusters."""
+        anchors = fit_anchors(points, weights, neighbours)
+        out = link(anchors, points)
+        degrees = out.sum(axis=0)
+        back = sparse.csr_array(sparse.diags_array(1 / np.where(degrees > 0, degrees, 1)) @ out.T)
+        ends = (back @ out[:, rng.permutation(len(points))[:TARGETS]]).toarray()
+        for _ in range(STEPS - 1):
+            ends = back @ (out @ ends)
         ends = stochastic_rows(ends) ** POWER
-        values, vectors = top_directions(ends, dimensions, rng)
-        coordinates: Array = self.out @ (ends @ (vectors / np.sqrt(values).astype(np.float32)))
-        return coordinates
-
-    def flows(self, labels: Array, k: int) -> Array:
-        """Clusters by clusters: the chance that a step from a random sample starts in one and ends in the other."""
-        hot = one_hot(labels, k)
-        chances: Array = hot.T @ (self.out @ (self.back @ hot)) / len(labels)
-        return chances
+        values, vectors = top_directions(ends, direction_count(k), rng)
+        return cls(anchors, out, back, out @ (ends @ (vectors / np.sqrt(values).astype(np.float32))))

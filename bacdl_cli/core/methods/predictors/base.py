@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypedDict, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,11 @@ class Prediction:
     def __getitem__(self, rows: Array | slice) -> "Prediction":
         return Prediction(self.labels[rows], self.confidence[rows], self.embedding[rows])
 
+    def unlabelling(self, unseen: Array) -> "Prediction":
+        """In place, give these samples the label -1."""
+        self.labels[unseen], self.confidence[unseen], self.embedding[unseen] = -1, 0, 0
+        return self
+
 
 class Predictor(ABC, Generic[S]):
     """Labels each sample by itself, from ``state`` alone.
@@ -48,37 +53,26 @@ class Predictor(ABC, Generic[S]):
         weights: Array = self.state["weights"]
         return weights
 
-    @property
-    def zero_filled(self) -> set[int]:
-        """The views in which a row of zeros stands for a missing sample."""
-        return set()
-
     @abstractmethod
     def predict(self, dataset: Dataset) -> Prediction:
-        """Label samples that have the fitted views, in their order."""
+        """Place samples that have the fitted views, in their order."""
 
+    def label(self, dataset: Dataset) -> Prediction:
+        """``predict``, with the label -1 for the samples that are ``unseen``."""
+        return self.predict(dataset).unlabelling(self.unseen(dataset))
 
-class MarginState(TypedDict):
-    """The part of a state that turns a lead over the runner-up into a confidence."""
+    def unseen(self, dataset: Dataset) -> Array:
+        """Per sample, whether it is in no view."""
+        return np.asarray(~dataset.mask.any(1))
 
-    weights: Array
-    narrow: int
-    """In a view of more features than this, a row of zeros says nothing."""
+    def coverage(self, dataset: Dataset) -> Array:
+        """Per sample, the total weight of its views."""
+        return np.asarray(dataset.mask @ self.weights)
 
-
-def informative(dataset: Dataset, narrow: int) -> Array:
-    """Samples by views: observed and, in a view of over ``narrow`` features, not all zero."""
-    return np.column_stack([view.observed & ~(view.all_zero & (view.width > narrow)) for view in dataset.views])
-
-
-def scale_margins(prediction: Prediction, dataset: Dataset, state: MarginState) -> Prediction:
-    """In place, scale each margin by the root of the weight of the sample's views; 0 for nothing but zeros."""
-    weight = np.zeros(dataset.samples, np.float32)
-    for share, seen in zip(state["weights"], informative(dataset, state["narrow"]).T, strict=True):
-        weight[seen] += share
-    some = np.any([view.observed & ~view.all_zero for view in dataset.views], axis=0)
-    prediction.confidence[:] = np.clip(prediction.confidence * np.sqrt(weight), 0, 1) * some
-    return prediction
+    def discounted(self, prediction: Prediction, dataset: Dataset) -> Prediction:
+        """In place, turn margins into confidences: each is scaled by the root of its ``coverage``."""
+        prediction.confidence[:] = np.clip(prediction.confidence * np.sqrt(self.coverage(dataset)), 0, 1)
+        return prediction
 
 
 def in_blocks(

@@ -1,16 +1,18 @@
 """The predictor of ``--method cbg``: a sample's row of the bipartite graph, with all else fixed."""
 
+from typing import TypedDict
+
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.predictors import base
-from bacdl_cli.core.methods.predictors.base import MarginState, Prediction, Predictor
+from bacdl_cli.core.methods.predictors.base import Prediction, Predictor
 from bacdl_cli.core.numeric.arrays import Array, unit_rows
 from bacdl_cli.core.numeric.linalg import squared_distances, unit_length
 from bacdl_cli.core.solvers import cbg
 
 
-class BipartiteState(MarginState):
-    """``weights`` is alpha."""
-
+class BipartiteState(TypedDict):
+    weights: Array
+    """The paper's alpha."""
     W: list[Array]
     A: Array
     lam: float
@@ -19,7 +21,7 @@ class BipartiteState(MarginState):
 
 
 class BipartitePredictor(Predictor[BipartiteState]):
-    ID = "bipartite-graph"
+    ID = "cbg-graph"
 
     def predict(self, dataset: Dataset) -> Prediction:
         state = self.state
@@ -30,4 +32,4 @@ class BipartitePredictor(Predictor[BipartiteState]):
             embedding = unit_rows(cbg.graph(factors, views, dataset.mask[rows]) @ state["to_embedding"])
             return base.nearest(squared_distances(embedding, state["centres"]), embedding)
 
-        return base.scale_margins(base.in_blocks(dataset.samples, state["centres"].shape[1], block), dataset, state)
+        return self.discounted(base.in_blocks(dataset.samples, state["centres"].shape[1], block), dataset)

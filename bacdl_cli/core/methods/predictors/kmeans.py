@@ -1,80 +1,75 @@
-"""The predictors of ``--method kmeans``: the nearest centre in the filled and joined views."""
+"""The predictor of ``--method kmeans``: the nearest centre in the scaled, filled and joined views."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypedDict
 
 import numpy as np
 from scipy import linalg, sparse
 
-from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.standardize import Scaling, scaled
+from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.scaling import Scaling, scaled
 from bacdl_cli.core.methods.predictors import base
-from bacdl_cli.core.methods.predictors.base import MarginState, Prediction, Predictor
+from bacdl_cli.core.methods.predictors.base import Prediction, Predictor
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import ShiftedSparse, squared_distances
-from bacdl_cli.core.utils.threads import row_blocks
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 
-class CentreState(MarginState):
+class ViewScaling(Scaling):
+    gain: float
+    """Brings the view's total variance to 1."""
+
+
+class CentreState(TypedDict):
+    weights: Array
+    scalings: list[ViewScaling]
     means: list[Array]
     centres: Array
     to_embedding: Array
     """Onto the space that the centres span."""
 
 
-class ScaledCentreState(CentreState):
-    scalings: list[Scaling]
-
-
 class CentrePredictor(Predictor[CentreState]):
-    """In the features' own units, as the models of format 1 are."""
+    ID = "centres"
 
-    ID = "nearest-centre"
-
-    def predict(self, dataset: Dataset) -> Prediction:
-        return _nearest_centres(dataset, self.state, None)
-
-
-class ScaledCentrePredictor(Predictor[ScaledCentreState]):
-    ID = "scaled-nearest-centre"
+    def scaled(self, r: int, view: View, rows: Array) -> Matrix:
+        """These observed rows of view ``r``."""
+        return scaled_rows(view, rows, self.state["scalings"][r])
 
     def predict(self, dataset: Dataset) -> Prediction:
-        return _nearest_centres(dataset, self.state, self.state["scalings"])
+        state = self.state
+
+        def block(rows: Array) -> Prediction:
+            x = joined(dataset, rows, state["means"], self.scaled)
+            return base.nearest(squared_distances(x, state["centres"]), x @ state["to_embedding"])
+
+        return self.discounted(base.in_blocks(dataset.samples, len(state["centres"]), block), dataset)
 
 
-def _nearest_centres(dataset: Dataset, state: CentreState, scalings: list[Scaling] | None) -> Prediction:
-    def block(rows: Array) -> Prediction:
-        x = joined(dataset, rows, state["means"], scalings)
-        return base.nearest(squared_distances(x, state["centres"]), x @ state["to_embedding"])
+def scaled_rows(view: View, rows: Array, scaling: ViewScaling) -> Matrix:
+    """Observed rows with their gaps filled, as k-means takes them."""
+    x = scaled(view.take(rows), scaling)
+    x *= np.float32(scaling["gain"])
+    return x
 
-    return base.scale_margins(base.in_blocks(dataset.samples, len(state["centres"]), block), dataset, state)
 
-
-def joined(dataset: Dataset, rows: Array, means: list[Array], scalings: list[Scaling] | None) -> Matrix:
-    """These samples, scaled and less the means, so that a missing view is zeros. Sparse views stay sparse."""
-    mask = dataset.mask[rows]
-    dtype = np.dtype(np.float32) if scalings else _safe_dtype(dataset, rows)
-
-    def take(r: int, at: Array) -> Matrix:
-        block = dataset.views[r].take(rows[at])
-        return scaled(block, scalings[r]) if scalings else block
-
-    if any(view.is_sparse for view in dataset.views):
+def joined(dataset: Dataset, rows: Array, means: list[Array], take: Callable[[int, View, Array], Matrix]) -> Matrix:
+    """What ``take`` gives of these samples, less the means, so that a missing view is zeros. Sparse stays sparse."""
+    mask, views = dataset.mask[rows], list(enumerate(dataset.views))
+    probes = [take(r, view, rows[:0]) for r, view in views]
+    dtype = np.result_type(*(probe.dtype for probe in probes))
+    if any(map(sparse.issparse, probes)):
         spread = sparse.eye_array(len(rows), dtype=dtype, format="csc")
-        parts = [spread[:, seen] @ sparse.csr_array(take(r, seen), dtype=dtype) for r, seen in enumerate(mask.T)]
+        parts = [spread[:, mask[:, r]] @ sparse.csr_array(take(r, view, rows[mask[:, r]])) for r, view in views]
         shifts = -linalg.block_diag(*means).T
         return ShiftedSparse(sparse.hstack(parts, format="csr"), mask.astype(dtype), shifts.astype(dtype))
     whole = np.zeros((len(rows), sum(map(len, means))), dtype)
     columns = np.split(whole, np.cumsum([len(mean) for mean in means])[:-1], axis=1)
-    for r, (part, mean) in enumerate(zip(columns, means, strict=True)):
-        seen = np.flatnonzero(mask[:, r])
-        for at in row_blocks(len(seen), len(mean)):
-            block = take(r, seen[at])
-            part[seen[at]] = block - mean.astype(block.dtype)
+
+    def fill(at: slice) -> None:
+        for r, view in views:
+            seen = at.start + np.flatnonzero(mask[at, r])
+            columns[r][seen] = take(r, view, rows[seen]) - means[r].astype(dtype)
+
+    parallel_map(fill, row_blocks(*whole.shape))
     return whole
-
-
-def _safe_dtype(dataset: Dataset, rows: Array) -> np.dtype[Any]:
-    blocks = [view.take(rows[view.observed[rows]]) for view in dataset.views]
-    peak = max((max(block.max(), -block.min()) for block in blocks if block.shape[0]), default=1)
-    # Beyond these bounds, squares overflow or vanish in float32.
-    return np.result_type(*(block.dtype for block in blocks), np.float32 if 1e-12 < peak < 1e12 else np.float64)

@@ -1,14 +1,14 @@
 """The predictor of ``--method paper``: a sample goes through the fit's iterations, then to its nearest centre."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.normalize import PaperScaling
 from bacdl_cli.core.methods.predictors import base
-from bacdl_cli.core.methods.predictors.base import MarginState, Prediction, Predictor
+from bacdl_cli.core.methods.predictors.base import Prediction, Predictor
 from bacdl_cli.core.methods.predictors.rounds import rounds_solver
 from bacdl_cli.core.numeric.arrays import Array, Matrix, stochastic_rows, unit_rows
 from bacdl_cli.core.numeric.linalg import squared_distances
@@ -16,7 +16,8 @@ from bacdl_cli.core.solvers.blocks import Views, times
 from bacdl_cli.core.utils.threads import parallel_map
 
 
-class ReplayState(MarginState):
+class ReplayState(TypedDict):
+    weights: Array
     scalings: list[dict[str, Array] | None]
     """Per view, the features' ``mean`` and ``scale``; None for input that is normalised already."""
     probes: list[Array]
@@ -26,7 +27,7 @@ class ReplayState(MarginState):
 
 
 class ReplayPredictor(Predictor[ReplayState]):
-    ID = "replay"
+    ID = "paper-rounds"
 
     def predict(self, dataset: Dataset) -> Prediction:
         state, solver = self.state, rounds_solver(self.state["rounds"])
@@ -40,7 +41,7 @@ class ReplayPredictor(Predictor[ReplayState]):
             embedding = unit_rows(solver.solve(len(rows), orders, start, [view[0].x for view in views])[1])
             return base.nearest(squared_distances(embedding, state["centres"]), embedding)
 
-        return base.scale_margins(base.in_blocks(dataset.samples, len(state["centres"]), block), dataset, state)
+        return self.discounted(base.in_blocks(dataset.samples, len(state["centres"]), block), dataset)
 
 
 def random_start(probes: Sequence[Array], mix: Array, samples: int, views: Views) -> list[Array]:

@@ -102,7 +102,7 @@ class Imputer:
 
     def complete(self, dataset: Dataset) -> tuple[Dataset, Dataset]:
         """Rows of the input in the model's views: with every value, computed as it is read; and as measured."""
-        measured = self._cohort.model.as_taken(self._cohort.aligned(dataset))
+        measured = self._cohort.aligned(dataset)
         groups = self._cohort.groups(measured)
         adjusted, views = self._cohort.adjusted(measured, groups), []
         everyone, cost = np.ones(dataset.samples, bool), sum(view.row_cost for view in measured.views)
@@ -119,7 +119,7 @@ class Imputer:
 
         The held-out samples are left only such views as the input's samples that lack this one have.
         """
-        mask = self._cohort.model.as_taken(self._cohort.aligned(dataset)).mask
+        mask = self._cohort.aligned(dataset).mask
 
         def one(r: int) -> Explained | None:
             task, lacking = self._views[r], np.flatnonzero(~mask[:, r] & mask.any(1))

@@ -1,17 +1,43 @@
 """Models of earlier formats as today's state. The numbers here are those of the release that wrote them."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from bacdl_cli.core.legacy.anchor_walk import AnchorWalkPredictor
+from bacdl_cli.core.legacy.centres import UnscaledCentrePredictor, ZScoreCentrePredictor
+from bacdl_cli.core.legacy.prototypes import PrototypePredictor
+from bacdl_cli.core.legacy.zeros import OldBipartitePredictor, OldReplayPredictor
+from bacdl_cli.core.methods.predictors.base import Predictor
 from bacdl_cli.core.numeric.arrays import Array
 
 State = dict[str, Any]
+PREDICTORS: tuple[type[Predictor[Any]], ...] = (
+    AnchorWalkPredictor,
+    OldBipartitePredictor,
+    OldReplayPredictor,
+    PrototypePredictor,
+    UnscaledCentrePredictor,
+    ZScoreCentrePredictor,
+)
+
+
+def model_from_format_2(state: State) -> State:
+    """Only the default method's predictor had settled the views' kinds and rows of zeros."""
+    predictor = state["predictor"]
+    is_default = predictor and predictor["id"] == PrototypePredictor.ID
+    sources = predictor["state"]["encoder"]["sources"] if is_default else []
+    views = [view | {"zero_rows": "observed", "kind": "signed"} for view in state["views"]]
+    for reducer in itertools.chain(*sources):
+        zero_rows = "missing" if reducer["zero_is_missing"] else "observed"
+        views[reducer["view"]] |= {"zero_rows": zero_rows, "kind": reducer["kind"]}
+    return state | {"views": views}
 
 
 def model_from_format_1(outline: State, stored: Mapping[str, Array]) -> State:
-    """Format 1 names an array by its bare key, and leaves out the constants that its code had."""
+    """As format 2 has it. Format 1 names an array by its bare key, and leaves out the constants of its code."""
 
     def resolved(value: Any) -> Any:
         if isinstance(value, dict):
@@ -20,7 +46,7 @@ def model_from_format_1(outline: State, stored: Mapping[str, Array]) -> State:
             return list(map(resolved, value))
         return stored[value] if isinstance(value, str) and value.startswith("model.") else value
 
-    name, convert = _PREDICTORS[outline["method"]]
+    name, convert = _CONVERSIONS[outline["method"]]
     return {
         **{key: outline[key] for key in ("method", "normalized", "suffix")},
         "views": [_view(view, stored) for view in outline["views"]],
@@ -69,7 +95,7 @@ def _kmeans(old: State) -> State:
     return old | {"weights": np.full(len(old["means"]), 1 / len(old["means"]))}
 
 
-_PREDICTORS: dict[str, tuple[str, Callable[[State], State]]] = {
+_CONVERSIONS: dict[str, tuple[str, Callable[[State], State]]] = {
     "bacdl": ("anchor-walk", _bacdl),
     "paper": ("replay", _paper),
     "cbg": ("bipartite-graph", _cbg),

@@ -1,20 +1,23 @@
 """The predictor of the default method in format 1: a step of the walk to the anchors, then BACDL's fixed rounds."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.legacy.zeros import DiscountsZeros, informative
 from bacdl_cli.core.methods.predictors import base
-from bacdl_cli.core.methods.predictors.base import MarginState, Prediction, Predictor
+from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.predictors.rounds import rounds_solver
 from bacdl_cli.core.numeric.arrays import Array, largest, row_squares, stochastic_rows, unit_rows
 from bacdl_cli.core.numeric.linalg import ShiftedSparse, unit_length
 from bacdl_cli.core.utils.threads import row_blocks
 
 
-class AnchorWalkState(MarginState):
+class AnchorWalkState(TypedDict):
+    weights: Array
+    narrow: int
     reducers: list[dict[str, Any]]
     """Per view: ``kind``, ``typical``, ``low``, ``high``, ``centre``, ``scale`` and ``basis``."""
     dimensions: int
@@ -35,12 +38,13 @@ class AnchorWalkState(MarginState):
     rounds: dict[str, Any]
 
 
-class AnchorWalkPredictor(Predictor[AnchorWalkState]):
+class AnchorWalkPredictor(DiscountsZeros):
     ID = "anchor-walk"
+    state: AnchorWalkState
 
     def predict(self, dataset: Dataset) -> Prediction:
         state, solver = self.state, rounds_solver(self.state["rounds"])
-        present = base.informative(dataset, state["narrow"]) & [own["basis"].shape[1] > 0 for own in state["reducers"]]
+        present = informative(dataset, state["narrow"]) & [own["basis"].shape[1] > 0 for own in state["reducers"]]
 
         def block(rows: Array) -> Prediction:
             seen = [np.flatnonzero(column) for column in present[rows].T]
@@ -57,7 +61,7 @@ class AnchorWalkPredictor(Predictor[AnchorWalkState]):
             return Prediction(votes.argmax(1), two[:, -1] - two[:, -2], unit_rows(E))
 
         k = state["anchor_memberships"].shape[1]
-        return base.scale_margins(base.in_blocks(dataset.samples, k, block), dataset, state)
+        return self.discounted(base.in_blocks(dataset.samples, k, block), dataset)
 
     def _reduced(self, view: View, reducer: dict[str, Any], rows: Array) -> Array:
         reduced = np.empty((len(rows), reducer["basis"].shape[1]), np.float32)

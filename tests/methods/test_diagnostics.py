@@ -26,6 +26,30 @@ def test_one_gaussian_that_the_views_share_is_no_structure():
     assert warning.startswith("no clear structure")
 
 
+@pytest.mark.parametrize("k", [2, 3, 5])
+@pytest.mark.parametrize("noise", [0.05, 1])
+def test_an_even_gradient_is_no_structure(k, noise):
+    rng = np.random.default_rng(k)
+    place = rng.uniform(0, 4, (700, 1))
+    [warning] = clustered([place * rng.normal(size=d) + rng.normal(0, noise, (700, d)) for d in (30, 20)], k).warnings
+    assert warning.startswith("no clear structure")
+
+
+@pytest.mark.parametrize("level", [0.2, 20])
+def test_counts_that_differ_only_in_depth_are_no_structure(level):
+    rng = np.random.default_rng(0)
+    depth = np.geomspace(1, 15, 450)[:, None]
+    found = clustered([rng.poisson(level * depth * rng.lognormal(size=d)) * 1.0 for d in (600, 150)], 3)
+    assert found.warnings[0].startswith("no clear structure")
+
+
+def test_fewer_clusters_than_equally_distant_classes_are_unstable():
+    rng, classes = np.random.default_rng(0), np.arange(600) % 12
+    views = [5 * np.eye(12)[classes] + rng.normal(size=(600, 12)) for _ in range(2)]
+    assert clustered(views, 12).warnings == []
+    assert sum(w.startswith("unstable result") for k in (3, 4, 5) for w in clustered(views, k).warnings) >= 2
+
+
 def test_a_view_whose_rows_are_in_another_order_is_named(blobs, method):
     views, _ = blobs((80,) * 3, ratio=0)
     views[1] = np.random.default_rng(0).permutation(views[1])

@@ -1,8 +1,8 @@
-"""Link each sample to the anchors that resemble it most, over all the views that the two share.
+"""Nearest neighbours: in one view, and among anchors over all the views that a sample shares with each.
 
-In one view, similarity is the negated squared distance, standardised over all pairs. The joint similarity is the
-sum over the shared views divided by the root of their number, so it is standardised again. A neighbour must thus
-be near in every shared view, and two classes that one view confuses stay apart.
+A view's similarity is the negated squared distance, standardised over all pairs. The joint similarity is the sum over
+the shared views divided by the root of their number, so it is standardised again. A neighbour must thus be near in
+every shared view, and two classes that one view confuses stay apart.
 """
 
 from typing import TypedDict
@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.numeric.arrays import Array, Matrix, largest, row_squares, stochastic_rows
+from bacdl_cli.core.numeric.linalg import gram
 from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
@@ -34,6 +35,37 @@ class Anchors(TypedDict):
     neighbours: int
 
 
+def nearest_neighbours(x: Array, count: int) -> Array:
+    """Per row, its ``count`` nearest others, the nearest first. Quadratic, so for a bounded sample only."""
+    n, count = len(x), min(count, len(x) - 1)
+    if count < 1:
+        return np.zeros((n, 0), np.int64)
+    # Faint noise breaks ties. Equal rows would all have the same few neighbours, and so favour one cluster.
+    faint = 0.01 * (float(np.sqrt(x.var(0).sum())) or 1.0)
+    x = np.hstack([x - x.mean(0), faint * np.random.default_rng(0).standard_normal((n, 2), np.float32)])
+    left, right = np.column_stack([x, np.ones(n, np.float32)]), np.vstack([x.T, -row_squares(x) / 2])
+    nearest = []
+    for at in row_blocks(n, 2 * n):
+        scores = left[at] @ right
+        np.fill_diagonal(scores[:, at], -np.inf)
+        nearest.append(largest(scores, count)[0])
+    return np.vstack(nearest)
+
+
+def fit_anchors(points: Points, weights: Array, neighbours: int) -> Anchors:
+    """Make these points the anchors. ``weights`` are the views', from 0 to 1."""
+    standards = []
+    for x, weight in zip(points.xs, weights, strict=True):
+        centre = x.sum(0) / max(len(x), 1)
+        covariance = gram(x - centre) / max(len(x), 1)
+        spread = np.linalg.norm(covariance)
+        gain = float(np.sqrt(weight / spread)) if spread > 0 else 0.0
+        standards.append(Standard(centre=centre, gain=gain, mean_square=gain**2 * float(np.trace(covariance))))
+    lifted = np.ascontiguousarray(lift(standards, points, as_anchor=True).T)
+    shares = (points.present * weights**2).T.astype(np.float32)
+    return Anchors(standards=standards, lifted=lifted, shares=shares, neighbours=neighbours)
+
+
 def lift(standards: list[Standard], points: Points, as_anchor: bool = False) -> Array:
     """Rows such that a sample's times an anchor's is the sum of their similarities in the views that both have."""
     edges = np.cumsum([0, *(x.shape[1] + 2 for x in points.xs)])
@@ -43,6 +75,12 @@ def lift(standards: list[Standard], points: Points, as_anchor: bool = False) -> 
         ends: list[Array] = [np.ones(len(x), np.float32), (standard["mean_square"] - row_squares(x)) / 2]
         lifted[rows, start:stop] = np.column_stack([x, *(ends[::-1] if as_anchor else ends)])
     return lifted
+
+
+def nearest_centre(standards: list[Standard], lifted: Array, points: Points) -> Array:
+    """Each sample's most similar centre. A centre has every view, so its similarities need no further scaling."""
+    centres: Array = (lift(standards, points) @ lifted).argmax(1)
+    return centres
 
 
 def link(anchors: Anchors, points: Points) -> Matrix:

@@ -1,0 +1,1 @@
+"""What earlier releases stored, read as today's. Only the loaders import this package."""

@@ -1,0 +1,39 @@
+"""Compare partitions. scikit-learn's functions take longer to import than a small file takes to cluster."""
+
+import numpy as np
+
+from bacdl_cli.core.numeric.arrays import Array, one_hot
+from bacdl_cli.core.numeric.linalg import squared_distances
+
+
+def counts(labels: Array, k: int) -> Array:
+    """Partitions by clusters: the sizes in a stack of partitions."""
+    offsets = k * np.arange(len(labels))[:, None]
+    return np.bincount((labels + offsets).ravel(), minlength=k * len(labels)).reshape(len(labels), k)
+
+
+def entropy(sizes: Array) -> Array:
+    """In nats, along the last axis."""
+    shares = sizes / np.maximum(sizes.sum(-1, keepdims=True), 1)
+    return np.asarray(-(shares * np.log(np.where(shares > 0, shares, 1))).sum(-1))
+
+
+def adjusted_rand_index(table: Array, sizes: Array | None = None) -> float:
+    """Of a contingency table. ``sizes`` are the rows' totals, where some samples are in no column."""
+    sizes = table.sum(1) if sizes is None else sizes
+    both, rows, columns, total = (float(np.sum(n * (n - 1.0))) for n in (table, sizes, table.sum(0), sizes.sum()))
+    chance = rows * columns / max(total, 1)
+    return (both - chance) / most if (most := (rows + columns) / 2 - chance) else 1.0
+
+
+def silhouette(x: Array, labels: Array) -> float:
+    """The mean silhouette; 0 for a sample alone in its cluster. Quadratic, so for a bounded sample only."""
+    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        return 0.0
+    own = (np.arange(len(x)), labels)
+    sums = np.sqrt(squared_distances(x, x)) @ one_hot(labels, len(sizes))
+    inside = sums[own] / np.maximum(sizes[labels] - 1, 1)
+    sums[own] = np.inf
+    outside = (sums / sizes).min(1)
+    return float(np.mean((outside - inside) / np.maximum(np.maximum(outside, inside), 1e-9) * (sizes[labels] > 1)))
