@@ -13,12 +13,11 @@ from bacdl_cli.commands.inputs import InputFlags, OptionalInputs
 from bacdl_cli.commands.options import Config, Force, Json, Quiet, Threads
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import ABLATIONS, flag_of
+from bacdl_cli.core.utils.errors import InputError
 
 
 def _flag(metavar: str, text: str, default: Any, *names: str) -> Any:
-    return typer.Option(
-        *names, metavar=metavar, help=text, show_default=default and str(default), rich_help_panel="Fit"
-    )
+    return typer.Option(*names, metavar=metavar, help=text, show_default=default and str(default))
 
 
 @dataclass(frozen=True)
@@ -73,6 +72,8 @@ def cluster(
 ) -> None:
     """Cluster the samples, print their labels and save the run.
 
+    INPUT is one .mat, .npz, .zarr or .h5mu, or a table or .h5ad per view. bacdl inspect --help has more input flags.
+
     \b
     bacdl cluster data.mat --lambda 1 --beta 0.1
     bacdl cluster rna.csv protein.csv -k auto -o run
@@ -80,10 +81,15 @@ def cluster(
     bacdl cluster data.npz -k 5 --no-save > labels.txt
     """
     from bacdl_cli.core.runs import clustering
+    from bacdl_cli.core.runs.config import with_flags
     from bacdl_cli.core.runs.request import Request
 
+    if no_save and folder:
+        raise InputError("--no-save and -o contradict each other; give one")
     flags = {"input": inputs, "output": folder, "threads": thread_count, "resamples": resamples, "scheduler": scheduler}
-    request = Request.of(config, not no_save, force, **flags, **asdict(fitting), **asdict(reading))
+    switches = {"no_save": no_save, "force": force, "json": as_json, "quiet": quiet}
+    asked, _ = with_flags(config, flags | switches | asdict(fitting) | asdict(reading))
+    request, as_json, quiet = Request.of(asked | ({"no_save": False} if folder else {})), asked["json"], asked["quiet"]
     form = results.form(as_json)
     with showing_progress(quiet) as progress:
         run = clustering.cluster(request, form, progress)

@@ -31,8 +31,8 @@ def evaluate(
     bacdl evaluate run --truth clinical.csv:subtype
     """
     from bacdl_cli.core.analysis.metrics import contingency, scores
-    from bacdl_cli.core.io.options import ReadOptions
-    from bacdl_cli.core.io.scoring import read_predicted, read_truth
+    from bacdl_cli.core.io.common.options import ReadOptions
+    from bacdl_cli.core.io.labels_to_score import read_predicted, read_truth
 
     options = ReadOptions(id_pattern=id_pattern)
     predicted = read_predicted(labels)

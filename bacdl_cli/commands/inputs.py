@@ -6,18 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
-from bacdl_cli.core.io.options import ReadOptions
+from bacdl_cli.core.io.common.options import ReadOptions
 
-_INPUTS = typer.Argument(
-    metavar="INPUT...", help="One .mat, .npz, .zarr or .h5mu, or a table or .h5ad per view.", show_default=False
-)
+_INPUTS = typer.Argument(metavar="INPUT", hidden=True)
 Inputs = Annotated[list[Path], _INPUTS]
 OptionalInputs = Annotated[list[Path] | None, _INPUTS]
 """For a command whose config file can name the input."""
 
 
 def _flag(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Input", show_default=False)
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class InputFlags:
     samples_in: Annotated[str | None, _flag("--samples-in", "SIDE", "rows or columns; or a list, one per view.")] = None
     zero_rows: Annotated[
         str | None,
-        _flag("--zero-rows", "STATE", "observed (default) or missing: a sample that is all zeros in a view."),
+        _flag("--zero-rows", "STATE", "observed or missing: a sample that is all zeros in a view."),
     ] = None
     id_column: Annotated[
         str | None, _flag("--id-column", "NAME", "The tables' ID column: a name, a number from 1, or none.")

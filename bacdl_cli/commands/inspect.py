@@ -16,6 +16,8 @@ SHOWN_OVERLAPS = 8
 def inspect(inputs: Inputs, reading: InputFlags, as_json: Json = False, quiet: Quiet = False) -> None:
     """Show how the input is read: views, missing samples, classes.
 
+    INPUT is one .mat, .npz, .zarr or .h5mu, or a table or .h5ad per view. Every command takes these input flags.
+
     \b
     bacdl inspect data.mat
     bacdl inspect data.mat --mask folds.mat --fold 1

@@ -45,7 +45,7 @@ def preprocess(
     from bacdl_cli.core.data.checks import check_clusterable
     from bacdl_cli.core.data.masks import hide_views, missing_shares
     from bacdl_cli.core.io.load import load, source_files
-    from bacdl_cli.core.io.write import check_target, write_dataset
+    from bacdl_cli.core.io.writers.targets import check_target, write_dataset
     from bacdl_cli.core.utils.threads import threads
 
     if normalize not in ("none", "paper"):

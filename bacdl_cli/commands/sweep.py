@@ -9,10 +9,10 @@ import typer
 from bacdl_cli.commands import output
 from bacdl_cli.commands.inputs import InputFlags, OptionalInputs
 from bacdl_cli.commands.options import Config, Json, Quiet, Threads
-from bacdl_cli.core.io.options import ReadOptions, items, switch
+from bacdl_cli.core.io.common.options import ReadOptions, items
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import ABLATIONS, whole
-from bacdl_cli.core.sweep.outside.named import names_code
+from bacdl_cli.core.sweep.outside.user_method import names_code
 from bacdl_cli.core.sweep.plan import Plan
 from bacdl_cli.core.utils.errors import InputError
 
@@ -24,7 +24,7 @@ Listed = list[str] | None
 
 
 def _grid(metavar: str, text: str, default: str | bool, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=default, rich_help_panel="Grid")
+    return typer.Option(*names, metavar=metavar, help=text, show_default=default)
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,7 @@ def sweep(
     """Cluster over a grid of settings, and compare the runs in one table.
 
     With no grid given, beta takes 0.01, 0.1, 1, 10 and 100. The same command resumes a stopped sweep.
+    bacdl inspect --help describes INPUT, and has more input flags.
 
     \b
     bacdl sweep data.mat -o grid
@@ -108,18 +109,16 @@ def sweep(
     from bacdl_cli.commands import sweep_display as display
     from bacdl_cli.core.runs import config as configs
     from bacdl_cli.core.sweep import study
-    from bacdl_cli.core.sweep.sources import sources_of
+    from bacdl_cli.core.sweep.inputs import sources_of
 
     where = {"input": inputs, "output": folder, "threads": thread_count, "jobs": jobs, "scheduler": scheduler}
-    flags: dict[str, Any] = where | {"each": each or None} | asdict(grid) | asdict(reading)
-    written = configs.read_config(config, (*flags, *configs.READ_KEYS))
+    switches = {"each": each, "force": force, "json": as_json, "quiet": quiet}
+    asked, written = configs.with_flags(config, where | switches | asdict(grid) | asdict(reading))
+    _require_no_code(config, written)
     if jobs is not None or scheduler is not None:
-        written = configs.picked(written, written.keys() - {"jobs", "scheduler"})
-    _require_no_code(config, configs.picked(written, [key for key in written if not flags.get(key)]))
-    configs.require_local_scheduler(config, written)
-    asked = configs.overridden(written, **flags)
+        asked = configs.picked(asked, asked.keys() - (written.keys() & {"jobs", "scheduler"}))
+    each, force, as_json, quiet = map(asked.__getitem__, switches)
     plan, compute = Plan.of(asked), _compute(asked, quiet)
-    each = switch("--each", asked.get("each", False))
     options = ReadOptions(**configs.picked(asked, set(configs.READ_KEYS) - {"fold"}))
     sources = sources_of(asked.get("input", []), options, plan.folds, each)
 

@@ -100,8 +100,8 @@ def print_study(study: Study) -> None:
     if len(picks) == 1 and picks[0]["clear"]:
         best = picks[0]["by_stability"] or picks[0]["by_quality"]
         rows = (row | {"k": row["k_asked"]} for row in tables.results if row["labels"])
-        own = (row for row in rows if all(row[name] == best[name] for name in ("dataset", *SETTING)))
-        _line(f"Labels: {study.folder / max(own, key=lambda row: row['quality'])['labels']}")
+        matching = (row for row in rows if all(row[name] == best[name] for name in ("dataset", *SETTING)))
+        _line(f"Labels: {study.folder / max(matching, key=lambda row: row['quality'])['labels']}")
     if picks:
         compares = len({row["method"] for row in tables.summary}) > 1
         table = " (--table latex prints the comparison)" if compares else ""

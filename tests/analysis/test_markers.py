@@ -3,7 +3,6 @@ import pytest
 from scipy import sparse, stats
 
 from bacdl_cli.core.analysis import markers
-from bacdl_cli.core.analysis.depth import are_counts
 from bacdl_cli.core.io.memory import from_arrays
 
 SHAPE = (200, 60)
@@ -30,7 +29,7 @@ def found(x, labels):
 def test_counts_are_told_from_other_whole_numbers(name):
     expected, make = VIEWS[name]
     x = make(np.random.default_rng(0)).astype(float)
-    assert are_counts(x) == are_counts(sparse.csr_array(x)) == expected
+    assert [view.scale == "counts" for view in from_arrays([x, sparse.csr_array(x)]).views] == [expected] * 2
 
 
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_array])

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.write import write_dataset
+from bacdl_cli.core.io.writers.targets import write_dataset
 from bacdl_cli.core.utils.threads import threads
 
 SAMPLES, WIDTHS, REPEATS = 1_000_000, (64, 64, 32), 5

@@ -14,8 +14,8 @@ import numpy as np
 from harness import BACDL, EVEN, LARGEST, NARROW, measure, write_clusters
 from scipy import io, sparse
 
+from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.methods import paper
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings

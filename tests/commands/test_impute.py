@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.options import ReadOptions
 
 TABLES = "rna.csv", "protein.csv"
 

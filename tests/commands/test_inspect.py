@@ -3,7 +3,7 @@ from dataclasses import fields
 import numpy as np
 
 from bacdl_cli.commands.inputs import InputFlags
-from bacdl_cli.core.io.options import ReadOptions
+from bacdl_cli.core.io.common.options import ReadOptions
 
 
 def test_every_read_option_has_a_flag():
@@ -35,7 +35,7 @@ def test_text(bacdl, sample_data):
 
 def test_notices_go_to_standard_error_unless_quiet(bacdl):
     np.savez("d.npz", X0=[[1, np.nan], [2, 3]])
-    assert "filled 1 empty cell" in bacdl("inspect", "d.npz").err
+    assert "has 1 empty cell" in bacdl("inspect", "d.npz").err
     assert bacdl("inspect", "d.npz", "--quiet").err == ""
 
 

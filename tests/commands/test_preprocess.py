@@ -19,7 +19,7 @@ def test_tables_become_our_npz(bacdl):
     Path("b.csv").write_text("id,w\n=1+1,5\nnew,6\n")
     assert bacdl("preprocess", "a.csv", "b.csv", "-o", "out.npz").out.startswith("wrote out.npz: 3 samples")
     with np.load("out.npz") as stored:
-        np.testing.assert_array_equal(stored["X0"], [[1, 2], [3, 2], [np.nan, np.nan]])
+        np.testing.assert_array_equal(stored["X0"], [[1, 2], [3, np.nan], [np.nan, np.nan]])
         np.testing.assert_array_equal(stored["X1"], [[np.nan], [5], [6]])
         assert stored["ids"].tolist() == ["007", "=1+1", "new"]
         assert stored["y"].tolist() == [0, 1, -1]
@@ -86,7 +86,7 @@ def test_nothing_is_replaced_without_force_and_an_input_never(bacdl, complete):
     ],
 )
 def test_a_refusal_writes_nothing(flags, words, bacdl, complete):
-    assert bacdl("preprocess", complete, "-o", "out.npz", *flags).refused(words)
+    assert bacdl("preprocess", complete, *flags, *(() if "-o" in flags else ("-o", "out.npz"))).refused(words)
     assert [path.name for path in Path().iterdir()] == [complete]
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from bacdl_cli.core.io.common.options import Fitted, ReadOptions
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.options import Fitted, ReadOptions
 from bacdl_cli.core.utils.errors import InputError
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from bacdl_cli.core.io.ids import cut, match, suggest_pattern, unify
+from bacdl_cli.core.io.common.ids import cut, match, suggest_pattern, unify
 from bacdl_cli.core.io.memory import from_arrays
 from bacdl_cli.core.utils.errors import InputError
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from bacdl_cli.core.io.common.options import Input, ReadOptions
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.options import Input, ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

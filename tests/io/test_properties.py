@@ -14,7 +14,7 @@ from bacdl_cli.core.data.digest import digest
 from bacdl_cli.core.data.masks import SCHEMES, hide_views, missing_shares
 from bacdl_cli.core.data.normalize import PaperScaling
 from bacdl_cli.core.io.memory import from_arrays
-from bacdl_cli.core.io.write import write_dataset
+from bacdl_cli.core.io.writers.targets import write_dataset
 from bacdl_cli.core.utils import threads as blocks
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.spreadsheet import as_text, from_text

@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.io import savemat
 
 from bacdl_cli.core.io.arrays.matfile import mat_io
-from bacdl_cli.core.io.classes import plausible
+from bacdl_cli.core.io.common.classes import plausible
+from bacdl_cli.core.io.common.options import Input, ReadOptions
 from bacdl_cli.core.io.load import load, source_files
-from bacdl_cli.core.io.options import Input, ReadOptions
 
 RNG = np.random.default_rng(0)
 
@@ -101,8 +101,8 @@ def test_octaves_own_formats(start, refusal):
 
 
 @pytest.mark.parametrize("kind", [">U5", "S5"])
-def test_text_labels_in_any_encoding(kind, small, read):
-    words = np.array(["a", "b", "c"] if kind[0] == ">" else [b"a", b"b", b"\xe9"], kind)
+def test_labels_as_text_or_as_utf_8_bytes(kind, small, read):
+    words = np.array(["a", "b", "c"] if kind[0] == ">" else [b"a", b"b", "é".encode()], kind)
     np.savez("d.npz", X0=small.views[0].astype(">f8"), y=words[small.y])
     np.testing.assert_array_equal(read("d.npz").labels, small.y)
 
@@ -123,7 +123,7 @@ def test_the_note_on_gaps_names_the_first(small, read):
     small.views[0][[3, 8], [4, 0]] = np.nan
     np.savez("d.npz", X0=small.views[0], ids=small.ids, feature_names_0=list("abcde"))
     assert read("d.npz").notices == (
-        "d.npz:X0: filled 2 empty cells with the feature's mean, first in sample '003', feature 'e'",
+        "d.npz:X0 has 2 empty cells, first in sample '003', feature 'e'; a fit takes the feature's mean for them",
     )
 
 

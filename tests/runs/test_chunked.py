@@ -13,8 +13,8 @@ from scipy import sparse
 
 from bacdl_cli import BACDL
 from bacdl_cli.core.data.digest import digest
+from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.options import ReadOptions
 from bacdl_cli.core.runs import chunks
 from bacdl_cli.core.utils.progress import Progress
 

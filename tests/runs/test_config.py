@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bacdl_cli.core.io.options import Input, ReadOptions
-from bacdl_cli.core.runs.config import READ_KEYS, config_text, overridden, picked, read_config
+from bacdl_cli.core.io.common.options import Input, ReadOptions
+from bacdl_cli.core.runs.config import READ_KEYS, config_text, picked, read_config
 from bacdl_cli.core.utils.errors import InputError
 
 KEYS = ("input", "output", "seed", "view_weights", *READ_KEYS)
@@ -48,7 +48,7 @@ def test_inputs_with_flags_of_their_own(config, tmp_path):
         Input(tmp_path / "b.txt", own, "1"),
         Input(tmp_path / "b.txt", own, "c"),
     ]
-    assert overridden(asked, header=False)["input"][1].options == ReadOptions(columns="LFQ *,x")
+    assert asked["input"][1].without({"header"}).options == ReadOptions(columns="LFQ *,x")
 
 
 def test_what_is_written_reads_back(config, tmp_path, monkeypatch):

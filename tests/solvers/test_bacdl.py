@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.methods.base import prepare
 from bacdl_cli.core.methods.default.consensus import solver_for
-from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import ABLATIONS, Settings
 from bacdl_cli.core.solvers import loop, updates
 from bacdl_cli.core.solvers.bacdl import Objective, Solver
@@ -215,7 +215,7 @@ def test_iterations_and_their_losses_equal_algorithm_1(seed):
 @pytest.mark.parametrize(("name", "lam", "beta"), [("bacdl", 1, 0.1), ("bacdl", 100, 100), ("paper", 0.01, 100)])
 def test_the_constraints_and_theorem_4_hold_after_every_iteration(blobs, name, lam, beta, part):
     dataset, settings = from_arrays(blobs()[0]), Settings(name, lam=lam, beta=beta, without=part).effective()
-    prepared = METHODS[name].prepare(dataset, K, 0, SILENT)
+    prepared = prepare(name, dataset, K, 0, SILENT)
     if name == "paper":
         solver = prepared.solver(settings, np.random.default_rng(0))
     else:

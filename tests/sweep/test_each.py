@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bacdl_cli.core.sweep import sources
+from bacdl_cli.core.sweep import inputs
 
 GRID = ("--method", "kmeans", "--missing-ratio", 0.3, "--seeds", "0,1")
 
@@ -31,7 +31,7 @@ def test_each_has_its_own_k_and_the_results_of_its_own_sweep(bacdl, sets, table)
 
 
 def test_one_data_set_is_in_memory_at_a_time(bacdl, sets, monkeypatch):
-    load, views, alive = sources.load, [], []
+    load, views, alive = inputs.load, [], []
 
     def watched(*args):
         gc.collect()
@@ -40,7 +40,7 @@ def test_one_data_set_is_in_memory_at_a_time(bacdl, sets, monkeypatch):
         views.append(weakref.ref(dataset.views[0].values))
         return dataset
 
-    monkeypatch.setattr(sources, "load", watched)
+    monkeypatch.setattr(inputs, "load", watched)
     assert bacdl("sweep", "--each", *sets, *GRID).status == 0
     assert len(alive) > 1 and not any(alive)
 
@@ -74,14 +74,14 @@ def test_a_data_set_fails_alone(bacdl, sets, arrays, table):
 
 
 def test_a_file_that_changes_during_the_sweep_fails_its_runs(bacdl, sets, arrays, table, monkeypatch):
-    load = sources.load
+    load = inputs.load
 
     def changing(inputs, options):
         if str(inputs[0]) == sets[1]:
             np.savez(sets[0], **arrays | {"X0": arrays["X0"] + 1})
         return load(inputs, options)
 
-    monkeypatch.setattr(sources, "load", changing)
+    monkeypatch.setattr(inputs, "load", changing)
     assert bacdl("sweep", "--each", *sets, *GRID, "-o", "s").status == 1
     assert [row["error"] for row in table("s")] == ["a/data has changed since the sweep began"] * 2 + [""] * 2
 

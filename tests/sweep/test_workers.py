@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from bacdl_cli import __version__
-from bacdl_cli.core.sweep import sources, store
+from bacdl_cli.core.sweep import inputs, store
 from bacdl_cli.core.sweep.plan import Plan
 from bacdl_cli.core.sweep.tasks import by_stage, divided
 
@@ -159,12 +159,12 @@ def test_dask_equals_serial_with_a_worker_paused_or_killed(bacdl, blobs, serial,
     shutil.copy(blobs, ".")
     client.run(pause_on_getting_a_task, workers=[first])
     with monkeypatch.context() as patch:
-        patch.delattr(sources, "load")  # The command has no way to read the file.
+        patch.delattr(inputs, "load")  # The command has no way to read the file.
         sweep("paused")
     assert client.run(resume, workers=[first]) == {first: "paused"}
 
     with monkeypatch.context() as patch:
-        patch.setattr(sources.Source, "stamp", lambda _: "files that no worker sees")
+        patch.setattr(inputs.Source, "stamp", lambda _: "files that no worker sees")
         at_save(patch, 3, workers[first].kill)
         assert "the data are sent from here" in sweep("killed").err
     assert len(client.nthreads()) == 1

@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 from bacdl_cli.core.runs.folder import is_run, new_run
+from bacdl_cli.core.runs.modelfile import load_model
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.folders.scratch import FolderTaken
+from bacdl_cli.core.utils.folders.scratch import FolderTaken, clear_stale
 from bacdl_cli.core.utils.folders.write import holding
 from bacdl_cli.core.utils.storage import atomic_write
 
@@ -67,7 +68,8 @@ def test_each_file_operation_of_a_forced_save_fails_in_turn(tmp_path, before_fil
         with suppress(InputError, OSError, KeyboardInterrupt), before_file_operations(operation):
             save(run, NEW)
             saved = True
-        assert lasting == 1 or is_run(run)
+        if lasting > 1:
+            clear_stale(run)
         outcomes.append([OLD | MINE, NEW | MINE].index(without_scratch(contents(run))))
         assert outcomes[-1] or not saved
         save(run, NEW)
@@ -93,8 +95,13 @@ def test_a_kill_at_any_moment_is_undone_and_so_is_a_kill_of_the_undoing(tmp_path
             assert "run.json" not in found, "a reader would take a mixture for a run"
             half_done.append(state)
     assert len(half_done) > 5
-    states_of(half_done[-1], before_file_operations, lambda: is_run(half_done[-1]))
+    before = contents(half_done[0])
+    with pytest.raises(InputError, match="has not ended"):
+        load_model(half_done[0])
+    assert not is_run(half_done[0]) and contents(half_done[0]) == before, "reading changed the folder"
+    states_of(half_done[-1], before_file_operations, lambda: clear_stale(half_done[-1]))
     for state in tmp_path.iterdir():
+        clear_stale(state)
         assert is_run(state)
         assert without_scratch(contents(state)) in (OLD | MINE, NEW | MINE)
         save(state, OLD)

@@ -1,4 +1,4 @@
-"""What --force and -o may replace, in folders of today and of format 1."""
+"""What --force and -o may replace, in folders of today and of earlier formats."""
 
 import hashlib
 import json
@@ -7,13 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from bacdl_cli.core.report.files import Destination
+from bacdl_cli.core.report.destination import Destination
 from bacdl_cli.core.utils.folders.ledger import LEDGER, fingerprint
-from bacdl_cli.core.utils.folders.owner import Contents
 from bacdl_cli.core.utils.folders.seal import sealed
 
 TESTS = Path(__file__).parents[1]
-FROZEN = {"run": TESTS / "runs/format-1/kmeans", "sweep": TESTS / "sweep/format-1"}
+FROZEN = {"run": TESTS / "runs/format-2/kmeans", "sweep": TESTS / "sweep/format-2"}
 COMMANDS = {"run": "cluster", "sweep": "sweep"}
 SEEDED = {"run": "config.yaml", "sweep": "results.csv"}
 
@@ -25,7 +24,7 @@ def command(bacdl, blobs, save):
     return lambda kind, *more: bacdl(COMMANDS[kind], "data.npz", "-k", 3, "--method", "kmeans", "-o", "out", *more)
 
 
-@pytest.fixture(params=["format 1", "today"])
+@pytest.fixture(params=["earlier", "today"])
 def make(request, command):
     """Puts a run or sweep with its report in out/."""
 
@@ -123,13 +122,12 @@ def test_no_output_file_takes_the_place_of_a_file_of_a_run_or_sweep(bacdl, make,
     assert bacdl("preprocess", "data.npz", "-o", "out/mine.npz").status == 0
 
 
-@pytest.mark.parametrize("method", ["bacdl", "paper", "cbg", "kmeans"])
-def test_every_file_of_a_format_1_run_is_recognised_and_no_stranger_in_its_place(tmp_path, method):
-    run = shutil.copytree(TESTS / "runs/format-1" / method, tmp_path / "run")
-    names = {path.name for path in run.iterdir()}
-    assert set(Contents(run, "run").own_files()) == names
-    write({run / name: b"sample,label\n1,2\n" for name in names - {"run.json"}})
-    assert Contents(run, "run").own_files() == ["run.json"]
+def test_a_run_without_a_ledger_is_never_replaced(bacdl, command, contents):
+    shutil.copytree(TESTS / "runs/format-1/kmeans", "out")
+    before = contents("out")
+    assert command("run", "--force").refused("only read")
+    assert bacdl("predict", "out", "data.npz", "-o", "out/labels.csv", "--force").refused("part of a run")
+    assert contents("out") == before
 
 
 def test_a_strangers_ledger_reaches_nothing_outside_its_folder(command):

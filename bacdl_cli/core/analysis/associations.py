@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import stats
 
+from bacdl_cli.core.data.dataset import is_known
 from bacdl_cli.core.numeric.arrays import Array
 
 CODES = 10
@@ -33,8 +34,7 @@ class Column:
 
     def known(self) -> Array:
         """True for the samples that have a value."""
-        known: Array = np.isfinite(self.values) if self.values.dtype.kind == "f" else self.values != ""
-        return known
+        return is_known(self.values)
 
     def categories(self, most: int) -> tuple[list[str], Array]:
         """The names of its values, the rarest as one past ``most``; and each sample's place among them, or -1."""

@@ -43,21 +43,24 @@ def standings(methods: Mapping[str, Repeats], lower_is_better: bool = False, tes
     scores = {name: [score for score in runs.values() if score is not None] for name, runs in methods.items()}
     sign = 1 if lower_is_better else -1
     merits = {
-        name: (len(own) < len(methods[name]), round(sign * float(np.mean(own)), _EQUAL_DIGITS) if own else np.inf)
-        for name, own in scores.items()
+        name: (
+            len(values) < len(methods[name]),
+            round(sign * float(np.mean(values)), _EQUAL_DIGITS) if values else np.inf,
+        )
+        for name, values in scores.items()
     }
     order = sorted(set(merits.values()))
     ranks = rankdata([order.index(merit) for merit in merits.values()])
     found = {
         name: Standing(
             runs=len(methods[name]),
-            failed=len(methods[name]) - len(own),
-            mean=float(np.mean(own)) if own else None,
-            sd=float(np.std(own, ddof=1)) if len(own) > 1 else None,
+            failed=len(methods[name]) - len(values),
+            mean=float(np.mean(values)) if values else None,
+            sd=float(np.std(values, ddof=1)) if len(values) > 1 else None,
             rank=float(rank),
-            best=bool(own) and merits[name] == order[0],
+            best=bool(values) and merits[name] == order[0],
         )
-        for (name, own), rank in zip(scores.items(), ranks, strict=True)
+        for (name, values), rank in zip(scores.items(), ranks, strict=True)
     }
     leader = next((name for name in found if found[name].best), None)
     if leader is None or not test:
@@ -91,5 +94,5 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def mean_ranks(problems: Sequence[Mapping[str, Standing]]) -> tuple[dict[str, float], int]:
     """Each method's mean rank, and the number of problems behind it: those that all ran and some finished."""
     methods = list(dict.fromkeys(name for problem in problems for name in problem))
-    whole = [each for each in problems if len(each) == len(methods) and any(own.best for own in each.values())]
+    whole = [each for each in problems if len(each) == len(methods) and any(values.best for values in each.values())]
     return {name: float(np.mean([each[name].rank for each in whole])) for name in methods if whole}, len(whole)

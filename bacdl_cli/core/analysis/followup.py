@@ -58,10 +58,10 @@ def read_follow_up(asked: str, annotations: Mapping[str, Array]) -> FollowUp:
     events = _events(Column(event_column, annotations[event_column]), value, time)
 
     for kind, which in ((0, "without"), (1, "with")):
-        if (own := events == kind).sum() > 1 and np.isfinite(times[own]).mean() < 0.2:
+        if (is_kind := events == kind).sum() > 1 and np.isfinite(times[is_kind]).mean() < 0.2:
             raise InputError(
-                f"--survival: {np.isnan(times[own]).sum()} of the {own.sum()} samples {which} an event have no {time}; "
-                f"if another column has their times, give both: {time}/OTHER,{event}"
+                f"--survival: {np.isnan(times[is_kind]).sum()} of the {is_kind.sum()} samples {which} an event "
+                f"have no {time}; if another column has their times, give both: {time}/OTHER,{event}"
             )
     notices = []
     if negative := int((times < 0).sum()):

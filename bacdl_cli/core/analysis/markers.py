@@ -7,11 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import bdtr, bdtrc
 
-from bacdl_cli.core.analysis.depth import are_counts, at_median_depth, totals
 from bacdl_cli.core.analysis.ranksum import benjamini_hochberg, rank_sum_test
 from bacdl_cli.core.analysis.stratified import draw_by_cluster
 from bacdl_cli.core.data.dataset import View
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
@@ -24,8 +23,6 @@ MOST_CELLS = 250_000_000
 """Fewer samples are tested where they would hold more than this, since they are copied."""
 LINES, SAMPLED_LINES = 500_000, 20_000
 """The tests of a view that are kept, where all its samples were tested and where they were not."""
-JUDGED_CELLS, JUDGED_ROWS = 100_000, 50
-"""The least that tell whether a view holds counts."""
 SIGNIFICANT = 0.05
 LEADING = 24
 RARE = 0.2
@@ -71,7 +68,7 @@ class ViewMarkers:
         seen = np.flatnonzero(self.view.observed[rows])
         for at in row_blocks(len(seen), self.view.row_cost):
             x = self.view.raw(rows[seen[at]])
-            values[seen[at]] = dense(x[:, columns]) / (1 if self.depth is None else np.maximum(totals(x), 1)[:, None])
+            values[seen[at]] = dense(x[:, columns]) / (1 if self.depth is None else np.maximum(_totals(x), 1)[:, None])
         return values
 
     def best(self, most: int) -> list[Marker]:
@@ -94,10 +91,9 @@ def find_markers(view: View, labels: Array, k: int, batches: Array | None, rng: 
     rows = draw_by_cluster(labels, min(size, MOST_CELLS // view.row_cost), PER_CLUSTER, rng)
     x, labels, kept = view.raw(rows), labels[rows], (LINES if whole else SAMPLED_LINES) // k
 
-    judged = max(JUDGED_CELLS // view.row_cost, JUDGED_ROWS)
-    depth = totals(x) if are_counts(x[:: max(len(rows) // judged, 1)]) else None
+    depth = _totals(x) if view.scale == "counts" else None
     # Features that are zero throughout could not be among the kept, and may be nearly all of a sparse view's.
-    tested = np.unique(x.indices) if view.is_sparse and view.width > kept else np.arange(view.width)
+    tested = np.unique(x.indices) if is_sparse(x) and view.width > kept else np.arange(view.width)
     x = sparse.csc_array(x[:, tested]) if view.is_sparse else x
     effect, p = _test_in_blocks(x, depth, labels, k, [] if batches is None else _strata(batches[rows]))
     fdr = benjamini_hochberg(p, view.width)
@@ -108,7 +104,7 @@ def find_markers(view: View, labels: Array, k: int, batches: Array | None, rng: 
     leading = []
     for c in range(k):
         first = order[c, : min(significant[c], LEADING)]
-        values, members = at_median_depth(dense(x[:, first]), depth), labels == c
+        values, members = _at_median_depth(dense(x[:, first]), depth), labels == c
         sound = ~_rests_on_few(values, members, SIGNIFICANT * significant[c] / view.width)
         found = zip(tested[first].tolist(), effect[c], *_means(values, members), fdr[c], strict=False)
         leading.append([_marker(view, *measures) for measures in compress(found, sound)])
@@ -143,9 +139,9 @@ def _test_in_blocks(x: Matrix, depth: Array | None, labels: Array, k: int, strat
     effect, p = np.zeros((k, width)), np.ones((k, width))
 
     def test(at: slice) -> None:
-        effect[:, at], p[:, at] = rank_sum_test(at_median_depth(x[:, at], depth), labels, k, strata)
+        effect[:, at], p[:, at] = rank_sum_test(_at_median_depth(x[:, at], depth), labels, k, strata)
 
-    cells = x.nnz // max(width, 1) if sparse.issparse(x) else samples
+    cells = x.nnz // max(width, 1) if is_sparse(x) else samples
     # A cell goes through several arrays of doubles, which stay in the cache only in small blocks.
     parallel_map(test, row_blocks(width, 16 * (cells + k)) if samples else [])
     return effect, p
@@ -154,3 +150,21 @@ def _test_in_blocks(x: Matrix, depth: Array | None, labels: Array, k: int, strat
 def _means(x: Array, members: Array) -> tuple[Array, Array]:
     x = x.astype(np.float64)
     return np.nanmean(x[members], axis=0), np.nanmean(x[~members], axis=0)
+
+
+def _totals(x: Matrix) -> Array:
+    """Each row's depth. Gaps add nothing."""
+    if is_sparse(x):
+        return np.bincount(np.repeat(np.arange(x.shape[0]), np.diff(x.indptr)), np.nan_to_num(x.data), x.shape[0])
+    return np.asarray(x.sum(1, np.float64, where=~np.isnan(x)))
+
+
+def _at_median_depth(x: Matrix, depth: Array | None) -> Matrix:
+    """The counts as if every sample had the median depth. Dividing first keeps equal shares exactly equal."""
+    if depth is None:
+        return x
+    depth, median = np.maximum(depth, 1), np.median(depth[depth > 0])
+    if is_sparse(x):
+        x = sparse.csc_array(x)
+        return sparse.csc_array((x.data / depth[x.indices] * median, x.indices, x.indptr), x.shape)
+    return x / depth[:, None] * median

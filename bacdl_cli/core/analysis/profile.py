@@ -74,8 +74,10 @@ def profile(dataset: Dataset, labels: Array, k: int, corrected: Dataset | None =
     support, rivals = map(np.array, zip(*parallel_map(judged, points), strict=True))
     each = min(max(HEAT_ROWS // len(markers), LEAST_PER_VIEW), max(MOST_PER_VIEW, k))
     best = [found.best(each) for found in markers]
-    values = [found.values(rows, [marker.column for marker in own]) for found, own in zip(markers, best, strict=True)]
-    shown = Shown(rows, points, [[marker.name for marker in own] for own in best], values)
+    values = [
+        found.values(rows, [marker.column for marker in leading]) for found, leading in zip(markers, best, strict=True)
+    ]
+    shown = Shown(rows, points, [[marker.name for marker in leading] for leading in best], values)
     covariates = _covariates(dataset, np.union1d(rows, draw_by_cluster(labels, TESTED, 0, rng)), markers)
     patterns = missing_patterns(dataset.mask) | {"samples": dataset.samples}
     return Profile(patterns, support, rivals, markers, shown, covariates)

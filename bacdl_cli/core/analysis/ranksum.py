@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 
 EXACT = 8
 """With no ties and up to this many samples on one side, p comes from the exact distribution, as in SciPy."""
@@ -105,7 +105,7 @@ class _RankSums:
 
 def _sorted_cells(x: Matrix) -> tuple[Array, Array, Array]:
     """The cells, feature after feature and rising within each, NaN last; their rows; their number per feature."""
-    if sparse.issparse(x):
+    if is_sparse(x):
         x = sparse.csc_array(x, copy=True)
         x.eliminate_zeros()
         stored = np.diff(x.indptr)

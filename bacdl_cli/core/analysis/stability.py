@@ -50,11 +50,11 @@ class Refit:
     def of(cls, labels: Array, k: int, rows: Array, found: Array, model: Model | None = None) -> "Refit":
         """Compare the labels ``found`` for these rows with the run's."""
         rows, found = rows[found >= 0], found[found >= 0]
-        own = np.full(len(labels), -1, np.int32)
-        own[rows] = found
-        table = np.zeros((k, max(k, int(own.max()) + 1)), np.int32)
+        refitted = np.full(len(labels), -1, np.int32)
+        refitted[rows] = found
+        table = np.zeros((k, max(k, int(refitted.max()) + 1)), np.int32)
         np.add.at(table, (labels[rows], found), 1)
-        return cls(own, table, scores(labels[rows], found)["ari"], model)
+        return cls(refitted, table, scores(labels[rows], found)["ari"], model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,8 +193,8 @@ def _sample_stability(labels: Array, refits: list[Refit]) -> Array:
     total, times = np.zeros(len(labels)), np.zeros(len(labels))
     for refit in refits:
         rows = np.flatnonzero(refit.labels >= 0)
-        own, found = labels[rows], refit.labels[rows]
-        mates, kept = refit.table.sum(1)[own] - 1, refit.table[own, found] - 1
+        original, found = labels[rows], refit.labels[rows]
+        mates, kept = refit.table.sum(1)[original] - 1, refit.table[original, found] - 1
         # With no mate in the subsample, a sample is stable if it stays alone.
         alone = 1 / refit.table.sum(0)[found]
         total[rows] += np.where(mates > 0, kept / np.maximum(mates, 1), alone)

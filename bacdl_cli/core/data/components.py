@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.scaling import Scaling, fit_scaling, scaled
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.numeric.linalg import ShiftedSparse, dense, noise_edge, top_directions
 from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
@@ -37,7 +36,7 @@ def fit_reducer(r: int, view: View, count: int = COMPONENTS, columns: Array | No
     size = max(BASIS_ROWS, BASIS_CELLS // view.row_cost) if view.kind == "sparse" else BASIS_ROWS
     scaling, x = fit_scaling(_in_panel(view.raw(view.some_rows(size)), columns, 0.5)[1], view.kind)
     n, mean = x.shape[0], np.zeros(x.shape[1], np.float32)
-    if sparse.issparse(x):
+    if is_sparse(x):
         mean = x.sum(axis=0) / np.float32(max(n, 1))
         x = ShiftedSparse(x, -np.ones((n, 1), np.float32), mean[:, None])
     elif view.fill is not None:
@@ -89,7 +88,7 @@ def _in_panel(x: Matrix, columns: Array | None, least_filled: float) -> tuple[Ar
 def _coordinates(x: Matrix, reducer: Reducer, has_gaps: bool) -> Array:
     """A gap adds nothing, and each component is stretched by the part of it that the sample's gaps hide."""
     basis = reducer["basis"]
-    if not has_gaps or sparse.issparse(x):
+    if not has_gaps or is_sparse(x):
         return np.asarray(x @ basis + reducer["origin"])
     gaps, squares = np.isnan(x), basis**2
     x[gaps] = 0

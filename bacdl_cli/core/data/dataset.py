@@ -5,15 +5,16 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.numeric.sampling import draw, stream
 from bacdl_cli.core.utils.threads import row_blocks
 
 Kind = Literal["sparse", "counts", "amounts", "signed"]
 """``sparse``: wide and nearly all zeros, as text is. ``counts``: a sample's features rise and fall with its depth.
 ``amounts``: none is negative. ``signed``: the rest."""
+Scale = Literal["counts", "skewed", "linear"]
+"""How single features compare. ``counts``: whole numbers, as shares of their total. ``skewed``: by their logarithms."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,7 @@ class View:
     zero_rows: str | None = None
     """What a row of zeros is: ``observed`` or ``missing``. None in new samples, until a model says."""
     kind: Kind = "signed"
+    scale: Scale = "linear"
     weight: float = 1.0
     """The factor of ``--view-weights``."""
 
@@ -51,12 +53,12 @@ class View:
     @property
     def is_sparse(self) -> bool:
         """Whether ``take`` returns sparse rows."""
-        return bool(sparse.issparse(self.values))
+        return bool(is_sparse(self.values))
 
     @cached_property
     def row_cost(self) -> int:
         """Stored cells per observed row, for sizing blocks. Hidden cells must not move the blocks' edges."""
-        if not self.is_sparse:
+        if not is_sparse(self.values):
             return self.width
         cells = np.diff(self.values.indptr)[self._stored(np.flatnonzero(self.observed))]
         return int(cells.sum()) // max(len(cells), 1) + 1
@@ -87,7 +89,7 @@ class View:
         """``raw``, with the gaps filled."""
         block = self.raw(rows)
         if self.fill is not None:
-            if self.is_sparse:
+            if is_sparse(block):
                 np.copyto(block.data, self.fill[block.indices], where=np.isnan(block.data))
             else:
                 np.copyto(block, self.fill, where=np.isnan(block))
@@ -99,7 +101,7 @@ class View:
         sums, counts = np.zeros(self.width), np.full(self.width, len(rows))
         for at in row_blocks(len(rows), self.row_cost):
             block = self.values[rows[at]].astype(np.float64)
-            if self.is_sparse:
+            if is_sparse(block):
                 gaps = np.isnan(block.data)
                 sums += np.bincount(block.indices[~gaps], block.data[~gaps], self.width)
                 counts -= np.bincount(block.indices[gaps], minlength=self.width)
@@ -151,3 +153,8 @@ class Dataset:
     def without_labels(self) -> "Dataset":
         """The dataset as a fit may see it."""
         return replace(self, labels=None, class_names=None, annotations={})
+
+
+def is_known(annotation: Array) -> Array:
+    """Per sample, whether the annotation has a value."""
+    return np.asarray(np.isfinite(annotation) if annotation.dtype.kind == "f" else annotation != "")

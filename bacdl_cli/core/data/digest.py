@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 import xxhash
+from scipy import sparse
 
-from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 BLOCK_ROWS = 2048
@@ -51,35 +51,10 @@ def _block(dataset: Dataset, at: slice) -> bytes:
         block.update(observed.tobytes())
         rows = at.start + np.flatnonzero(observed)
         if view.is_sparse:
-            cells = view.raw(rows)
+            cells = sparse.csr_array(view.raw(rows))
             for array in (cells.indptr.astype(np.int64), cells.indices.astype(np.int64), cells.data):
                 block.update(array.tobytes())
         else:
             for some in row_blocks(len(rows), view.width):
                 block.update(np.ascontiguousarray(view.raw(rows[some])).data)
     return block.digest()
-
-
-def format1_digest(dataset: Dataset) -> str:
-    """The digest by which runs and sweeps of format 1 know their data."""
-    outline = [(view.name, view.values.shape, view.features, view.is_sparse) for view in dataset.views]
-    whole = hashlib.sha256(json.dumps([outline, dataset.ids, dataset.normalized]).encode())
-    for view in dataset.views:
-        whole.update(np.packbits(view.observed).tobytes())
-        rows = np.flatnonzero(view.observed)
-        for part in parallel_map(
-            partial(_format1_block, view), [rows[at] for at in row_blocks(len(rows), view.row_cost)]
-        ):
-            whole.update(part)
-    return whole.hexdigest()
-
-
-def _format1_block(view: View, rows: Array) -> bytes:
-    block = view.take(rows)
-    arrays = [block]
-    if view.is_sparse:
-        arrays = [block.indptr.astype(np.int64), block.indices.astype(np.int64), block.data]
-    part = hashlib.sha256()
-    for array in arrays:
-        part.update(np.ascontiguousarray(array).data)
-    return part.digest()

@@ -1,10 +1,9 @@
 """Tell what kind of values a view holds. Only reading asks; all else takes ``View.kind`` as given."""
 
 import numpy as np
-from scipy import sparse
 
-from bacdl_cli.core.data.dataset import Kind
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.data.dataset import Kind, Scale
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.numeric.linalg import dense
 
 NARROW = 8
@@ -14,11 +13,14 @@ WIDE = 100
 MOSTLY_ZERO = 0.9
 SKEWED = 1.0
 """The skewness from which a feature has a long tail. A feature's unit does not change it."""
+COMMON, CLIFF = 0.03, 10
+"""Codes end at a cliff: a value with this share of the cells that is this many times as frequent as the next."""
+HIGHEST_CODE = 1000
 
 
 def zero_share(x: Matrix) -> float:
     """The share of zeros among the cells that are not NaN."""
-    cells = x.data if sparse.issparse(x) else x
+    cells = x.data if is_sparse(x) else x
     gaps = np.count_nonzero(np.isnan(cells))
     return float(1 - (np.count_nonzero(cells) - gaps) / max(x.shape[0] * x.shape[1] - gaps, 1))
 
@@ -33,6 +35,31 @@ def kind_of(x: Matrix) -> Kind:
         return "signed"
     x = np.maximum(x[:, np.fmax.reduce(x) > np.fmin.reduce(x).clip(0)], 0, dtype=np.float64)
     return "counts" if x.shape[1] > NARROW and _has_depth(x) else "amounts"
+
+
+def scale_of(x: Matrix, kind: Kind) -> Scale:
+    """From the same rows, and their kind."""
+    cells = x.data if is_sparse(x) else x
+    cells = cells[np.abs(cells) > 0]
+    if kind == "signed" or not len(cells) or (cells < 0).any():
+        return "linear"
+    if x.shape[1] > NARROW and (cells == np.rint(cells)).all() and _thin_out(cells, x.shape[0] * x.shape[1]):
+        return "counts"
+    if kind != "amounts":
+        return "skewed"
+    x = np.asarray(dense(x), np.float64)
+    z = _standardised(x[:, np.fmax.reduce(x) > np.fmin.reduce(x)])
+    return "skewed" if z.size and np.median(_skewness(z)) > SKEWED else "linear"
+
+
+def _thin_out(cells: Array, size: int) -> bool:
+    """Whether positive whole numbers, of ``size`` cells in all, get rarer gradually, as counts do.
+
+    Indicators, genotypes, ratings and pixels end at a cliff, and copy numbers mostly have one value.
+    """
+    frequency = np.bincount(cells[cells <= HIGHEST_CODE + 1].astype(int), minlength=HIGHEST_CODE + 2)
+    cliffs = frequency[:-1] > np.maximum(COMMON * len(cells), CLIFF * frequency[1:])
+    return bool(not cliffs.any() and frequency.max() < size / 2)
 
 
 def _has_depth(x: Array) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.dataset import View
-from bacdl_cli.core.numeric.arrays import Array, Matrix, stochastic_rows
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, stochastic_rows
 from bacdl_cli.core.numeric.linalg import ShiftedSparse, dense
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
@@ -42,7 +42,7 @@ class PaperScaling:
         return cls(origin + first, np.sqrt(np.maximum(second - first**2, 0)))
 
     @classmethod
-    def _fit_sparse(cls, x: Matrix) -> "PaperScaling":
+    def _fit_sparse(cls, x: sparse.csr_array) -> "PaperScaling":
         n, width = x.shape
         mean = np.bincount(x.indices, x.data, width) / n
         zeros = n - np.bincount(x.indices, minlength=width)
@@ -55,7 +55,7 @@ class PaperScaling:
         scale = np.where(self.scale > 0, self.scale, np.inf)
         at_zero = -self.mean / scale
         # Where zero lies far above a feature's values, the stored cells would cancel that term badly.
-        if not sparse.issparse(block) or at_zero.max() > 5:
+        if not is_sparse(block) or at_zero.max() > 5:
             return self.apply(block)
         n = block.shape[0]
         row = np.repeat(np.arange(n), np.diff(block.indptr))

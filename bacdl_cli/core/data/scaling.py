@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Kind
-from bacdl_cli.core.numeric.arrays import Array, Matrix, row_sums
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, row_sums
 from bacdl_cli.core.numeric.linalg import dense
 
 DESCRIPTIONS: dict[Kind, str] = {
@@ -59,7 +59,7 @@ def fit_scaling(x: Matrix, kind: Kind) -> tuple[Scaling, Matrix]:
     if kind == "counts":
         scaling["profile"] = np.maximum(_column_means(x), 0)
     x = _transformed(x, scaling)
-    if kind == "sparse":
+    if is_sparse(x):
         documents = np.bincount(x.indices, x.data != 0, x.shape[1])
         scaling["scale"] = (1 + np.log((1 + x.shape[0]) / (1 + documents))).astype(np.float32)
     elif len(x):
@@ -91,7 +91,7 @@ def _transformed(x: Matrix, scaling: Scaling) -> Matrix:
 
 
 def _standardised(x: Matrix, scaling: Scaling) -> Matrix:
-    if scaling["kind"] == "sparse":
+    if is_sparse(x):
         x.data *= scaling["scale"][x.indices]
         counts = np.diff(x.indptr)
         squares = np.bincount(np.repeat(np.arange(len(counts)), counts), x.data**2, len(counts))

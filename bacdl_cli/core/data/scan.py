@@ -1,12 +1,13 @@
 """The one pass over a view's values that finds missing samples, gaps, infinities and zeros."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bacdl_cli.core.numeric.arrays import Array, Matrix, row_squares
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, row_squares
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import require_memory, require_shape
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
@@ -40,7 +41,7 @@ def as_matrix(values: Any, where: str) -> Matrix:
     require_shape(values.shape, where)
     if not values.shape[1]:
         raise InputError(f"{where} has no features")
-    if not sparse.issparse(values):
+    if not is_sparse(values):
         return values.astype(np.float64) if values.dtype.itemsize > 8 else values
     require_memory(_BYTES_PER_SIDE * sum(values.shape), where, "is its declared size right?")
     values = sparse.csr_array(values.astype(np.float32) if values.dtype == np.float16 else values)
@@ -70,7 +71,7 @@ def scan(values: Matrix) -> Rows:
         nans[at][odd[~whole]] = gaps[~whole].sum(axis=1)
         infinite[at][odd[~whole]] = np.isinf(block[odd[~whole]]).any(axis=1)
 
-    def stored(at: slice) -> None:
+    def stored(values: sparse.csr_array, at: slice) -> None:
         edges = values.indptr[at.start : at.stop + 1]
         cells = values.data[edges[0] : edges[-1]]
 
@@ -81,8 +82,8 @@ def scan(values: Matrix) -> Rows:
         nans[at], infinite[at] = per_row(np.isnan(cells)), per_row(np.isinf(cells)) > 0
         zero[at] = per_row(cells == 0) == np.diff(edges)
 
-    if sparse.issparse(values):
-        parallel_map(stored, row_blocks(n, values.nnz // max(n, 1) + 1))
+    if is_sparse(values):
+        parallel_map(partial(stored, values), row_blocks(n, values.nnz // max(n, 1) + 1))
     else:
         parallel_map(dense, row_blocks(n, width))
     return Rows(nans, nans == width, infinite, zero)

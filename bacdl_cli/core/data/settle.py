@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.data.kinds import kind_of, zero_share
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.data.kinds import kind_of, scale_of, zero_share
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.numeric.sampling import draw, stream
 from bacdl_cli.core.utils.threads import parallel_map
 
@@ -24,7 +23,8 @@ def settle(dataset: Dataset) -> Dataset:
         size = max(JUDGED_ROWS, min(JUDGED_CELLS // view.row_cost, 5 * JUDGED_ROWS))
         x = view.raw(draw((view.observed & ~view.all_zero)[:, None], size, stream(0)))
         zero_rows = "missing" if _zero_is_missing(x, view, dataset.views) else "observed"
-        return replace(view.with_zero_rows(zero_rows), kind=kind_of(x))
+        kind = kind_of(x)
+        return replace(view.with_zero_rows(zero_rows), kind=kind, scale=scale_of(x, kind))
 
     return replace(dataset, views=tuple(parallel_map(settled, dataset.views)))
 
@@ -40,7 +40,7 @@ def _zero_is_missing(x: Matrix, view: View, views: Sequence[View]) -> bool:
     in_turn = in_turn and np.any([other.observed & ~other.all_zero for other in views], axis=0).mean() >= 0.99
     if in_turn and np.quantile(non_zeros, 0.05) >= 3:
         return True
-    values = np.abs(x.data if sparse.issparse(x) else x)
+    values = np.abs(x.data if is_sparse(x) else x)
     if view.width == 1 or np.ptp(values[values > 0]) == 0:
         return False
     # Among documents or libraries that are all far from empty, an empty one was not measured.

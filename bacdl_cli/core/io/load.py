@@ -6,15 +6,15 @@ from pathlib import Path
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.settle import settle
-from bacdl_cli.core.io import sources
+from bacdl_cli.core.io import side_files
 from bacdl_cli.core.io.arrays.layout import read_arrays
 from bacdl_cli.core.io.arrays.variables import Files
-from bacdl_cli.core.io.batches import with_batches
-from bacdl_cli.core.io.builder import DatasetBuilder, with_coverage_notices
-from bacdl_cli.core.io.formats import Reading, format_of, require_data, split_source
+from bacdl_cli.core.io.batch_columns import with_batches
+from bacdl_cli.core.io.common.builder import DatasetBuilder, with_coverage_notices
+from bacdl_cli.core.io.common.formats import Reading, format_of, require_data, split_source
+from bacdl_cli.core.io.common.options import NONE, SOURCES, TABLE_FLAGS, Fitted, Input, ReadOptions, items, settled
+from bacdl_cli.core.io.common.presence import apply_marks
 from bacdl_cli.core.io.named import read_named
-from bacdl_cli.core.io.options import NONE, SOURCES, TABLE_FLAGS, Fitted, Input, ReadOptions, items, settled
-from bacdl_cli.core.io.presence import apply_marks
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
@@ -26,7 +26,7 @@ def load(entries: Sequence[Input | Path], options: ReadOptions | None = None, fi
     Whether the result can be clustered is for ``check_clusterable`` to say.
     """
     inputs, options = settled(entries, options or ReadOptions())
-    files, is_new, fitted = Files([own.path for own in inputs]), fitted is not None, fitted or Fitted()
+    files, is_new, fitted = Files([entry.path for entry in inputs]), fitted is not None, fitted or Fitted()
     _require_compatible(inputs)
     _require_use_for_flags(inputs, options, files)
     if format_of(inputs[0].path).kind is Reading.VARIABLES:
@@ -48,26 +48,26 @@ def source_files(entries: Sequence[Input | Path], options: ReadOptions) -> list[
     inputs = [Input.of(entry) for entry in entries]
     named = [
         split_source(source)[0]
-        for own in (options, *(entry.options for entry in inputs))
+        for given in (options, *(entry.options for entry in inputs))
         for flag in SOURCES
-        for source in (items(own.views) if flag == "views" else [getattr(own, flag)])
+        for source in (items(given.views) if flag == "views" else [getattr(given, flag)])
         if source
     ]
-    return [*(own.path for own in inputs), *(path for path in named if path)]
+    return [*(entry.path for entry in inputs), *(path for path in named if path)]
 
 
 def _require_compatible(inputs: Sequence[Input]) -> None:
     if not inputs:
         raise InputError("no input file was given")
-    for own in inputs:
-        require_data(own.path)
+    for entry in inputs:
+        require_data(entry.path)
     # A config may take several views from one file, each by flags of its own.
-    readings = [(own.path.resolve(), own.options) for own in inputs]
-    if twice := [own for own, reading in zip(inputs, readings, strict=True) if readings.count(reading) > 1]:
+    readings = [(entry.path.resolve(), entry.options) for entry in inputs]
+    if twice := [entry for entry, reading in zip(inputs, readings, strict=True) if readings.count(reading) > 1]:
         raise InputError(f"{twice[0]} is given twice")
-    formats = [format_of(own.path) for own in inputs]
-    by_position = {own.kind is Reading.VARIABLES for own in formats}
-    if len(by_position) > 1 or (len(inputs) > 1 and any(own.alone for own in formats)):
+    formats = [format_of(entry.path) for entry in inputs]
+    by_position = {form.kind is Reading.VARIABLES for form in formats}
+    if len(by_position) > 1 or (len(inputs) > 1 and any(form.alone for form in formats)):
         raise InputError(
             "give one .mat, .npz, .zarr or .h5mu file, or one table or .h5ad per view; "
             "a file of labels goes after --labels, and a mask after --mask"
@@ -85,9 +85,11 @@ def _require_use_for_flags(inputs: Sequence[Input], options: ReadOptions, files:
 
     for flag in (*TABLE_FLAGS, "layer"):
         shared = getattr(options, flag)
-        groups = [inputs] * (shared is not None) + [[own] for own in inputs if getattr(own.options, flag) != shared]
+        groups = [inputs] * (shared is not None) + [
+            [entry] for entry in inputs if getattr(entry.options, flag) != shared
+        ]
         for group in groups:
-            if not any(is_for(flag, own.path) for own in group):
+            if not any(is_for(flag, entry.path) for entry in group):
                 meant = ".h5ad and .h5mu files" if flag == "layer" else "tables"
                 raise InputError(f"--{flag.replace('_', '-')} is for {meant}, not for {listed(group)}")
 
@@ -95,12 +97,12 @@ def _require_use_for_flags(inputs: Sequence[Input], options: ReadOptions, files:
 def _read_named(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted) -> DatasetBuilder:
     """Read the formats whose samples can have names, with labels and a mask from other files."""
     outside = options.labels and options.labels != NONE and split_source(options.labels)[0]
-    labels = sources.read_labels(str(options.labels), files, options) if outside else None
+    labels = side_files.read_labels(str(options.labels), files, options) if outside else None
     builder = read_named(inputs, options, NONE if outside else options.labels, labels, fitted)
     builder.labels = labels or builder.labels
     if options.mask not in (None, NONE):
         view_names = [part.name for part in builder.parts]
-        marks = sources.read_mask(options, files, len(view_names), builder.ids, view_names)
+        marks = side_files.read_mask(options, files, len(view_names), builder.ids, view_names)
         if not marks.by_id:
             builder.require_order(marks.where)
         apply_marks(builder, marks, options)

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.scan import as_matrix
 from bacdl_cli.core.data.settle import settle
-from bacdl_cli.core.io.builder import DatasetBuilder, RawView, with_coverage_notices
+from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView, with_coverage_notices
+from bacdl_cli.core.numeric.arrays import is_sparse
 from bacdl_cli.core.utils.errors import InputError
 
 
@@ -38,7 +38,7 @@ def _part(name: str, x: Any) -> RawView:
         return RawView(name, where, _frame_values(x, where), tuple(map(str, x.columns)), tuple(map(str, x.index)))
     if np.ma.isMaskedArray(x):
         x = np.where(np.ma.getmaskarray(x), np.nan, np.ma.getdata(x))
-    if not sparse.issparse(x):
+    if not is_sparse(x):
         try:
             x = np.asarray(x)
             x = x.astype(np.float64) if x.dtype == object else x

@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bacdl_cli.core.io import classes, names
 from bacdl_cli.core.io.arrays.modalities import Modalities, only_count
-from bacdl_cli.core.io.builder import DatasetBuilder, RawView
-from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.formats import Reading, format_of
-from bacdl_cli.core.io.options import NONE, Fitted, Input, ReadOptions, items
+from bacdl_cli.core.io.common import classes, names
+from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
+from bacdl_cli.core.io.common.classes import Labels
+from bacdl_cli.core.io.common.formats import Reading, format_of
+from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, items
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
@@ -22,19 +22,19 @@ def read_named(
     fitted: Fitted,
 ) -> DatasetBuilder:
     """Read the views. ``labels``, from another file, only help to tell a table's samples."""
-    tables = [own for own in inputs if format_of(own.path).kind is Reading.TABLE]
+    tables = [entry for entry in inputs if format_of(entry.path).kind is Reading.TABLE]
     if len(tables) == len(inputs):
         return _read_tables(tables, options, label_column, labels, fitted, ())
     builder = DatasetBuilder(inputs[0].path.stem, listed(inputs))
-    files = {own: format_of(own.path).read(own.path, builder.notices) for own in inputs if own not in tables}
+    files = {entry: format_of(entry.path).read(entry.path, builder.notices) for entry in inputs if entry not in tables}
     parts = _modality_parts(files, options, bool(tables), builder.notices)
-    having = ((own.options.id_pattern, file) for own, file in files.items() if label_column in file.columns())
+    having = ((entry.options.id_pattern, file) for entry, file in files.items() if label_column in file.columns())
     in_obs = next((file.labels(str(label_column), pattern) for pattern, file in having), None)
     wanted = [name for name in items(options.views) if name not in (part.name for part in parts)]
     beside = None
     if tables and (wanted or not options.views):
         shared = replace(options, views=",".join(wanted) or None)
-        tables = [_with_views(own, options.views, shared.views) for own in tables]
+        tables = [_with_views(entry, options.views, shared.views) for entry in tables]
         known = [name for part in parts for name in part.ids or () if not only_count(part.ids or ())]
         beside = _read_tables(tables, shared, NONE if in_obs else label_column, labels or in_obs, fitted, known)
         parts += [replace(part, ids=beside.ids) for part in beside.parts]
@@ -63,32 +63,33 @@ def _read_tables(
     return read_tables(inputs, options, label_column, labels, fitted, known_ids)
 
 
-def _with_views(own: Input, shared: str | None, views: str | None) -> Input:
-    return replace(own, options=replace(own.options, views=views)) if own.options.views == shared else own
+def _with_views(entry: Input, shared: str | None, views: str | None) -> Input:
+    return replace(entry, options=replace(entry.options, views=views)) if entry.options.views == shared else entry
 
 
 def _modality_parts(
     files: dict[Input, Modalities], options: ReadOptions, beside_tables: bool, notices: list[str]
 ) -> list[RawView]:
     """The chosen modalities. ``files`` keep only what concerns those."""
-    stems = [own.path.stem for own in files if not own.name]
+    stems = [entry.path.stem for entry in files if not entry.name]
     parts: list[RawView] = []
     layers: list[str] = []
     known: list[str] = []
-    for own, file in files.items():
+    for entry, file in files.items():
         # Files with one stem, as rna/data.h5ad and atac/data.h5ad, go by their folders.
-        twin = f"{own.path.absolute().parent.name}/{own.path.name}" if stems.count(own.path.stem) > 1 else None
-        called = {(own.name or twin or name) if len(file.members) == 1 else name: name for name in file.members}
+        twin = f"{entry.path.absolute().parent.name}/{entry.path.name}" if stems.count(entry.path.stem) > 1 else None
+        called = {(entry.name or twin or name) if len(file.members) == 1 else name: name for name in file.members}
         known += called
-        wanted = [name for name in items(own.options.views) or called if name in called]
+        wanted = [name for name in items(entry.options.views) or called if name in called]
         chosen = [called[name] for name in wanted]
-        file = files[own] = file.only(chosen)
-        if own.options.layer != options.layer:
-            _require_layer(own.options.layer, file.layers(chosen), str(own))
+        file = files[entry] = file.only(chosen)
+        if entry.options.layer != options.layer:
+            _require_layer(entry.options.layer, file.layers(chosen), str(entry))
         layers += file.layers(chosen)
-        found = file.parts(chosen, own.options.layer, own.options.id_pattern, notices)
+        found = file.parts(chosen, entry.options.layer, entry.options.id_pattern, notices)
         parts += [
-            replace(part, name=name, zero_rows=own.options.zero_rows) for part, name in zip(found, wanted, strict=True)
+            replace(part, name=name, zero_rows=entry.options.zero_rows)
+            for part, name in zip(found, wanted, strict=True)
         ]
     if not beside_tables and (unknown := [name for name in items(options.views) if name not in known]):
         raise InputError(f"{listed(files)} has no modality {unknown[0]}; it has {listed(known)}")
@@ -105,7 +106,7 @@ def _place(part: RawView, inputs: Sequence[Input], wanted: Sequence[str]) -> int
     """Views keep the order of ``--views``, or else of their files."""
     if part.name in wanted:
         return wanted.index(part.name)
-    return next((at for at, own in enumerate(inputs) if f"{part.where}:".startswith(f"{own}:")), len(inputs))
+    return next((at for at, entry in enumerate(inputs) if f"{part.where}:".startswith(f"{entry}:")), len(inputs))
 
 
 def _join(builder: DatasetBuilder, inputs: Sequence[Input], files: dict[Input, Modalities]) -> None:
@@ -129,7 +130,7 @@ def _join(builder: DatasetBuilder, inputs: Sequence[Input], files: dict[Input, M
         return
     first = inputs[0]
     order = files[first].ids(first.options.id_pattern)[0] if len(inputs) == 1 else ()
-    builder.join(order, patterned=any(own.options.id_pattern for own in inputs))
+    builder.join(order, patterned=any(entry.options.id_pattern for entry in inputs))
 
 
 def _require_one_study(parts: Sequence[RawView]) -> None:
@@ -151,14 +152,14 @@ def _obs_labels(
     column = column or next(filter(None, (file.label_column(batch, builder.notices) for file in files.values())), None)
     if column is None:
         return None
-    having = {own: file for own, file in files.items() if column in file.columns()} or files
-    found = [file.labels(column, own.options.id_pattern) for own, file in having.items()]
+    having = {entry: file for entry, file in files.items() if column in file.columns()} or files
+    found = [file.labels(column, entry.options.id_pattern) for entry, file in having.items()]
     if column != batch:
         builder.parts = [
-            replace(part, annotations={name: own for name, own in part.annotations.items() if name != column})
+            replace(part, annotations={name: values for name, values in part.annotations.items() if name != column})
             for part in builder.parts
         ]
     if len(found) == 1:
         return replace(found[0], numbered=False)
-    copies = [classes.align(own, builder.count(), builder.ids, builder.where) for own in found]
-    return replace(classes.merge(copies, listed(own.where for own in found)), ids=builder.ids)
+    copies = [classes.align(labelling, builder.count(), builder.ids, builder.where) for labelling in found]
+    return replace(classes.merge(copies, listed(labelling.where for labelling in found)), ids=builder.ids)

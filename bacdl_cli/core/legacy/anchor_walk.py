@@ -10,7 +10,7 @@ from bacdl_cli.core.legacy.zeros import DiscountsZeros, informative
 from bacdl_cli.core.methods.predictors import base
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.predictors.rounds import rounds_solver
-from bacdl_cli.core.numeric.arrays import Array, largest, row_squares, stochastic_rows, unit_rows
+from bacdl_cli.core.numeric.arrays import Array, is_sparse, largest, row_squares, stochastic_rows, unit_rows
 from bacdl_cli.core.numeric.linalg import ShiftedSparse, unit_length
 from bacdl_cli.core.utils.threads import row_blocks
 
@@ -44,7 +44,9 @@ class AnchorWalkPredictor(DiscountsZeros):
 
     def predict(self, dataset: Dataset) -> Prediction:
         state, solver = self.state, rounds_solver(self.state["rounds"])
-        present = informative(dataset, state["narrow"]) & [own["basis"].shape[1] > 0 for own in state["reducers"]]
+        present = informative(dataset, state["narrow"]) & [
+            reducer["basis"].shape[1] > 0 for reducer in state["reducers"]
+        ]
 
         def block(rows: Array) -> Prediction:
             seen = [np.flatnonzero(column) for column in present[rows].T]
@@ -68,15 +70,15 @@ class AnchorWalkPredictor(DiscountsZeros):
         for at in row_blocks(len(rows), view.row_cost):
             x = view.take(rows[at])
             x = sparse.csr_array(x) if reducer["kind"] == "counts" else x
-            cells, columns = (x.data, x.indices) if sparse.issparse(x) else (x, slice(None))
+            cells, columns = (x.data, x.indices) if is_sparse(x) else (x, slice(None))
             if reducer["kind"] == "amounts":
                 np.copysign(np.sqrt(np.abs(cells)), cells, out=cells)
             np.clip(cells, reducer["low"][columns], reducer["high"][columns], out=cells)
             centre, scale = reducer["centre"], reducer["scale"]
             if reducer["kind"] == "counts":
-                x.data = np.sign(cells) * np.log1p(np.abs(cells) / reducer["typical"]) * scale[columns]
+                cells[:] = np.sign(cells) * np.log1p(np.abs(cells) / reducer["typical"]) * scale[columns]
                 x = unit_length(x)
-            elif sparse.issparse(x):
+            elif is_sparse(x):
                 ones, shift = np.ones((x.shape[0], 1), np.float32), (-centre * scale).astype(np.float32)
                 x = ShiftedSparse((x @ sparse.diags_array(scale)).astype(np.float32), ones, shift[:, None])
             else:

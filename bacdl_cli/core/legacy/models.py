@@ -63,7 +63,7 @@ def _view(old: State, stored: Mapping[str, Array]) -> State:
 
 
 def _rounds(old: State) -> State:
-    rounds = [step | {"solvers": [own | {"floor": 1e-15} for own in step["solvers"]]} for step in old["rounds"]]
+    rounds = [step | {"solvers": [solver | {"floor": 1e-15} for solver in step["solvers"]]} for step in old["rounds"]]
     return old | {"rounds": rounds}
 
 
@@ -72,7 +72,7 @@ def _bacdl(old: State) -> State:
     return {
         **{key: encoder[key] for key in ("dimensions", "anchor_memberships", "centres", "whitenings", "totals")},
         **encoder["anchors"],
-        "reducers": [own.pop("fences") | own for own in encoder["reducers"]],
+        "reducers": [reducer.pop("fences") | reducer for reducer in encoder["reducers"]],
         "membership_power": 0.7,
         "walk_share": 2.0,
         "softness": 0.6,

@@ -4,6 +4,7 @@
 ``fit(settings, progress)`` does the rest. A sweep calls the first once and the second many times.
 """
 
+import importlib
 import tempfile
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,6 +14,7 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.predictors.base import Prediction, Predictor, Transform, in_blocks, nearest
+from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.linalg import squared_distances
@@ -48,6 +50,12 @@ class Prepared(Protocol):
 
     def fit(self, settings: Settings, progress: Progress) -> Outcome:
         """Fit with these effective settings. It leaves this object as it was."""
+
+
+def prepare(method: str, dataset: Dataset, k: int, seed: int, progress: Progress) -> Prepared:
+    """Do the work that no setting but k and the seed touches."""
+    prepared: Prepared = importlib.import_module(METHODS[method].module).prepare(dataset, k, seed, progress)
+    return prepared
 
 
 def view_blocks(dataset: Dataset, transform: Transform) -> Views:

@@ -40,7 +40,7 @@ class Normalised:
         centres, prediction = cluster_embedding(unit_rows(solver.E), self.dataset.mask, solver.E.shape[1], rng)
         state = ReplayState(
             weights=solver.factors.a,
-            scalings=[{"mean": own.mean, "scale": own.scale} if own else None for own in self.scalings],
+            scalings=[{"mean": scaling.mean, "scale": scaling.scale} if scaling else None for scaling in self.scalings],
             probes=self.probes,
             mix=self.mix,
             rounds=rounds_state(solver.replay()),

@@ -1,14 +1,8 @@
 """The one list of methods. No numerical imports, so that flags are checked at once."""
 
-import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from bacdl_cli.core.data.dataset import Dataset
-    from bacdl_cli.core.methods.base import Prepared
-    from bacdl_cli.core.utils.progress import Progress
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -27,11 +21,6 @@ class Method:
     """The k above which its default ``max_iter`` falls with the square of k, as the cost of an iteration rises."""
     warning: str | None = None
     """What every user of it should hear."""
-
-    def prepare(self, dataset: "Dataset", k: int, seed: int, progress: "Progress") -> "Prepared":
-        """Do the work that no setting but k and the seed touches."""
-        prepared: Prepared = importlib.import_module(self.module).prepare(dataset, k, seed, progress)
-        return prepared
 
 
 _HERE = "bacdl_cli.core.methods"

@@ -12,8 +12,9 @@ from typing import TypedDict
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.kinds import zero_share
 from bacdl_cli.core.model.derived import At, map_cells, mapped
-from bacdl_cli.core.model.values import Kind, column_moments, some, telling_rows
+from bacdl_cli.core.model.values import column_moments, some, telling_rows
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
@@ -169,22 +170,22 @@ def _moments(view: View, effects: ViewEffects, groups: Array, batches: int) -> A
     """The cells' number, mean and variance, each as batches by features."""
     rows, moments = telling_rows(view), np.zeros((3, batches, view.width))
     rows = rows[np.argsort(groups[rows], kind="stable")]
-    for batch, own in enumerate(np.split(rows, np.searchsorted(groups[rows], np.arange(batches)))[1:]):
-        if len(own):
-            block = view.raw(some(own, max(ROWS, CELLS // view.row_cost)))
+    for batch, members in enumerate(np.split(rows, np.searchsorted(groups[rows], np.arange(batches)))[1:]):
+        if len(members):
+            block = view.raw(some(members, max(ROWS, CELLS // view.row_cost)))
             moments[:, batch] = column_moments(_in_space(effects, block))
     return moments
 
 
 def _fit_view(groups: Array, batches: int, view: View) -> ViewEffects:
-    kind, nothing = Kind.of(view), np.zeros(view.width)
-    by_gain = view.is_sparse or (kind.non_negative and kind.zeros > MANY_ZEROS)
-    space = "root" if by_gain else "linear" if kind.scale == "linear" else "log"
+    nothing, non_negative = np.zeros(view.width), view.kind != "signed"
+    by_gain = view.is_sparse or (non_negative and zero_share(view.raw(view.some_rows(ROWS))) > MANY_ZEROS)
+    space = "root" if by_gain else "linear" if view.scale == "linear" else "log"
     level = column_moments(view.raw(some(telling_rows(view), ROWS)))[1]
     effects = ViewEffects(
         space=space,
         unit=np.where(level > 0, level / 20, 1),
-        non_negative=kind.non_negative,
+        non_negative=non_negative,
         centre=nothing,
         variance=nothing,
         between=0.0,

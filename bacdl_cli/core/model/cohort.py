@@ -71,9 +71,9 @@ class Cohort:
     def overlap(self) -> list[dict[str, str | int]]:
         """Per view that the input has: its names there and in the run, and the features of the run and in both."""
         return [
-            {"view": old.name, "input": own.name, "features": old.width, "shared": int((own.columns >= 0).sum())}
-            for old, own in zip(self.model.views, self.matches, strict=True)
-            if own
+            {"view": old.name, "input": match.name, "features": old.width, "shared": int((match.columns >= 0).sum())}
+            for old, match in zip(self.model.views, self.matches, strict=True)
+            if match
         ]
 
     def aligned(self, dataset: Dataset) -> Dataset:
@@ -92,13 +92,15 @@ class Cohort:
         """``aligned`` samples in the model's units."""
         if self.maps:
             pairs = zip(dataset.views, self.maps, strict=True)
-            return replace(dataset, views=tuple(own.apply(view, groups) if own else view for view, own in pairs))
+            return replace(
+                dataset, views=tuple(quantiles.apply(view, groups) if quantiles else view for view, quantiles in pairs)
+            )
         return self.correction.apply(dataset, groups) if self.correction else dataset
 
     def restored(self, r: int, block: Array, groups: Array) -> Array:
         """Rows of view ``r`` from the model's units in the input's."""
-        if self.maps and (own := self.maps[r]):
-            return own.restore(block, groups)
+        if self.maps and (quantiles := self.maps[r]):
+            return quantiles.restore(block, groups)
         return self.correction.restore(r, block, groups) if self.correction else block
 
     def predict(self, dataset: Dataset) -> Prediction:
@@ -115,7 +117,9 @@ class Cohort:
 
     def _remoteness(self, dataset: Dataset) -> Array:
         """Per sample, the root mean square over its views."""
-        judged = [(view, own) for view, own in zip(dataset.views, self.yardsticks, strict=True) if own]
+        judged = [
+            (view, yardstick) for view, yardstick in zip(dataset.views, self.yardsticks, strict=True) if yardstick
+        ]
 
         def block(at: slice) -> Array:
             squares, views = np.zeros((2, at.stop - at.start))
@@ -125,7 +129,7 @@ class Cohort:
                 views[seen] += 1
             return np.asarray(np.sqrt(squares / np.maximum(views, 1)))
 
-        cost = max((view.row_cost + len(own.scaler.columns) for view, own in judged), default=1)
+        cost = max((view.row_cost + len(spread.scaler.columns) for view, spread in judged), default=1)
         return np.concatenate(parallel_map(block, row_blocks(dataset.samples, cost)))
 
     def _rescaling(self, dataset: Dataset) -> "Cohort":

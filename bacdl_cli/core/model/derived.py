@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bacdl_cli.core.data.dataset import View
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 
 At = tuple[Array, ...]
 """Indexes a table of groups by features, to give an entry for each cell of a block."""
@@ -59,7 +58,7 @@ def map_cells(block: Matrix, groups: Array, change: CellMap) -> Matrix:
     """Change each stored cell by its row's group and its feature. A sparse block is changed in place."""
     # Rows that are not observed may hold anything.
     with np.errstate(all="ignore"):
-        if not sparse.issparse(block):
+        if not is_sparse(block):
             return change(block, (groups,)).astype(block.dtype, copy=False)
         block.data[:] = change(block.data, (np.repeat(groups, np.diff(block.indptr)), block.indices))
     return block

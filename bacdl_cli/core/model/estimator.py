@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.io.export import Export
+from bacdl_cli.core.io.writers.export import Export
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings, whole
@@ -173,7 +173,10 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         with self._working():
             cohort, dataset = self._cohort(held(Xs), batch, rescale, as_is)
             explained = Imputer(cohort).explained_of_views(dataset)
-        return {view.name: own.total if own else np.nan for view, own in zip(self.model_.views, explained, strict=True)}
+        return {
+            view.name: score.total if score else np.nan
+            for view, score in zip(self.model_.views, explained, strict=True)
+        }
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,7 @@ import numpy as np
 from bacdl_cli.core.data.checks import check_clusterable
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.sample import learning_sample, subset
-from bacdl_cli.core.methods.base import Prepared
+from bacdl_cli.core.methods.base import Prepared, prepare
 from bacdl_cli.core.methods.default.choose_k import Choice, choose_k
 from bacdl_cli.core.methods.default.diagnostics import check_data
 from bacdl_cli.core.methods.predictors.base import Prediction
@@ -81,9 +81,7 @@ class PreparedFit:
         sample, self._back = _in_id_order(sample.without_labels())
         self._correction = Correction.fit(sample)
         self._dataset = self._correction.apply(sample) if self._correction else sample
-        self._prepared: Prepared = METHODS[method].prepare(
-            _weighted(self._dataset, Settings(**self._fixed)), k, seed, progress
-        )
+        self._prepared: Prepared = prepare(method, _weighted(self._dataset, Settings(**self._fixed)), k, seed, progress)
         self._views = [
             FittedView(view.name, view.features, _fill(view), view.zero_rows or "observed", view.kind)
             for view in self._dataset.views

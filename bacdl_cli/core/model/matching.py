@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, Kind, View
-from bacdl_cli.core.io.ids import unify
+from bacdl_cli.core.io.common.ids import unify
 from bacdl_cli.core.model.derived import derived
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted, listed
 
@@ -119,12 +119,12 @@ def _numbered_anew(fitted: Sequence[FittedView], dataset: Dataset) -> bool:
 
 def _counterpart(fitted: Sequence[FittedView], view: View, position: int, new_names: list[str], by_number: bool) -> int:
     """The fitted view that one with another name stands for: the first kind of clue that singles one out."""
-    own = set(_feature_names(view.features))
+    given_names = set(_feature_names(view.features))
     numbered = [bool(_number(view.name) or _number(old.name)) for old in fitted]
     clues = (
         [old.name == view.name and not _number(old.name) for old in fitted],
         [old.name == _as_cut(view.name) != view.name for old in fitted],
-        [2 * len(own.intersection(old.features or ())) >= old.width for old in fitted],
+        [2 * len(given_names.intersection(old.features or ())) >= old.width for old in fitted],
         [_has_word(view.name, old.name) and not _number(old.name) for old in fitted],
         [loose and len(new_names) == len(fitted) and r == position for r, loose in enumerate(numbered)],
         [by_number and "X0" in new_names and view.name == f"X{r}" for r in range(len(fitted))],
@@ -167,7 +167,7 @@ def _match_features(old: FittedView, view: View, position: int) -> Match:
                 f"view {view.name} has {counted(view.width, 'feature')}, but the run's {old.name} has {old.width}"
             )
         return Match(position, view.name, np.arange(old.width))
-    if not set(wanted) <= set(given) and all(len(set(own)) == len(own) for own in (wanted, given)):
+    if not set(wanted) <= set(given) and all(len(set(side)) == len(side) for side in (wanted, given)):
         given = unify([wanted, given])[0][1]
     column = {key: j for j, key in enumerate(_with_repeats(given))}
     columns = np.array([column.pop(key, -1) for key in _with_repeats(wanted)])
@@ -198,7 +198,7 @@ def _aligned(old: FittedView, view: View, columns: Array) -> View:
 
     def picked(rows: Array) -> Matrix:
         block = view.raw(rows)[:, np.maximum(columns, 0)]
-        if not view.is_sparse:
+        if not is_sparse(block):
             block[:, absent] = np.nan
             return np.ascontiguousarray(block)
         gaps = np.full(len(rows) * len(absent), np.nan, block.dtype)

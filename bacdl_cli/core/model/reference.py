@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.model.values import Kind, cells_of, some
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.data.kinds import zero_share
+from bacdl_cli.core.model.values import cells_of, some
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 
 CELLS = 2_000_000
 FEWEST, MOST = 300, 3000
@@ -71,18 +72,18 @@ class Reference:
     rows: list[Matrix]
     """Per view, the samples that are present, with NaN in their gaps."""
     scales: list[str]
-    """Per view, the ``Kind.scale`` of the input."""
+    """Per view, the ``View.scale`` of the input."""
     limits: Limits
 
     @classmethod
     def of(cls, dataset: Dataset, corrected: Dataset) -> "Reference":
         """Draw from the fitted dataset."""
-        kinds = [Kind.of(view) for view in dataset.views]
-        thin = [view.is_sparse or kind.zeros > SPARSE_FROM for view, kind in zip(dataset.views, kinds, strict=True)]
-        seen = np.flatnonzero(np.logical_or.reduce([view.observed for view in dataset.views]))
+        zeros = [zero_share(view.raw(view.some_rows(50))) for view in dataset.views]
+        thin = [view.is_sparse or share > SPARSE_FROM for view, share in zip(dataset.views, zeros, strict=True)]
+        seen = np.flatnonzero(dataset.mask.any(1))
         cost = sum(
-            view.width * (1 - kind.zeros * few) * np.count_nonzero(view.observed) / len(seen)
-            for view, kind, few in zip(dataset.views, kinds, thin, strict=True)
+            view.width * (1 - share * few) * np.count_nonzero(view.observed) / len(seen)
+            for view, share, few in zip(dataset.views, zeros, thin, strict=True)
         )
         size = int(np.clip(CELLS / max(cost, 1), FEWEST, MOST))
         rows = some(seen, size)
@@ -91,7 +92,7 @@ class Reference:
                 rows = np.union1d(rows, some(np.flatnonzero(view.observed), size // 6))
         present = np.column_stack([view.observed[rows] for view in dataset.views])
         kept = [_kept(view, rows[at], few) for view, at, few in zip(corrected.views, present.T, thin, strict=True)]
-        return cls(present, kept, [kind.scale for kind in kinds], LIMITS)
+        return cls(present, kept, [view.scale for view in dataset.views], LIMITS)
 
     def state(self) -> dict[str, Any]:
         """As nested dicts and lists of arrays."""
@@ -112,7 +113,7 @@ def _kept(view: View, rows: Array, thin: bool) -> Matrix:
 
 def _packed(rows: Matrix) -> dict[str, Any]:
     packed = {"cells": cells_of(rows), "width": rows.shape[1]}
-    return packed | ({"indices": rows.indices, "indptr": rows.indptr} if sparse.issparse(rows) else {})
+    return packed | ({"indices": rows.indices, "indptr": rows.indptr} if is_sparse(rows) else {})
 
 
 def _unpacked(view: dict[str, Any]) -> Matrix:

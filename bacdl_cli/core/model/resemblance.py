@@ -66,8 +66,8 @@ class FittedSpread:
         old, new = self._measures(self.fitted), self._measures(x)
         # The range is widened to each row's nearest fitted sample, which may be of a rare cluster in its tail.
         nearest = _distances(_clipped(self.scaler, x, self.limits), self.landmarks).argmin(1)
-        low = {name: np.minimum(np.quantile(own, tail), own[nearest]) for name, own in old.items()}
-        high = {name: np.maximum(np.quantile(own, 1 - tail), own[nearest]) for name, own in old.items()}
+        low = {name: np.minimum(np.quantile(measure, tail), measure[nearest]) for name, measure in old.items()}
+        high = {name: np.maximum(np.quantile(measure, 1 - tail), measure[nearest]) for name, measure in old.items()}
         if self.scaler.depth is not None:
             sizes = {"its values are too even for counts, as if logged or shifted": self._too_even(x, nearest)}
         else:

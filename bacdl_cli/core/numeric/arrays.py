@@ -1,16 +1,24 @@
 """Array types and the row-wise steps that every stage uses."""
 
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any
-"""A dense array or a ``scipy.sparse.csr_array``."""
+Matrix: TypeAlias = Array | sparse.csr_array
 
 GROUP = 16
 """Columns per group in the first round of ``largest``."""
+
+
+def is_sparse(x: object) -> "TypeIs[sparse.csr_array]":
+    """``sparse.issparse``, in a form that tells a type checker."""
+    return bool(sparse.issparse(x))
 
 
 def row_sums(x: Array) -> Array:

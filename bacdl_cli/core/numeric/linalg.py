@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from bacdl_cli.core.numeric.arrays import Array, Matrix, row_squares
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, row_squares
 
 RANK_TOLERANCE = 1e-10
 """An eigenvalue of a Gram matrix counts as zero below this share of the largest."""
@@ -49,7 +49,7 @@ def squared_lengths(x: Matrix) -> Array:
         left, right = x.left.astype(np.float64), x.right.astype(np.float64)
         shift = 2 * (x.base @ right) + left @ (right.T @ right)
         lengths = squared_lengths(x.base) + np.einsum("ij,ij->i", left, shift)
-    elif sparse.issparse(x):
+    elif is_sparse(x):
         lengths = x.astype(np.float64).power(2).sum(axis=1)
     else:
         lengths = np.einsum("ij,ij->i", x, x, dtype=np.float64)
@@ -60,8 +60,8 @@ def dense(x: Matrix) -> Array:
     """A few rows of any matrix as a plain array."""
     array: Array = x
     if isinstance(x, ShiftedSparse):
-        array = x.base.toarray() + x.left @ x.right.T
-    elif sparse.issparse(x):
+        array = dense(x.base) + x.left @ x.right.T
+    elif is_sparse(x):
         array = x.toarray()
     return array
 
@@ -70,7 +70,7 @@ def unit_length(x: Matrix) -> Matrix:
     """Dense or sparse rows scaled to length 1, in float32; a row of zeros stays."""
     lengths = np.sqrt(squared_lengths(x))
     scale = 1 / np.where(lengths > 0, lengths, 1)
-    scaled = sparse.diags_array(scale) @ x if sparse.issparse(x) else x * scale[:, None]
+    scaled = sparse.diags_array(scale) @ x if is_sparse(x) else x * scale[:, None]
     return scaled.astype(np.float32)
 
 

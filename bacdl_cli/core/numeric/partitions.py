@@ -31,9 +31,9 @@ def silhouette(x: Array, labels: Array) -> float:
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         return 0.0
-    own = (np.arange(len(x)), labels)
+    at_label = (np.arange(len(x)), labels)
     sums = np.sqrt(squared_distances(x, x)) @ one_hot(labels, len(sizes))
-    inside = sums[own] / np.maximum(sizes[labels] - 1, 1)
-    sums[own] = np.inf
+    inside = sums[at_label] / np.maximum(sizes[labels] - 1, 1)
+    sums[at_label] = np.inf
     outside = (sums / sizes).min(1)
     return float(np.mean((outside - inside) / np.maximum(np.maximum(outside, inside), 1e-9) * (sizes[labels] > 1)))

@@ -23,7 +23,9 @@ class Points:
     def __getitem__(self, chosen: Array) -> "Points":
         """These samples, which may repeat, numbered from 0."""
         rows = [np.flatnonzero(seen[chosen]) for seen in self.present.T]
-        xs = [x[np.searchsorted(own, chosen[at])] for (own, x), at in zip(self.by_view(), rows, strict=True)]
+        xs = [
+            x[np.searchsorted(view_rows, chosen[at])] for (view_rows, x), at in zip(self.by_view(), rows, strict=True)
+        ]
         return Points(len(chosen), rows, xs)
 
     def by_view(self) -> list[tuple[Array, Array]]:

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from pandas import DataFrame
+
 from bacdl_cli.core.analysis.comparison import SIGNIFICANCE, Repeats, Standing, mean_ranks, standings
 from bacdl_cli.core.report.measures import MEASURES, Measure
 from bacdl_cli.core.report.phrases import joined
 from bacdl_cli.core.report.saved_sweep import SavedSweep
-from bacdl_cli.core.report.sweep_scores import Frame, ordered, worded
+from bacdl_cli.core.report.sweep_scores import ordered, worded
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted
 
@@ -84,22 +86,22 @@ class Comparison:
 
     def caption(self) -> list[str]:
         """The sentences that say how to read the table."""
-        every = [own for problem in self.problems for own in problem.standings.values()]
+        every = [standing for problem in self.problems for standing in problem.standings.values()]
         marks = {pick.mark for problem in self.problems for pick in problem.picks.values()}
-        fewest, most = min(own.runs for own in every), max(own.runs for own in every)
+        fewest, most = min(standing.runs for standing in every), max(standing.runs for standing in every)
         runs = f"mean ± sd over {f'{fewest} to ' * (fewest < most)}{most} runs" if most > 1 else "one run each"
         words = self.measure.words
         said = [f"{words[0].upper()}{words[1:]}{' (lower is better)' * self.measure.lower_is_better}, {runs}."]
         if len(self.methods) > 1:
             said.append("The best of each row is in bold.")
-        if any(own.p is not None for own in every):
+        if any(standing.p is not None for standing in every):
             level = f"p < {SIGNIFICANCE} after Holm's correction in its row"
             said.append(f"{WORSE} marks a score worse than the best in a paired t-test ({level}).")
         if BY_LABELS in marks:
             said.append(f"{BY_LABELS} marks the best of several settings, picked with the true labels (optimistic).")
         if BY_QUALITY in marks:
             said.append(f"{BY_QUALITY} marks the best of several settings, picked by quality, without labels.")
-        if any(own.failed for own in every):
+        if any(standing.failed for standing in every):
             said.append("A mean leaves out failed runs, and a method with any ranks behind those with none.")
         if self.rank_row() and self.ranks[1] < len(self.problems):
             said.append(f"Mean ranks cover the {counted(self.ranks[1], 'row')} that all methods ran and some finished.")
@@ -108,23 +110,23 @@ class Comparison:
     def record(self) -> dict[str, Any]:
         """The numbers, as JSON."""
         cells = [
-            {"dataset": problem.dataset, "missing_ratio": float(problem.ratio), "method": name, **asdict(own)}
+            {"dataset": problem.dataset, "missing_ratio": float(problem.ratio), "method": name, **asdict(standing)}
             | {"picked": pick.words if (pick := problem.picks.get(name)) else None}
             for problem in self.problems
-            for name, own in problem.standings.items()
+            for name, standing in problem.standings.items()
         ]
         return {"metric": self.metric, "cells": cells, "mean_ranks": self.ranks[0]}
 
     def _cell(self, problem: Problem, method: str) -> Cell:
-        own, pick = problem.standings.get(method), problem.picks.get(method)
-        if own is None or own.mean is None:
-            return Cell(remark="failed" if own else "not run")
+        standing, pick = problem.standings.get(method), problem.picks.get(method)
+        if standing is None or standing.mean is None:
+            return Cell(remark="failed" if standing else "not run")
         return Cell(
-            mean=self.measure.text(own.mean),
-            sd="" if own.sd is None else self.measure.text(own.sd),
-            bold=own.best and len(self.methods) > 1,
-            marks=WORSE * own.worse + (pick.mark if pick else ""),
-            remark=f"({own.failed} of {own.runs} failed)" if own.failed else "",
+            mean=self.measure.text(standing.mean),
+            sd="" if standing.sd is None else self.measure.text(standing.sd),
+            bold=standing.best and len(self.methods) > 1,
+            marks=WORSE * standing.worse + (pick.mark if pick else ""),
+            remark=f"({standing.failed} of {standing.runs} failed)" if standing.failed else "",
         )
 
 
@@ -141,8 +143,8 @@ def compare(sweep: SavedSweep, metric: str | None = None) -> Comparison:
             continue
         for ratio in ordered(runs["missing_ratio"]):
             rivals = runs[runs["missing_ratio"] == ratio].groupby("entry", sort=False)
-            best = {entry: _best_setting(own) for entry, own in rivals}
-            repeats = {entry: scores for entry, (own, _) in best.items() if (scores := _repeats(own, metric))}
+            best = {entry: _best_setting(rival) for entry, rival in rivals}
+            repeats = {entry: scores for entry, (standing, _) in best.items() if (scores := _repeats(standing, metric))}
             picks = {entry: pick for entry, (_, pick) in best.items() if pick and entry in repeats}
             problems.append(Problem(dataset, ratio, standings(repeats, MEASURES[metric].lower_is_better, test), picks))
 
@@ -178,19 +180,19 @@ def _entry(method: str, without: str) -> str:
     return method if without in ("", "none") else f"{method} without {without}"
 
 
-def _best_setting(runs: Frame) -> tuple[Frame, Pick | None]:
+def _best_setting(runs: DataFrame) -> tuple[DataFrame, Pick | None]:
     """The runs of one method's best setting. It is the same for every metric, so all tables show the same runs."""
     varied = [column for column in TUNED if runs[column].nunique() > 1]
     if not varied:
         return runs, None
     by = "acc" if runs["acc"].notna().any() else "quality"
-    settings = [own for _, own in runs.groupby(varied, sort=False)]
-    best = max(settings, key=lambda own: (own["ok"].all(), own["ok"].any(), own[by].mean()))
+    settings = [group for _, group in runs.groupby(varied, sort=False)]
+    best = max(settings, key=lambda group: (group["ok"].all(), group["ok"].any(), group[by].mean()))
     words = ", ".join(worded(column, best[column].iloc[0]) for column in varied)
     return best, Pick(words, BY_LABELS if by == "acc" else BY_QUALITY) if best["ok"].any() else None
 
 
-def _repeats(runs: Frame, metric: str) -> Repeats:
+def _repeats(runs: DataFrame, metric: str) -> Repeats:
     kept = runs[~runs["ok"] | runs[metric].notna()]
     columns = zip(kept["fold"], kept["seed"], kept["ok"], kept[metric], strict=True)
     return {(fold, seed): float(score) if ok else None for fold, seed, ok, score in columns}

@@ -6,7 +6,7 @@ from bacdl_cli.core.report.comparison import compare
 from bacdl_cli.core.report.latex import latex_table
 from bacdl_cli.core.report.markdown import markdown_table
 from bacdl_cli.core.report.saved_sweep import read_sweep
-from bacdl_cli.core.sweep.folder import is_sweep
+from bacdl_cli.core.sweep.manifest import is_sweep
 from bacdl_cli.core.utils.errors import InputError
 
 STYLES = {"latex": latex_table, "markdown": markdown_table}

@@ -73,4 +73,4 @@ def render(page: Page, svgs: Mapping[str, bytes]) -> bytes:
     )
     images = {key: base64.b64encode(svg).decode() for key, svg in svgs.items()}
     html = templates.get_template("page.html").render(page=page, images=images, version=__version__)
-    return html.encode(errors="replace")
+    return html.encode(errors="backslashreplace")

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bacdl_cli.core.io.formats import split_source
-from bacdl_cli.core.io.options import ReadOptions
-from bacdl_cli.core.io.scoring import read_truth
+from bacdl_cli.core.io.common.formats import split_source
+from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.labels_to_score import read_truth
 from bacdl_cli.core.io.tables.annotations import read_annotations
+from bacdl_cli.core.report.destination import Destination
 from bacdl_cli.core.report.drawing import export, styled
-from bacdl_cli.core.report.files import Destination
 from bacdl_cli.core.report.page import Page, render
 from bacdl_cli.core.report.run_page import run_page
 from bacdl_cli.core.report.saved_sweep import read_sweep
@@ -18,8 +18,10 @@ from bacdl_cli.core.report.sweep_page import sweep_page
 from bacdl_cli.core.report.tested import study
 from bacdl_cli.core.runs.folder import is_run
 from bacdl_cli.core.runs.read import read_run
-from bacdl_cli.core.sweep.folder import is_sweep
+from bacdl_cli.core.sweep.manifest import is_sweep
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.folders.scratch import require_whole
+from bacdl_cli.core.utils.notices import with_code
 
 FORMATS = ("pdf", "svg", "png")
 
@@ -75,6 +77,7 @@ def publish(
 
 
 def _check_folder(folder: Path, known: Known, metric: str | None) -> None:
+    require_whole(folder)
     if is_run(folder):
         if metric:
             raise InputError(f"--metric picks the score of a sweep's comparison, and {folder} is a run")
@@ -103,6 +106,6 @@ def _run(folder: Path, known: Known) -> tuple[Page, list[str], list[str]]:
     columns, notices = read_annotations(known.annotations, ids, samples, options) if known.annotations else ({}, [])
     found = study(run, columns, known.survival)
     notices += [*(truth.notices if truth else ()), *(found.follow_up.notices if found.follow_up else ())]
-    warnings = [said for said in notices if said.endswith("matched by position")]
+    warnings = with_code("by-position", notices)
     warnings += [*([truth.by_position] if truth and truth.by_position else []), *artefact_warnings(found.tests)]
     return run_page(run, truth, found, warnings), [said for said in notices if said not in warnings], warnings

@@ -4,7 +4,7 @@ from typing import Any
 
 from bacdl_cli.core.analysis import metrics
 from bacdl_cli.core.analysis.markers import SIGNIFICANT
-from bacdl_cli.core.io.classes import Labels
+from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.report.page import Page, Section
 from bacdl_cli.core.report.phrases import joined

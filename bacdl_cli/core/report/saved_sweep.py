@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from pandas import DataFrame
 
 from bacdl_cli.core.report.measures import MEASURES
-from bacdl_cli.core.report.sweep_scores import Frame, SetScores, ordered
+from bacdl_cli.core.report.sweep_scores import SetScores, ordered
 from bacdl_cli.core.runs.read import SavedChoice, read_choice, require, require_files
-from bacdl_cli.core.sweep.folder import read_manifest
+from bacdl_cli.core.sweep.manifest import read_manifest
 from bacdl_cli.core.sweep.results import SETTING, is_unclear
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading
@@ -27,7 +28,7 @@ class SavedSweep:
     """Per data set that could be read."""
     classes: dict[str, int]
     """Per data set whose number of true classes is known."""
-    results: Frame
+    results: DataFrame
     """Per run: ``MEASURES`` as numbers, ``ok``, and the other columns as text, with the k that was asked for."""
     sets: list[SetScores]
     """The data sets on which some run succeeded."""
@@ -86,7 +87,7 @@ def read_sweep(folder: Path) -> SavedSweep:
     return SavedSweep(manifest["format_version"], samples, classes, results, sets, choices, warnings)
 
 
-def _table(path: Path, only: str) -> Frame:
+def _table(path: Path, only: str) -> DataFrame:
     """A table as text. One of format 1 gets the columns that it lacks, and the name of its ``only`` data set."""
     table = pd.read_csv(path, dtype=str, na_filter=False)
     table = table.assign(**{column: "" for column in _ADDED_IN_FORMAT_2 if column not in table})
@@ -94,17 +95,17 @@ def _table(path: Path, only: str) -> Frame:
     return table.assign(dataset=names, method=table["method"].map(from_text))
 
 
-def _numbers(column: Frame) -> Frame:
+def _numbers(column: DataFrame) -> DataFrame:
     return column.where(column != "").astype(float)
 
 
-def _require_numeric_settings(table: Frame) -> None:
+def _require_numeric_settings(table: DataFrame) -> None:
     table["missing_ratio"].astype(float)
     for column in ("k", "lambda", "beta", "anchors"):
         ordered(table[column])
 
 
-def _scores(name: str, summary: Frame, results: Frame) -> SetScores:
+def _scores(name: str, summary: DataFrame, results: DataFrame) -> SetScores:
     means = {key: _numbers(summary[f"{key}_mean"]) for key in MEASURES}
     measure = "acc" if means["acc"].notna().any() else "quality"
     rows = summary[list(SETTING)].assign(

@@ -32,9 +32,9 @@ def sweep_page(sweep: SavedSweep, metric: str | None = None) -> Page:
 
     details = []
     for number, scores in enumerate(sweep.sets, 1):
-        own = _setting_sections(sweep, scores, methods)
-        own += [best_section(scores, _quality(sweep))] if own or alone else []
-        details += own if alone else [_of_one_set(section, number, scores.name) for section in own]
+        by_setting = _setting_sections(sweep, scores, methods)
+        by_setting += [best_section(scores, _quality(sweep))] if by_setting or alone else []
+        details += by_setting if alone else [_of_one_set(section, number, scores.name) for section in by_setting]
     failed = [] if sweep.results["ok"].all() else [failed_section(sweep)]
 
     summary = ["Scores are accuracy against the true labels."] if sweep.measure == "acc" else []

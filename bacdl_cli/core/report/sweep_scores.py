@@ -4,13 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from pandas import DataFrame
+
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import AUTO
 from bacdl_cli.core.report.measures import MEASURES
 from bacdl_cli.core.sweep.results import SETTING
-
-Frame = Any
-"""A ``pandas.DataFrame``."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +19,7 @@ class SetScores:
     name: str
     measure: str
     """``acc`` where the data set had true labels, else ``quality``."""
-    rows: Frame
+    rows: DataFrame
     """Per setting: ``SETTING`` as text, empty where it does not apply; score, spread, failed, unclear, ``MEASURES``."""
     repeats: int
     repeated: str
@@ -46,14 +45,14 @@ class SetScores:
         counts = self.rows.groupby("method", sort=False)[column].nunique()
         return list(counts.index[counts > 1])
 
-    def slice(self, method: str, free: Collection[str]) -> tuple[Frame, list[str]]:
+    def slice(self, method: str, free: Collection[str]) -> tuple[DataFrame, list[str]]:
         """A method's rows that differ only in ``free``, and in words how each other setting was fixed.
 
         A setting stays at its default where the sweep has that, so that the scores pick as little as possible.
         """
         rows, fixed, unsettled = self.rows[self.rows["method"] == method], [], []
-        own = METHODS[method].defaults if method in METHODS else {}
-        defaults = {"lambda": own.get("lam"), "beta": own.get("beta")}
+        of_method = METHODS[method].defaults if method in METHODS else {}
+        defaults = {"lambda": of_method.get("lam"), "beta": of_method.get("beta")}
         usual = {"without": "none", **{key: f"{value:g}" for key, value in defaults.items() if value}}
         for column in (column for column in SETTING if column not in free and rows[column].nunique() > 1):
             if column == "missing_ratio":

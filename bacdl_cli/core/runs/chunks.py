@@ -23,8 +23,8 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.digest import BLOCK_ROWS
 from bacdl_cli.core.data.sample import LARGE, subset
-from bacdl_cli.core.io.chunks import NotChunkable, RowSource, open_rows
-from bacdl_cli.core.io.options import Input, ReadOptions
+from bacdl_cli.core.io.common.options import Input, ReadOptions
+from bacdl_cli.core.io.row_source import NotChunkable, RowSource, open_rows
 from bacdl_cli.core.utils.daskclient import connect, require_same_version
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import parallel_map, threads, usable_cores
@@ -206,9 +206,9 @@ def open_chunks(source: Source, scheduler: str | None, notify: Callable[[str], N
 def _chunk_rows(source: Source) -> int:
     """About ``CHUNK_CELLS`` cells, or else the store's own chunk; but up to a quarter of one that is very large."""
     width = sum(source.widths)
-    own = min(2 ** int(math.log2(max(CHUNK_CELLS // width, 1))), MOST_ROWS)
+    usual = min(2 ** int(math.log2(max(CHUNK_CELLS // width, 1))), MOST_ROWS)
     pieces = min(4, math.ceil(source.chunk_rows * width / (4 * CHUNK_CELLS)))
-    return BLOCK_ROWS * math.ceil(max(own, source.chunk_rows / pieces) / BLOCK_ROWS)
+    return BLOCK_ROWS * math.ceil(max(usual, source.chunk_rows / pieces) / BLOCK_ROWS)
 
 
 def _on_chunk(source: Source, function: Callable[[Dataset, slice], T], at: slice) -> T:

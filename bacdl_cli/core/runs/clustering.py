@@ -25,9 +25,9 @@ from bacdl_cli.core.runs.folder import folder_for, is_run, new_run
 from bacdl_cli.core.runs.inventory import Inventory, settle_and_take_inventory, survey_dataset
 from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, begin_embedding, label_chunks, rows_of
 from bacdl_cli.core.runs.request import Request
-from bacdl_cli.core.runs.stability import write_consensus
+from bacdl_cli.core.runs.stabilityfiles import write_consensus
 from bacdl_cli.core.runs.write import record, write_description
-from bacdl_cli.core.utils.folders.scratch import FolderTaken
+from bacdl_cli.core.utils.folders.scratch import FolderTaken, clear_stale
 from bacdl_cli.core.utils.folders.write import check_replaceable
 from bacdl_cli.core.utils.progress import SILENT, Progress
 from bacdl_cli.core.utils.threads import threads
@@ -105,6 +105,7 @@ def _destination(request: Request, inventory: Inventory, stack: ExitStack) -> tu
             "zero_rows": request.options.zero_rows,
         }
         folder = folder_for(inventory.sample.name, inventory.classes, inventory.digest, request.settings, **more)
+        clear_stale(folder)
         if is_run(folder) and not request.force:
             return folder, None
         stack.enter_context(suppress(FolderTaken))

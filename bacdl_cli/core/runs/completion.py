@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.io.arrays.zarrfile import create_zarr, write_rows
-from bacdl_cli.core.io.export import Export
-from bacdl_cli.core.io.write import WRITERS, check_target, write_dataset
+from bacdl_cli.core.io.writers.export import Export
+from bacdl_cli.core.io.writers.targets import WRITERS, check_target, write_dataset
+from bacdl_cli.core.io.writers.zarr_group import create_zarr, write_rows
 from bacdl_cli.core.model.cohort import Cohort
 from bacdl_cli.core.model.imputation.imputer import Explained, Imputer
 from bacdl_cli.core.model.model import Model
@@ -22,6 +22,7 @@ from bacdl_cli.core.runs.modelfile import load_model
 from bacdl_cli.core.runs.new_samples import NewSamples, Notify, Opened, open_input
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.write import replacing
+from bacdl_cli.core.utils.notices import with_code
 from bacdl_cli.core.utils.threads import row_blocks
 from bacdl_cli.core.utils.wording import counted
 
@@ -43,8 +44,8 @@ class ViewSummary:
     def record(self) -> dict[str, Any]:
         """As JSON gives it."""
         figures = {"view": self.view, "imputed_samples": self.samples, "imputed_cells": self.cells}
-        for prefix, own in (("", self.explained), ("cells_", self.cells_explained)):
-            found = asdict(own) if own else {}
+        for prefix, explained in (("", self.explained), ("cells_", self.cells_explained)):
+            found = asdict(explained) if explained else {}
             names = {"total": "explained", "per_feature": "explained_per_feature", "samples": "held_out"}
             figures |= {prefix + name: found.get(field) for field, name in names.items()}
         return figures
@@ -84,7 +85,7 @@ def impute(request: NewSamples, target: Path, force: bool, notify: Notify) -> tu
     with open_input(request, model, notify, in_chunks=to_zarr) as opened:
         # What the readers say of filling and labelling is not what happens here.
         for notice in opened.notices:
-            if not any(words in notice for words in ("with the feature's mean", "labelled -1")):
+            if notice not in with_code("gaps", opened.notices) + with_code("unseen", opened.notices):
                 notify(notice)
         cohort = Cohort.of(model, opened.sample, request.choices)
         for notice in cohort.notices:

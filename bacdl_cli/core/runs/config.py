@@ -3,16 +3,16 @@
 import difflib
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from bacdl_cli.core.io.formats import split_source
-from bacdl_cli.core.io.options import SOURCES, Input, ReadOptions, items
-from bacdl_cli.core.methods.settings import Settings, key_of
+from bacdl_cli.core.io.common.formats import split_source
+from bacdl_cli.core.io.common.options import SOURCES, Input, ReadOptions, items, switch
+from bacdl_cli.core.methods.settings import Settings, flag_of, key_of
 from bacdl_cli.core.utils.errors import InputError
 
 READ_KEYS = tuple(field.name for field in fields(ReadOptions))
@@ -63,20 +63,30 @@ def read_config(path: Path | None, allowed: Collection[str]) -> dict[str, Any]:
         raise InputError(f"{path}: {error}") from error
 
 
-def overridden(config: dict[str, Any], **flags: Any) -> dict[str, Any]:
-    """The config's values, with each flag that was given in the place of its key, also in an input's own flags."""
-    given = {name: value for name, value in flags.items() if value is not None and value != []}
-    inputs = [own.without(given) if isinstance(own, Input) else own for own in config.get("input", [])]
-    return config | ({"input": inputs} if inputs else {}) | given
+def with_flags(path: Path | None, flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A command's values: its config's, with each flag that was given in the place of its key. And the config's alone.
+
+    ``flags`` has every flag of the command, and a config takes just those. A switch that is off was not given.
+    """
+    switches = [name for name, value in flags.items() if isinstance(value, bool) and name not in READ_KEYS]
+    given = {
+        name: value for name, value in flags.items() if value not in (None, []) and (value or name not in switches)
+    }
+    whole = read_config(path, flags)
+    written = {name: value for name, value in whole.items() if name not in given}
+    _require_local_scheduler(path, written)
+    inputs = [entry.without(given) if isinstance(entry, Input) else entry for entry in whole.get("input", [])]
+    asked = written | {"input": inputs} | given
+    return asked | {name: switch(flag_of(name), asked.get(name, False)) for name in switches}, written
 
 
-def require_local_scheduler(path: Path | None, config: dict[str, Any]) -> None:
+def _require_local_scheduler(path: Path | None, config: dict[str, Any]) -> None:
     """A config may be a stranger's, and a scheduler gets the data and can run code in its clients."""
     if not re.fullmatch(r"(\w+://)?(localhost|127\.0\.0\.1)(:\d+)?", str(config.get("scheduler", "localhost"))):
         raise InputError(f"{path} names a scheduler on another machine; if you trust it, give it with --scheduler")
 
 
-def picked(values: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+def picked(values: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
     """The values under these keys."""
     return {key: value for key, value in values.items() if key in keys}
 
@@ -84,8 +94,8 @@ def picked(values: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
 def config_text(inputs: Sequence[Input | Path], options: ReadOptions, settings: dict[str, Any]) -> str:
     """A config that repeats a command from any folder."""
     entries: list[Any] = []
-    for own in map(Input.of, inputs):
-        file, about = str(own.path.resolve()), _keyed({"name": own.name} | _absolute(own.options))
+    for source in map(Input.of, inputs):
+        file, about = str(source.path.resolve()), _keyed({"name": source.name} | _absolute(source.options))
         entries.append({"file": file} | about if about else file)
     values = _keyed({"input": entries} | _absolute(options) | settings)
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
@@ -115,7 +125,9 @@ def _values(written: dict[str, Any], allowed: Collection[str], folder: Path) -> 
             values[name] = [_input(entry, folder) for entry in entries]
             continue
         if name in ("view_weights", "command") and isinstance(value, dict):
-            value = entries = [f"{own}={text}" if isinstance(text, str) else text for own, text in value.items()]
+            value = entries = [
+                f"{key_name}={text}" if isinstance(text, str) else text for key_name, text in value.items()
+            ]
         if not all(isinstance(entry, str) for entry in entries):
             raise InputError(f"{key} takes a value or a flat list of values")
         if name == "output":
@@ -132,11 +144,11 @@ def _input(entry: Any, folder: Path) -> Input | Path:
         return folder / _expanded(entry)
     if not isinstance(entry, dict) or not isinstance(entry.get("file"), str):
         raise InputError("an entry of input is a file's name, or a mapping such as {file: rna.csv, name: rna}")
-    own = _values(entry, ("file", "name", *READ_KEYS), folder)
-    name = own.get("name")
+    flags = _values(entry, ("file", "name", *READ_KEYS), folder)
+    name = flags.get("name")
     if name is not None and (not isinstance(name, str) or items(name) != [name]):
         raise InputError(f"name takes one name without a comma, not {name!r}")
-    return Input(folder / _expanded(own["file"]), ReadOptions(**picked(own, READ_KEYS)), name)
+    return Input(folder / _expanded(flags["file"]), ReadOptions(**picked(flags, READ_KEYS)), name)
 
 
 def _single(name: str, entries: list[str]) -> str:

@@ -9,7 +9,6 @@ from typing import Any
 
 from bacdl_cli import __version__
 from bacdl_cli.core.methods.settings import Settings
-from bacdl_cli.core.utils.folders.scratch import clear_stale
 from bacdl_cli.core.utils.folders.write import replacing
 
 RUNS = Path("bacdl-runs")
@@ -23,8 +22,7 @@ def folder_for(name: str, classes: int | None, digest: str, settings: Settings, 
 
 
 def is_run(folder: Path) -> bool:
-    """Whether this is a run folder, once a save that was killed half way has been undone."""
-    clear_stale(folder)
+    """Whether this is a run folder."""
     return (folder / "run.json").is_file()
 
 

@@ -13,9 +13,9 @@ from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.sample import Reserves, common_chance, copy_of, tickets
 from bacdl_cli.core.data.scan import scan
 from bacdl_cli.core.data.settle import settle
-from bacdl_cli.core.io.builder import first_gap, gaps_notice, unseen_notice, zeros_notices
-from bacdl_cli.core.io.chunks import RowSource
-from bacdl_cli.core.io.ids import require_distinct
+from bacdl_cli.core.io.common.builder import first_gap, gaps_notice, unseen_notice, zeros_notices
+from bacdl_cli.core.io.common.ids import require_distinct
+from bacdl_cli.core.io.row_source import RowSource
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import MAX_CLUSTERS, Settings
 from bacdl_cli.core.numeric.arrays import Array

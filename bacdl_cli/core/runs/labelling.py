@@ -109,8 +109,8 @@ def label_chunks(chunks: Chunks, job: Job) -> Labelled:
             labelled.tally += tally
             for name, text in printed.items():
                 labelled.spool(name, text)
-            for own in filter(None, (table, stable)):
-                own.append(at)
+            for output in filter(None, (table, stable)):
+                output.append(at)
     return labelled
 
 

@@ -14,7 +14,7 @@ from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.model.reference import Reference
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.folders.scratch import clear_stale
+from bacdl_cli.core.utils.folders.scratch import require_whole
 from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.storage import require_known_format
 
@@ -40,7 +40,7 @@ def save_model(model: Model, path: Path) -> None:
 
 def load_model(path: Path) -> Model:
     """Read a model file, or the one in a run folder."""
-    clear_stale(path)
+    require_whole(path)
     path = path / "model.npz" if path.is_dir() else path
     if not path.exists():
         raise InputError(f"{path} does not exist; give the folder that bacdl cluster saved")

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.io.common.options import Fitted, ReadOptions
 from bacdl_cli.core.io.load import load, source_files
-from bacdl_cli.core.io.options import Fitted, ReadOptions
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.settings import MAX_CLUSTERS
 from bacdl_cli.core.model.cohort import Choices, Cohort

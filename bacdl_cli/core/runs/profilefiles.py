@@ -64,8 +64,8 @@ def write_profile(folder: Path, profile: Profile, rows: Array | None) -> None:
     (folder / "profile.json").write_text(json.dumps(profile.patterns | {"views": views}), encoding="utf-8")
 
     arrays: dict[str, Any] = {"observed": covariates.observed}
-    for name, own in (("shown", shown.rows), ("tested", covariates.rows)):
-        arrays[name] = own if rows is None else rows[own]
+    for name, places in (("shown", shown.rows), ("tested", covariates.rows)):
+        arrays[name] = places if rows is None else rows[places]
     for r, found in enumerate(profile.markers):
         arrays |= {f"points_{r}": shown.points[r], f"markers_{r}": shown.marker_values[r]}
         if found.view.name in covariates.depths:
@@ -134,7 +134,10 @@ def _read_samples(folder: Path, names: list[str], heat_map: list[list[str]], sam
         if not (0 <= tested.min() <= tested.max() < samples and np.isin(rows, tested).all()):
             raise ValueError("its samples are not those of the run")
         points = [file[f"points_{r}"].astype(float).reshape(len(rows), -1) for r in range(len(names))]
-        values = [file[f"markers_{r}"].astype(float).reshape(len(rows), len(own)) for r, own in enumerate(heat_map)]
+        values = [
+            file[f"markers_{r}"].astype(float).reshape(len(rows), len(marker_names))
+            for r, marker_names in enumerate(heat_map)
+        ]
         observed = file["observed"].astype(bool).reshape(len(tested), len(names))
         counted = {name: key for r, name in enumerate(names) if (key := f"depth_{r}") in file}
         depths = {name: file[key].astype(float).reshape(len(tested)) for name, key in counted.items()}

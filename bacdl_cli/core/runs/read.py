@@ -11,7 +11,7 @@ import numpy as np
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.modelfile import FORMAT_VERSION
 from bacdl_cli.core.runs.profilefiles import SavedProfile, read_profile
-from bacdl_cli.core.runs.stability import SavedStability, read_stability
+from bacdl_cli.core.runs.stabilityfiles import SavedStability, read_stability
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.spreadsheet import from_text

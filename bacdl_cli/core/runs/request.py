@@ -1,10 +1,11 @@
 """What ``bacdl cluster`` is asked to do, from its flags and its config file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bacdl_cli.core.io.options import Input, ReadOptions
+from bacdl_cli.core.io.common.options import Input, ReadOptions
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings, whole
 from bacdl_cli.core.runs import config
@@ -12,7 +13,6 @@ from bacdl_cli.core.utils.daskclient import checked_address
 from bacdl_cli.core.utils.errors import InputError
 
 MAX_RESAMPLES = 1000
-_KEYS = ("input", "output", "threads", "resamples", "scheduler", *config.SETTING_KEYS, *config.READ_KEYS)
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,8 @@ class Request:
             )
 
     @classmethod
-    def of(cls, config_file: Path | None, save: bool, force: bool, **flags: Any) -> "Request":
-        """The file's values, with each flag that was given in the place of its key."""
-        if not save and flags.get("output"):
-            raise InputError("--no-save and -o contradict each other; give one")
-        written = config.read_config(config_file, _KEYS)
-        if flags.get("scheduler") is None:
-            config.require_local_scheduler(config_file, written)
-        asked = config.overridden(written, **flags)
+    def of(cls, asked: Mapping[str, Any]) -> "Request":
+        """From the values that ``config.with_flags`` gives."""
         return cls(
             inputs=asked.get("input", []),
             settings=Settings(**config.picked(asked, config.SETTING_KEYS)),
@@ -54,9 +48,9 @@ class Request:
             resamples=whole("--resamples", asked["resamples"], 2, MAX_RESAMPLES) if "resamples" in asked else None,
             scheduler=checked_address(asked["scheduler"]) if "scheduler" in asked else None,
             threads=whole("--threads", asked["threads"], 1) if "threads" in asked else None,
-            output=asked.get("output") if save else None,
-            save=save,
-            force=force,
+            output=asked.get("output") if not asked["no_save"] else None,
+            save=not asked["no_save"],
+            force=asked["force"],
         )
 
     @property

@@ -167,7 +167,7 @@ class Solver:
     def _sum(self, shares: list[list[tuple[Array, Array]]]) -> list[Moments]:
         weights = self.factors.a**2 * self.objective.scales
         sums = ([part.astype(self.factors.C.dtype, copy=False) for part in summed(view)] for view in shares)
-        return [Moments(float(w), *own) for w, own in zip(weights, sums, strict=True)]
+        return [Moments(float(w), *view_sums) for w, view_sums in zip(weights, sums, strict=True)]
 
     def _residuals(self, moments: list[Moments]) -> Array:
         plain = self._per_view(lambda r: residual(self.factors.A(r), moments[r].XE, moments[r].EE, self.views[r]))

@@ -4,14 +4,17 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from bacdl_cli.core.sweep.inputs import Source
 from bacdl_cli.core.sweep.outline import Outline
 from bacdl_cli.core.sweep.plan import Plan
-from bacdl_cli.core.sweep.remote import Cluster
-from bacdl_cli.core.sweep.sources import Source
 from bacdl_cli.core.sweep.tasks import Result, Task
 from bacdl_cli.core.sweep.worker import Bench
 from bacdl_cli.core.utils.daskclient import connect
+
+if TYPE_CHECKING:
+    from bacdl_cli.core.sweep.remote import Cluster
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,11 @@ class Compute:
         """The workers, for as long as the sweep lasts."""
         bench = Bench()
         with ExitStack() as stack:
-            address = self.scheduler
-            cluster = Cluster(stack.enter_context(connect(address)), address, bench, notify) if address else None
+            cluster = None
+            if address := self.scheduler:
+                from bacdl_cli.core.sweep.remote import Cluster
+
+                cluster = Cluster(stack.enter_context(connect(address)), address, bench, notify)
             yield Workers(self, bench, cluster)
 
 
@@ -39,7 +45,7 @@ class Workers:
 
     compute: Compute
     bench: Bench
-    cluster: Cluster | None
+    cluster: "Cluster | None"
 
     def outline(self, source: Source, plan: Plan) -> Outline:
         """Read a data set and check the plan against it."""

@@ -15,8 +15,8 @@ from bacdl_cli.core.data.masks import hide_views
 from bacdl_cli.core.methods.settings import AUTO, Settings
 from bacdl_cli.core.model.fit import count_clusters, require_enough_samples
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.sweep.inputs import Source
 from bacdl_cli.core.sweep.plan import Plan, Run
-from bacdl_cli.core.sweep.sources import Source
 from bacdl_cli.core.utils.errors import InputError
 
 

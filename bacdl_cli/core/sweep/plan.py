@@ -10,10 +10,10 @@ from itertools import product
 from math import prod
 from typing import Any, TypeVar
 
-from bacdl_cli.core.io.options import items
+from bacdl_cli.core.io.common.options import items
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import AUTO, Settings, flag_of, key_of, number, whole
-from bacdl_cli.core.sweep.outside.named import OwnMethod, command_method, names_code, python_method
+from bacdl_cli.core.sweep.outside.user_method import UserMethod, command_method, names_code, python_method
 from bacdl_cli.core.utils.errors import InputError
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ class Run:
 
     settings: Settings
     """Effective, with ``clusters`` a number or ``auto``. Its seed also draws the mask."""
-    own: OwnMethod | None = None
+    user_method: UserMethod | None = None
     """The user's method, which takes the place of ``settings.method`` and gets only k and the seed."""
     ratio: float = 0.0
     resamples: int | None = None
@@ -46,7 +46,7 @@ class Run:
     @property
     def method(self) -> str:
         """The method's name in the tables."""
-        return self.own.name if self.own else self.settings.method
+        return self.user_method.name if self.user_method else self.settings.method
 
     @property
     def mask(self) -> tuple[float, int]:
@@ -63,19 +63,19 @@ class Run:
         """All that was asked but the seed and fold, under the tables' column names; None where it does not apply."""
         asked = self.settings
         names = ("lam", "beta", "anchors", "without", "max_iter", "tol", "view_weights")
-        own = {name: getattr(asked, name) for name in names}
-        has_parts = not self.own and "without" in METHODS[asked.method].defaults
-        own["without"] = ("+".join(asked.without) or "none") if has_parts else None
-        named = {key_of(name): value for name, value in own.items()}
+        values = {name: getattr(asked, name) for name in names}
+        has_parts = not self.user_method and "without" in METHODS[asked.method].defaults
+        values["without"] = ("+".join(asked.without) or "none") if has_parts else None
+        named = {key_of(name): value for name, value in values.items()}
         repeats = {"missing_ratio": self.ratio, "resamples": self.resamples}
         return {"method": self.method, "k": asked.clusters, **named, **repeats}
 
     @cached_property
     def name(self) -> str:
         """Its folder's name: the same in every grid that holds this run, and another wherever the result can differ."""
-        setting = self.setting | ({"method": self.own.code} if self.own else {})
+        setting = self.setting | ({"method": self.user_method.code} if self.user_method else {})
         key = hashlib.sha256(json.dumps([setting, self.settings.seed, self.origin], sort_keys=True).encode())
-        words = re.findall(r"[a-z0-9]+", ((self.own and self.own.attribute) or self.method).lower())
+        words = re.findall(r"[a-z0-9]+", ((self.user_method and self.user_method.attribute) or self.method).lower())
         return f"{'-'.join(words)[:30] or 'own'}-{key.hexdigest()[:12]}"
 
 
@@ -106,14 +106,17 @@ class Plan:
         base = Settings(max_iter=asked.get("max_iter"), tol=asked.get("tol"), view_weights=asked.get("view_weights"))
 
         notices = []
-        built_in = [name for name, own in methods.items() if not own]
+        built_in = [name for name, user_method in methods.items() if not user_method]
         one_cell = len(methods) == 1 and all(len(axis) == 1 for axis in axes.values())
         no_grid = one_cell and not {"lam", "beta", "without"} & axes.keys()
         if no_grid and built_in and (usual := METHODS[built_in[0]].grid):
             axes |= usual
             lists = (f"{flag_of(name)} {','.join(f'{x:g}' for x in xs)}" for name, xs in usual.items())
             notices.append(f"no grid was given, so this one runs: {' '.join(lists)}")
-        has = {name: ("clusters", *(() if own else METHODS[name].defaults)) for name, own in methods.items()}
+        has = {
+            name: ("clusters", *(() if user_method else METHODS[name].defaults))
+            for name, user_method in methods.items()
+        }
         given = [*axes, *(["view_weights"] if base.view_weights else [])]
         unused = [name for name in given if not any(name in settings for settings in has.values())]
         if () not in axes.get("without", [()]) and "without" not in unused:
@@ -128,9 +131,9 @@ class Plan:
         runs = []
         for method, grid in grids.items():
             for cell in product(*grid.values()):
-                values, own = dict(zip(grid, cell, strict=True)), methods[method]
-                settings = Settings(**values) if own else replace(base, method=method, **values).effective()
-                runs.append(Run(settings, own, resamples=resamples))
+                values, user_method = dict(zip(grid, cell, strict=True)), methods[method]
+                settings = Settings(**values) if user_method else replace(base, method=method, **values).effective()
+                runs.append(Run(settings, user_method, resamples=resamples))
         scheme = str(asked.get("missing_scheme", "samples"))
         return cls(tuple(runs), ratios, seeds, folds, scheme, tuple(notices), tuple(warnings))
 
@@ -145,9 +148,9 @@ class Plan:
         return len(self.grid) * len(self.ratios) * len(self.seeds)
 
     @property
-    def methods(self) -> dict[str, OwnMethod | None]:
+    def methods(self) -> dict[str, UserMethod | None]:
         """Each method by its name, with None for a built-in one."""
-        return {run.method: run.own for run in self.grid}
+        return {run.method: run.user_method for run in self.grid}
 
     def runs(self, k: int | str = AUTO, **where: Any) -> list[Run]:
         """The runs on one data set and fold, with those that share a mask, and then a stage, side by side.
@@ -161,19 +164,19 @@ class Plan:
         return runs
 
 
-def _methods(asked: Mapping[str, Any]) -> dict[str, OwnMethod | None]:
+def _methods(asked: Mapping[str, Any]) -> dict[str, UserMethod | None]:
     """Those of ``--method``, then the commands that it does not place."""
     timeout = number("--timeout", asked["timeout"], MAX_TIMEOUT) if "timeout" in asked else None
     if timeout == 0:
         raise InputError("--timeout takes a number of seconds above 0")
-    commands: dict[str, OwnMethod | None] = {}
+    commands: dict[str, UserMethod | None] = {}
     for entry in asked.get("command", ()):
         command = command_method(entry, timeout)
         if commands.setdefault(command.name, command) != command:
             raise InputError(f"two commands are called {command.name}; give each a name of its own")
     if asked.get("method", []) == []:
         return commands or {Settings.method: None}
-    methods: dict[str, OwnMethod | None] = {}
+    methods: dict[str, UserMethod | None] = {}
     for name in _values("--method", asked["method"], str):
         if name not in commands and not names_code(name) and name not in METHODS:
             raise InputError(f"--method takes {', '.join(METHODS)}, FILE.py:NAME or MODULE:NAME, not {name!r}")

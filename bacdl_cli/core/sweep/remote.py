@@ -7,20 +7,18 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Any
+
+from distributed import Client, Future, KilledWorker, Queue
 
 from bacdl_cli.core.sweep import remote_worker
+from bacdl_cli.core.sweep.inputs import Source
 from bacdl_cli.core.sweep.outline import Outline
 from bacdl_cli.core.sweep.plan import Plan, Run
 from bacdl_cli.core.sweep.remote_worker import OutOfReach
-from bacdl_cli.core.sweep.sources import Source
 from bacdl_cli.core.sweep.tasks import Result, Task, divided, left_of
 from bacdl_cli.core.sweep.worker import Bench, reason_for
-from bacdl_cli.core.utils.daskclient import Client, ClusterError, require_same_version
+from bacdl_cli.core.utils.daskclient import ClusterError, require_same_version
 from bacdl_cli.core.utils.errors import InputError
-
-Future = Any
-"""A ``distributed.Future``."""
 
 POLL_SECONDS = 0.05
 
@@ -55,8 +53,6 @@ class Cluster:
 
     def perform(self, tasks: Sequence[Task]) -> Generator[Result, None, None]:
         """Each run's result, once. With no worker it waits for one."""
-        from distributed import Queue
-
         with self._connected(), closing(Queue(client=self._client)) as queue:
             waiting = deque(divided(tasks, self._room([])))
             running: dict[Future, Task] = {}
@@ -128,8 +124,6 @@ class Cluster:
 
 
 def _lost(error: BaseException) -> str:
-    from distributed import KilledWorker
-
     if isinstance(error, KilledWorker):
         return f"its worker died {error.allowed_failures + 1} times; memory may have run out"
     return reason_for(error)

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.sweep.inputs import Source
 from bacdl_cli.core.sweep.outline import Outline
 from bacdl_cli.core.sweep.plan import Plan
-from bacdl_cli.core.sweep.sources import Source
 from bacdl_cli.core.sweep.tasks import Task
 from bacdl_cli.core.sweep.worker import Bench
 

@@ -40,8 +40,6 @@ SUMMARY_COLUMNS = (
     *(f"{name}_{of}" for name in (*_FIRST_MEASURES, "k", *_LATER_MEASURES) for of in ("mean", "std")),
     *("dataset", "warned", "unclear", "warnings"),
 )
-NO_STRUCTURE = "no clear structure"
-"""How the warning begins that a run's clusters are no better than those of noise."""
 _BETWEEN_WARNINGS = " | "
 _NEAR_CHANCE = 0.05
 
@@ -73,7 +71,7 @@ class Tables:
                     rows[run]["stability"] = value
             setting = {"dataset": group[0].dataset} | {name: group[0].setting[name] for name in SETTING}
             counts = {"runs": len(group), "failed": len(group) - len(good)}
-            summary.append(setting | counts | _spread([rows[run] for run in good]))
+            summary.append(setting | counts | _spread([rows[run] for run in good], [records[run] for run in good]))
         chosen = {
             (run.dataset, run.fold, run.ratio, run.settings.seed): found
             for run, record in records.items()
@@ -155,11 +153,11 @@ def _row(run: Run, record: Record) -> Row:
     return {column: values.get(column) for column in RESULT_COLUMNS}
 
 
-def _spread(rows: Sequence[Row]) -> Row:
+def _spread(rows: Sequence[Row], records: Sequence[Record]) -> Row:
     heard = [sentence for row in rows for sentence in _sentences(row)]
     spread: Row = {
         "warned": sum(bool(row["warnings"]) for row in rows),
-        "unclear": sum(sentence.startswith(NO_STRUCTURE) for sentence in heard),
+        "unclear": sum(bool(record.get("unclear")) for record in records),
         "warnings": _BETWEEN_WARNINGS.join(alike[0] for alike in _grouped(heard, _kind).values()) or None,
     }
     for name in (*MEASURES, "k"):

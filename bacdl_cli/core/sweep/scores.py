@@ -40,10 +40,12 @@ class Graph:
 
     def modularity(self, labels: Array) -> float:
         """The share of the edges that stay in a cluster, less the share that would by chance. -1 is no cluster."""
-        own = labels[self.rows] + 1
-        reached = own[self.neighbours]
-        inside = ((reached == own[:, None]) & (reached > 0)).mean()
-        leaving, arriving = (np.bincount(ends.ravel(), minlength=own.max() + 1) / ends.size for ends in (own, reached))
+        sampled = labels[self.rows] + 1
+        reached = sampled[self.neighbours]
+        inside = ((reached == sampled[:, None]) & (reached > 0)).mean()
+        leaving, arriving = (
+            np.bincount(ends.ravel(), minlength=sampled.max() + 1) / ends.size for ends in (sampled, reached)
+        )
         return float(inside - leaving[1:] @ arriving[1:])
 
 

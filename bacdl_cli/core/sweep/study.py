@@ -10,9 +10,10 @@ from pathlib import Path
 from bacdl_cli import __version__
 from bacdl_cli.core.data.masks import require_scheme
 from bacdl_cli.core.runs.folder import RUNS as DEFAULT_PARENT
-from bacdl_cli.core.sweep import format1, store
+from bacdl_cli.core.sweep import store
 from bacdl_cli.core.sweep.compute import Compute, Workers
-from bacdl_cli.core.sweep.folder import (
+from bacdl_cli.core.sweep.inputs import Source
+from bacdl_cli.core.sweep.manifest import (
     FORMAT_VERSION,
     MANIFEST,
     Manifest,
@@ -25,13 +26,11 @@ from bacdl_cli.core.sweep.outline import Outline
 from bacdl_cli.core.sweep.outside.identity import identified
 from bacdl_cli.core.sweep.plan import Plan, Run, require_few
 from bacdl_cli.core.sweep.results import TABLES, Tables
-from bacdl_cli.core.sweep.sources import Source
 from bacdl_cli.core.sweep.tasks import by_stage
 from bacdl_cli.core.sweep.worker import reason_for
 from bacdl_cli.core.utils.daskclient import ClusterError
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.write import HeldFolder, holding
-from bacdl_cli.core.utils.threads import threads
 from bacdl_cli.core.utils.wording import counted
 
 Outlines = Sequence[tuple[Source, Outline]]
@@ -86,8 +85,7 @@ def sweep(request: Request, compute: Compute, listener: Listener) -> Study:
         folder = request.folder or _default_folder(outlines)
         inputs = [path for source in request.sources for path in source.files()]
         with holding(folder, "sweep", inputs) as held:
-            with threads(compute.cores):
-                _begin(held, manifest, request, outlines, listener)
+            _begin(held, manifest, request, listener)
             study = _finish(held, manifest, outlines, workers, listener)
             for path in held.set_aside:
                 listener.warn(f"a file that was not as bacdl wrote it was in the way, and is now {path}")
@@ -95,8 +93,8 @@ def sweep(request: Request, compute: Compute, listener: Listener) -> Study:
 
 
 def _with_code(plan: Plan) -> Plan:
-    known = {name: identified(own) for name, own in plan.methods.items() if own}
-    return replace(plan, grid=tuple(replace(run, own=known.get(run.method)) for run in plan.grid))
+    known = {name: identified(user_method) for name, user_method in plan.methods.items() if user_method}
+    return replace(plan, grid=tuple(replace(run, user_method=known.get(run.method)) for run in plan.grid))
 
 
 def _outlines(request: Request, plan: Plan, workers: Workers, listener: Listener) -> Outlines:
@@ -133,7 +131,9 @@ def _new_manifest(plan: Plan, outlines: Outlines) -> Manifest:
         "versions": {"bacdl": __version__},
         "input": {key: first[key] for key in ("name", "digest", "samples", "labels_digest")},
         "datasets": datasets,
-        "methods": [{"name": name, "code": own and own.code} for name, own in plan.methods.items()],
+        "methods": [
+            {"name": name, "code": user_method and user_method.code} for name, user_method in plan.methods.items()
+        ],
         "missing_scheme": plan.scheme,
         "k_evidence": None,
         "warnings": [],
@@ -147,26 +147,20 @@ def _default_folder(outlines: Outlines) -> Path:
     return DEFAULT_PARENT / f"{title}-sweep-{key.hexdigest()[:12]}"
 
 
-def _begin(held: HeldFolder, manifest: Manifest, request: Request, outlines: Outlines, listener: Listener) -> None:
+def _begin(held: HeldFolder, manifest: Manifest, request: Request, listener: Listener) -> None:
     """Make the folder one that this sweep can go on in, or refuse it."""
     folder = held.contents.folder
     stored = earlier_manifest(folder)
     held.contents.require_free(TABLES if stored else [*TABLES, MANIFEST])
-    if stored and stored["format_version"] == 1:
-        format1.clear_scratch(folder)
     if request.force:
         with held.replacing() as draft:
             write_manifest(draft, manifest)
-    elif stored and stored["format_version"] == FORMAT_VERSION:
+    elif stored:
         require_same_study(folder, stored, manifest, request.each)
         for name, difference in changed(stored["datasets"], manifest["datasets"]):
             listener.warn(f"{name} has {difference} than before, so its earlier runs are not used")
     else:
         # A run's name says what it is a run of, so that none can be mistaken even where sweep.json is lost.
-        if stored and (outdated := format1.take_over(held, stored, outlines, request.plan.scheme)):
-            listener.warn(f"bacdl 0.1 gave other results, so {counted(outdated, 'run')} of it cannot be reused")
-        if kept := format1.keep_tables(held):
-            listener.notice(f"the tables of bacdl 0.1 are kept as {' and '.join(kept)}")
         with held.adding() as draft:
             write_manifest(draft, manifest)
 

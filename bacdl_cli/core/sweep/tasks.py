@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.sweep.inputs import Source
 from bacdl_cli.core.sweep.plan import Run
-from bacdl_cli.core.sweep.sources import Source
 
 LONGEST = 25
 """Runs in a task. Longer tasks would repeat less of the shared work, but leave workers idle that join late."""

@@ -16,15 +16,16 @@ from bacdl_cli.core.model.batches import without_batches
 from bacdl_cli.core.model.fit import Fit, PreparedFit, count_clusters
 from bacdl_cli.core.model.warnings import follows_missing_pattern
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.sweep.inputs import Source
 from bacdl_cli.core.sweep.meter import Cost, metered
 from bacdl_cli.core.sweep.outline import Outline
 from bacdl_cli.core.sweep.outside.exchange import cluster_with
-from bacdl_cli.core.sweep.outside.named import OwnMethod
+from bacdl_cli.core.sweep.outside.user_method import UserMethod
 from bacdl_cli.core.sweep.plan import Plan, Run
 from bacdl_cli.core.sweep.scores import Yardstick
-from bacdl_cli.core.sweep.sources import Source
 from bacdl_cli.core.sweep.tasks import Result, Task
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.notices import with_code
 from bacdl_cli.core.utils.threads import threads
 
 T = TypeVar("T")
@@ -75,9 +76,9 @@ class Bench:
         dataset, _ = self._shared("mask", (run.mask, scheme), lambda: hide_views(whole, run.ratio, scheme, asked.seed))
         count, seen = partial(count_clusters, dataset, asked), (run.ratio, asked.seed, asked.view_weights, scheme)
         (k, choice), shared = self._shared("k", seen, count) if asked.clusters == AUTO else (count(), Cost())
-        if run.own:
+        if run.user_method:
             doubts, _ = self._shared("doubts", (seen, k), lambda: check_data(without_batches(dataset), k, asked.seed))
-            result, cost = _own_fit(run, run.own, dataset, k, doubts, cores)
+            result, cost = _user_fit(run, run.user_method, dataset, k, doubts, cores)
             peak = cost.peak_bytes
         else:
             prepare = partial(PreparedFit, dataset, asked.method, k, asked.seed, view_weights=asked.view_weights)
@@ -94,6 +95,7 @@ class Bench:
             "seconds": round(shared.seconds + cost.seconds, 4),
             "shared_seconds": round(shared.seconds, 4),
             "peak_mb": round(peak / 1e6, 1),
+            "unclear": bool(with_code("no-structure", result.measures["warnings"])),
             "k_evidence": asdict(choice) if choice else None,
             **_resampled(run, dataset, k, result.labels),
         }
@@ -130,8 +132,8 @@ def _described(run: Run, fit: Fit) -> Result:
     return Result(run, fit.prediction.labels, fit.prediction.confidence, measures)
 
 
-def _own_fit(
-    run: Run, method: OwnMethod, dataset: Dataset, k: int, doubts: list[str], cores: int
+def _user_fit(
+    run: Run, method: UserMethod, dataset: Dataset, k: int, doubts: list[str], cores: int
 ) -> tuple[Result, Cost]:
     answer = cluster_with(method, dataset, k, run.settings.seed, cores)
     measures = {
@@ -144,7 +146,7 @@ def _own_fit(
 def _resampled(run: Run, dataset: Dataset, k: int, labels: Array) -> dict[str, float]:
     if not run.resamples:
         return {}
-    own = run.own
-    refit = (lambda subsample, seed: cluster_with(own, subsample, k, seed, 1).labels) if own else None
+    user_method = run.user_method
+    refit = (lambda subsample, seed: cluster_with(user_method, subsample, k, seed, 1).labels) if user_method else None
     found = stability(dataset, replace(run.settings, clusters=k), labels, run.resamples, cluster=refit)
     return {"stability": found.ari, "pac": found.pac}

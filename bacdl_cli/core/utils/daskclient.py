@@ -5,12 +5,12 @@ import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING
 
 from bacdl_cli.core.utils.errors import InputError
 
-Client = Any
-"""A ``distributed.Client``."""
+if TYPE_CHECKING:
+    from distributed import Client
 
 _VERSION = "bacdl_cli:__version__"
 
@@ -29,7 +29,7 @@ def checked_address(address: object) -> str:
 
 
 @contextmanager
-def connect(address: str) -> Iterator[Client]:
+def connect(address: str) -> Iterator["Client"]:
     """A client of the scheduler, which drops our data and tasks when we leave, even by kill -9."""
     import distributed
 
@@ -51,7 +51,7 @@ def connect(address: str) -> Iterator[Client]:
         client.close()
 
 
-def require_same_version(client: Client, workers: list[str] | None = None) -> None:
+def require_same_version(client: "Client", workers: list[str] | None = None) -> None:
     """Refuse another bacdl, or none, on these workers; by default on the scheduler and every worker that is there.
 
     It asks through the standard library, which needs no bacdl at the other end.

@@ -44,8 +44,8 @@ def _cgroup_room() -> Iterator[int]:
         if controller not in _MEMORY_FILES:
             continue
         limit, usage, cache = _MEMORY_FILES[controller]
-        own = Path(path.lstrip("/"))
-        for group in (_CGROUPS / controller / above for above in (own, *own.parents)):
+        group_path = Path(path.lstrip("/"))
+        for group in (_CGROUPS / controller / above for above in (group_path, *group_path.parents)):
             # A group may be hidden from a container, or have "max" for a limit.
             with suppress(OSError, ValueError):
                 counts = dict(entry.split() for entry in (group / "memory.stat").read_text().splitlines())

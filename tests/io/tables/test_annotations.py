@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bacdl_cli.core.io.options import ReadOptions
-from bacdl_cli.core.io.scoring import read_truth
+from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.labels_to_score import read_truth
 from bacdl_cli.core.io.tables.annotations import read_annotations
 from bacdl_cli.core.utils.errors import InputError
 

@@ -181,7 +181,7 @@ def test_scattered_gaps_are_filled_and_counted(read):
     dataset = read("a.csv")
     assert dataset.views[0].take(np.arange(3)).tolist() == [[1, 6], [3, 4], [5, 8]]
     assert dataset.mask[:, 0].tolist() == [True, True, True, False]
-    assert "filled 2 empty cells" in dataset.notices[0]
+    assert "has 2 empty cells" in dataset.notices[0]
 
 
 def test_thousands(read, refusal):

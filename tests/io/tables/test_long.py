@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bacdl_cli.core.io.common.options import Fitted
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.options import Fitted
 from bacdl_cli.core.io.tables import pivot
 
 

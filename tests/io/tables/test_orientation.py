@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bacdl_cli.core.io.common.options import Fitted
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.options import Fitted
 
 
 def genes(frame, name, corner="gene", rename=str):

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bacdl_cli.core.io.common.options import Fitted, Input, ReadOptions
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.options import Fitted, Input, ReadOptions
 
 THREE = np.arange(24) % 3
 
@@ -34,7 +34,7 @@ def test_text_is_an_annotation(cells, place, frame, read, holds):
 
 
 def test_text_far_down_a_wide_table(frame, read, holds, monkeypatch):
-    monkeypatch.setattr("bacdl_cli.core.io.tables.kinds._FIRST_CELLS", 1)
+    monkeypatch.setattr("bacdl_cli.core.io.tables.column_types._FIRST_CELLS", 1)
     frame.assign(about=[""] * 22 + ["x", "y"]).to_csv("a.csv")
     assert holds(read("a.csv"), frame)
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from bacdl_cli.core.io import names
-from bacdl_cli.core.io.arrays.variables import Variables, is_binary, is_measurement, is_numeric, is_vector
-from bacdl_cli.core.io.builder import RawView
+from bacdl_cli.core.io.arrays.variables import Variables, is_measurement
+from bacdl_cli.core.io.common import names
+from bacdl_cli.core.io.common.builder import RawView
+from bacdl_cli.core.io.common.shapes import is_binary, is_numeric, is_vector
+from bacdl_cli.core.numeric.arrays import is_sparse
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import require_shape
 from bacdl_cli.core.utils.wording import listed, sized
@@ -108,8 +109,8 @@ def _groups(file: Variables, taken: set[str]) -> dict[str, dict[str, Any]]:
             if names.is_view(name) or _holds_views(value):
                 groups[name][name] = value
         elif _is_matrix(value) or _is_one_feature(stem, value):
-            own = _is_usual(stem) or not struct
-            groups[stem if own else struct][name] = value
+            is_usual = _is_usual(stem) or not struct
+            groups[stem if is_usual else struct][name] = value
     return {
         key: dict(sorted(group.items(), key=lambda item: order[item[0]])) if "*" in key else group
         for key, group in groups.items()
@@ -160,7 +161,7 @@ def is_symmetric(matrix: Any) -> bool:
     """Whether it makes no difference which way up a matrix is read."""
     if matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
         return False
-    if sparse.issparse(matrix):
+    if is_sparse(matrix):
         return not (matrix != matrix.T).nnz
     return all(np.allclose(a, b, atol=0, equal_nan=True) for a, b in ((matrix[0], matrix[:, 0]), (matrix, matrix.T)))
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bacdl_cli.core.io.arrays.candidates import Found
-from bacdl_cli.core.io.options import ReadOptions
-from bacdl_cli.core.io.presence import Marks, present_counts
+from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.common.presence import Marks, present_counts
 from bacdl_cli.core.utils.errors import InputError
 
 
@@ -16,7 +16,7 @@ def compact_sides(
     """The orientation, if each view holds only as many samples as the marks call present."""
     shapes = [view.values.shape for view in views]
     total = len(marks.vectors[0]) if marks.flags else n
-    if not marks.flags and all(np.array_equal(np.sort(own), np.sort(marks.vectors[0])) for own in marks.vectors):
+    if not marks.flags and all(np.array_equal(np.sort(vector), np.sort(marks.vectors[0])) for vector in marks.vectors):
         total = total or len(marks.vectors[0])
     if all(total in shape for shape in shapes):
         same_side = any(all(shape[side] == total for shape in shapes) for side in (0, 1))

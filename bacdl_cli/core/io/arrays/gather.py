@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bacdl_cli.core.io import classes, names
 from bacdl_cli.core.io.arrays.candidates import Found, find_views, pick_views
 from bacdl_cli.core.io.arrays.label_variables import label_variable, variable_labels
 from bacdl_cli.core.io.arrays.members import stored_ids
-from bacdl_cli.core.io.arrays.variables import Files, Variables, is_numeric, is_vector
-from bacdl_cli.core.io.builder import DatasetBuilder
-from bacdl_cli.core.io.formats import Reading, format_of
-from bacdl_cli.core.io.options import Input, ReadOptions, items
+from bacdl_cli.core.io.arrays.variables import Files, Variables
+from bacdl_cli.core.io.common import classes, names
+from bacdl_cli.core.io.common.builder import DatasetBuilder
+from bacdl_cli.core.io.common.formats import Reading, format_of
+from bacdl_cli.core.io.common.options import Input, ReadOptions, items
+from bacdl_cli.core.io.common.shapes import is_numeric, is_vector
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
@@ -22,9 +23,11 @@ def gather_views(
 ) -> list[Found]:
     """Each view with its name, and with what the flags for its file alone say."""
     wanted = _wanted(inputs, options, files)
-    groups = [_views_of(own, variables, options, files, widths, len(wanted) > 1) for own, variables in wanted.items()]
-    if not any(own.options.views for own in inputs) and len(inputs) > 1:
-        _require_one_data_set([files.open(own.path) for own in wanted], groups)
+    groups = [
+        _views_of(entries, variables, options, files, widths, len(wanted) > 1) for entries, variables in wanted.items()
+    ]
+    if not any(entry.options.views for entry in inputs) and len(inputs) > 1:
+        _require_one_data_set([files.open(entry.path) for entry in wanted], groups)
     views = list(itertools.chain(*groups))
     if len(wanted) > 1:
         views = [replace(view, slot=slot, slots=len(views)) for slot, view in enumerate(views)]
@@ -55,14 +58,14 @@ def _require_one_data_set(files: Sequence[Variables], groups: Sequence[list[Foun
 def taken(path: Path, options: ReadOptions, files: Files) -> set[str]:
     """The variables of this file that ``--labels``, ``--mask`` and ``--batch`` name."""
     places = [files.locate(source) for source in (options.labels, options.mask, options.batch) if source]
-    return {variable for own, variable in places if variable and own and own.resolve() == path.resolve()}
+    return {variable for place, variable in places if variable and place and place.resolve() == path.resolve()}
 
 
 def _wanted(inputs: Sequence[Input], options: ReadOptions, files: Files) -> dict[Input, list[str]]:
     """Per file, the variables that ``--views`` names in it."""
     if not options.views:
-        return {own: items(own.options.views) for own in inputs}
-    given = {own.path.resolve(): own for own in inputs}
+        return {entry: items(entry.options.views) for entry in inputs}
+    given = {entry.path.resolve(): entry for entry in inputs}
     wanted: dict[Input, list[str]] = {}
     for source in items(options.views):
         path, variable = files.locate(source)
@@ -73,19 +76,21 @@ def _wanted(inputs: Sequence[Input], options: ReadOptions, files: Files) -> dict
 
 
 def _views_of(
-    own: Input, variables: list[str], options: ReadOptions, files: Files, widths: Sequence[int] | None, several: bool
+    entry: Input, variables: list[str], options: ReadOptions, files: Files, widths: Sequence[int] | None, several: bool
 ) -> list[Found]:
-    file, others = files.open(own.path), taken(own.path, options, files)
+    file, others = files.open(entry.path), taken(entry.path, options, files)
     if several and file.is_ours:
-        raise InputError(f"{own} is a whole dataset; give it alone")
+        raise InputError(f"{entry} is a whole dataset; give it alone")
     variables = variables or _one_sample(file, others, widths or ())
     found = pick_views(file, variables, others) if variables else find_views(file, others)
-    if several or own.path.suffix.lower() == ".npy" or (own.name and len(found) == 1):
-        found = [replace(view, name=(own.name or own.path.stem) + f":{view.name}" * (len(found) > 1)) for view in found]
-    if own.options.samples_in != options.samples_in:
-        sides = own.options.in_columns(len(found)) or ()
+    if several or entry.path.suffix.lower() == ".npy" or (entry.name and len(found) == 1):
+        found = [
+            replace(view, name=(entry.name or entry.path.stem) + f":{view.name}" * (len(found) > 1)) for view in found
+        ]
+    if entry.options.samples_in != options.samples_in:
+        sides = entry.options.in_columns(len(found)) or ()
         found = [replace(view, in_columns=side) for view, side in zip(found, sides, strict=True)]
-    return [replace(view, zero_rows=own.options.zero_rows) for view in found]
+    return [replace(view, zero_rows=entry.options.zero_rows) for view in found]
 
 
 def _one_sample(file: Variables, others: set[str], widths: Sequence[int]) -> list[str]:
@@ -110,6 +115,6 @@ def require_same_order(builder: DatasetBuilder, files: Sequence[Variables], opti
                 "views; save the views in one file, or pass --mask"
             )
     named = [(file, name) for file in files if not options.labels and (name := label_variable(file, set()))]
-    copies = [classes.align(variable_labels(*own), builder.count(), None, builder.where) for own in named]
+    copies = [classes.align(variable_labels(*entry), builder.count(), None, builder.where) for entry in named]
     if copies:
         builder.labels = classes.merge(copies, listed(copy.where for copy in copies))

@@ -4,14 +4,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
-from bacdl_cli.core.io import classes, names
 from bacdl_cli.core.io.arrays import matlab_tables
-from bacdl_cli.core.io.arrays.variables import Variables, is_text, is_vector
-from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.options import ReadOptions
-from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.io.arrays.variables import Variables, is_text
+from bacdl_cli.core.io.common import classes, names
+from bacdl_cli.core.io.common.classes import Labels
+from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.common.shapes import is_vector
+from bacdl_cli.core.numeric.arrays import Array, is_sparse
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
@@ -64,16 +64,16 @@ def variable_labels(file: Variables, name: str, options: ReadOptions | None = No
     if (
         isinstance(value, list)
         and len(value) > 1
-        and all(isinstance(own, np.ndarray) and own.size == 1 for own in value)
+        and all(isinstance(item, np.ndarray) and item.size == 1 for item in value)
     ):
         # A cell holds a number per sample, or else one sample's class once per view.
-        numbers = np.concatenate([own.reshape(1) for own in value])
+        numbers = np.concatenate([item.reshape(1) for item in value])
         value = numbers if len(np.unique(numbers)) > 1 else numbers[:1]
-    if value is None or (isinstance(value, list) and not all(hasattr(own, "shape") for own in value)):
+    if value is None or (isinstance(value, list) and not all(hasattr(item, "shape") for item in value)):
         raise InputError(f"{file.where(name)} holds no labels; name them with --labels, or pass --labels none")
     labels = classes.from_variable(value, file.where(name))
     saved = file.text(r"(class|label|target)(meanings?|names?)", len(labels.names))
-    if saved and len(set(saved)) == len(saved) and all(own.isdigit() for own in labels.names):
+    if saved and len(set(saved)) == len(saved) and all(class_name.isdigit() for class_name in labels.names):
         labels = replace(labels, names=tuple(saved[at] for at in np.argsort(np.argsort([*map(int, labels.names)]))))
     return labels
 
@@ -83,7 +83,7 @@ def labels_per_view(file: Variables, name: str | None, slots: list[int], count: 
     value = file.get(name) if name else None
     if not isinstance(value, list) or len(value) != count or not all(map(is_vector, value)):
         return []
-    if any(map(sparse.issparse, value)) or all(np.array_equal(own, value[0]) for own in value):
+    if any(map(is_sparse, value)) or all(np.array_equal(item, value[0]) for item in value):
         return []
     return [classes.from_variable(value[slot], file.where(str(name))) for slot in slots]
 

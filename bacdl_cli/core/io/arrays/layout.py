@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bacdl_cli.core.data.scan import as_matrix
-from bacdl_cli.core.io import classes, names, sources
+from bacdl_cli.core.io import side_files
 from bacdl_cli.core.io.arrays import matlab_tables, members
 from bacdl_cli.core.io.arrays.candidates import Found
 from bacdl_cli.core.io.arrays.compact import compact_sides, row_numbers
@@ -22,13 +21,16 @@ from bacdl_cli.core.io.arrays.label_variables import (
     variable_labels,
 )
 from bacdl_cli.core.io.arrays.mask_variables import gather_marks, stored_marks, variable_marks
-from bacdl_cli.core.io.arrays.orientation import orient
+from bacdl_cli.core.io.arrays.sample_axis import orient
 from bacdl_cli.core.io.arrays.triplets import from_triplets
-from bacdl_cli.core.io.arrays.variables import Files, Variables, is_measurement, is_numeric, is_vector
-from bacdl_cli.core.io.builder import DatasetBuilder, RawView
-from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.options import NONE, Fitted, Input, ReadOptions
-from bacdl_cli.core.io.presence import Marks, apply_marks, explains_zeros, place_rows, require_one_order
+from bacdl_cli.core.io.arrays.variables import Files, Variables, is_measurement
+from bacdl_cli.core.io.common import classes, names
+from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
+from bacdl_cli.core.io.common.classes import Labels
+from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions
+from bacdl_cli.core.io.common.presence import Marks, apply_marks, explains_zeros, place_rows, require_one_order
+from bacdl_cli.core.io.common.shapes import is_numeric, is_vector
+from bacdl_cli.core.numeric.arrays import is_sparse
 from bacdl_cli.core.utils.wording import listed
 
 
@@ -45,7 +47,7 @@ def read_arrays(inputs: Sequence[Input], options: ReadOptions, files: Files, fit
     places = (view.variable if layout.alone else view.where for view in views)
     builder.roles = {"views": listed(places, 12), **builder.roles}
     if not layout.alone:
-        require_same_order(builder, [files.open(own.path) for own in inputs], options)
+        require_same_order(builder, [files.open(entry.path) for entry in inputs], options)
     return builder
 
 
@@ -97,7 +99,7 @@ class _Layout:
             self.label_source = label_variable(main, self.used | batch)
             self.per_view = labels_per_view(main, self.label_source, self.slots, self.count)
         elif options.labels != NONE:
-            self.builder.labels = sources.read_labels(options.labels, self.files, options)
+            self.builder.labels = side_files.read_labels(options.labels, self.files, options)
         if self.label_source:
             self.used |= set(main.members(self.label_source))
             if not self.per_view:
@@ -135,7 +137,7 @@ class _Layout:
         if len(self.views) == self.count:
             gather_marks(main, [view.variable for view in sorted(self.views, key=lambda view: view.slot)])
         if options.mask not in (None, NONE):
-            marks = sources.read_mask(options, self.files, self.count, self.ids, [view.name for view in self.views])
+            marks = side_files.read_mask(options, self.files, self.count, self.ids, [view.name for view in self.views])
         elif options.mask is None and not main.is_ours and self.alone:
             marks, others = stored_marks(main, self.used, self.count, options.fold)
             self.others = [other.for_views(self.slots) for other in others]
@@ -161,8 +163,13 @@ class _Layout:
             members.restore(builder, main, saved.for_views(self.slots), options)
         if marks and compact:
             rows = place_rows(builder, marks, n, options)
-            if self.per_view and [len(own.codes) for own in self.per_view] == [len(own) for own in rows]:
-                placed = [classes.spread(own, at, builder.count()) for own, at in zip(self.per_view, rows, strict=True)]
+            if self.per_view and [len(per_view.codes) for per_view in self.per_view] == [
+                len(view_rows) for view_rows in rows
+            ]:
+                placed = [
+                    classes.spread(per_view, at, builder.count())
+                    for per_view, at in zip(self.per_view, rows, strict=True)
+                ]
                 builder.labels = classes.merge(placed, self.per_view[0].where)
         if self.per_view and not builder.labels:
             builder.labels = variable_labels(main, str(self.label_source))
@@ -220,7 +227,7 @@ class _Layout:
             return view.part
         in_columns = in_columns if view.in_columns is None else view.in_columns
         values = as_matrix(view.values.T if in_columns else view.values, view.where)
-        if self.main.is_matlab and not sparse.issparse(values):
+        if self.main.is_matlab and not is_sparse(values):
             values = np.ascontiguousarray(values)
         features = members.feature_names(self.main, view.slot, view.slots, values.shape[1])
         side = "columns" if in_columns else "rows"

@@ -4,13 +4,14 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from bacdl_cli.core.io import names
-from bacdl_cli.core.io.arrays.variables import Variables, is_numeric, is_vector
-from bacdl_cli.core.io.presence import (
+from bacdl_cli.core.io.arrays.variables import Variables
+from bacdl_cli.core.io.common import names
+from bacdl_cli.core.io.common.presence import (
     Marks,
     folds,
     read_marks,
 )
+from bacdl_cli.core.io.common.shapes import is_numeric, is_vector
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bacdl_cli.core.numeric.arrays import is_sparse
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_hdf5_fits, require_memory, require_shape
 
@@ -108,7 +109,7 @@ def _require_fit(variables: Iterable[tuple[tuple[int, ...], str]], path: Path) -
 
 def _plain(value: Any) -> Any:
     """A struct array, or a cell of like structs, becomes a dict of lists; anything unusable becomes None."""
-    if sparse.issparse(value):
+    if is_sparse(value):
         value = sparse.csc_array(value)
         value.check_format()
         return value

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bacdl_cli.core.io import classes, names
 from bacdl_cli.core.io.arrays.candidates import Found
 from bacdl_cli.core.io.arrays.variables import Variables
-from bacdl_cli.core.io.builder import DatasetBuilder
-from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.options import NONE, TABLE_FLAGS, Fitted, ReadOptions, items
+from bacdl_cli.core.io.common import classes, names
+from bacdl_cli.core.io.common.builder import DatasetBuilder
+from bacdl_cli.core.io.common.classes import Labels
+from bacdl_cli.core.io.common.options import NONE, TABLE_FLAGS, Fitted, ReadOptions, items
 from bacdl_cli.core.utils.errors import InputError
 
 

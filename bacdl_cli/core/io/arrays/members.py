@@ -1,17 +1,18 @@
 """IDs, names and annotations among a file's variables."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
-from bacdl_cli.core.io import names
-from bacdl_cli.core.io.arrays.variables import Variables, is_measurement, is_text, is_vector
-from bacdl_cli.core.io.builder import DatasetBuilder
-from bacdl_cli.core.io.ids import cut, require_distinct
-from bacdl_cli.core.io.options import NONE, ReadOptions
-from bacdl_cli.core.io.presence import Marks, apply_marks
-from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.io.arrays.variables import Variables, is_measurement, is_text
+from bacdl_cli.core.io.common import classes, names
+from bacdl_cli.core.io.common.builder import DatasetBuilder
+from bacdl_cli.core.io.common.ids import cut, require_distinct
+from bacdl_cli.core.io.common.options import NONE, ReadOptions
+from bacdl_cli.core.io.common.presence import Marks, apply_marks
+from bacdl_cli.core.io.common.shapes import is_vector
+from bacdl_cli.core.numeric.arrays import Array, is_sparse
 from bacdl_cli.core.utils.errors import InputError
 
 _IDS = r"ids?|sample(ids?|names?)|obsnames"
@@ -38,7 +39,7 @@ def require_same_ids(file: Variables, views: int) -> None:
     for name, value in file.with_families().items():
         named = re.fullmatch(rf"(x|v|view)?({_IDS})", names.leaf(name))
         listing = named and isinstance(value, list) and len(value) == views
-        if listing and not all(np.array_equal(own, value[0]) for own in value):
+        if listing and not all(np.array_equal(item, value[0]) for item in value):
             raise InputError(
                 f"{file.where(name)} gives each view other IDs, but only tables are joined on IDs; "
                 "save a table per view, or give the views the same rows, with NaN for a missing sample"
@@ -79,15 +80,21 @@ def saved_annotations(file: Variables) -> dict[str, Array]:
 
 def as_annotation(file: Variables, vector: Array) -> Array:
     """A vector as floats or as text."""
-    return np.array(file.strings(vector), str) if is_text(vector) else vector.reshape(-1).astype(np.float64)
+    return (
+        classes.annotation(np.array(file.strings(vector), str))
+        if is_text(vector)
+        else vector.reshape(-1).astype(np.float64)
+    )
 
 
 def restore(builder: DatasetBuilder, file: Variables, marks: Marks, options: ReadOptions) -> None:
     """Apply what bacdl recorded in a file of its own. ``--mask none`` uncovers the estimates of ``impute``."""
-    if options.mask != NONE or any(sparse.issparse(part.values) for part in builder.parts):
+    if options.mask != NONE or any(is_sparse(part.values) for part in builder.parts):
         apply_marks(builder, marks, ReadOptions(index_lists="present", index_base=1))
         # As part of each view, this outlasts a further mask from --mask.
         builder.parts = [part.only(builder.observed(r)) for r, part in enumerate(builder.parts)]
+    if file.text("zerorows", 1) == ("observed",) and not options.zero_rows:
+        builder.parts = [replace(part, zero_rows="observed") if part.has_zero_rows else part for part in builder.parts]
     builder.annotations = saved_annotations(file)
     builder.normalized = (file.text("normalized", 1) or ("none",))[0]
     if builder.normalized not in ("none", "paper"):

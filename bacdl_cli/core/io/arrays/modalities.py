@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from bacdl_cli.core.data.scan import as_matrix
-from bacdl_cli.core.io import classes, names
-from bacdl_cli.core.io.builder import RawView
-from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.formats import require_extra
-from bacdl_cli.core.io.ids import Ids, cut, require_distinct, rows_of, unify
+from bacdl_cli.core.io.common import classes, names
+from bacdl_cli.core.io.common.builder import RawView
+from bacdl_cli.core.io.common.classes import Labels
+from bacdl_cli.core.io.common.formats import require_extra
+from bacdl_cli.core.io.common.ids import Ids, cut, require_distinct, rows_of, unify
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_hdf5_fits
@@ -41,8 +41,8 @@ class Modalities:
         lists, notices = unify(found)
         known = {
             name: sample
-            for member, own in zip(self.members.values(), lists, strict=True)
-            for name, sample in zip(member.obs.index, own, strict=True)
+            for member, member_ids in zip(self.members.values(), lists, strict=True)
+            for name, sample in zip(member.obs.index, member_ids, strict=True)
         }
         order = tuple(dict.fromkeys(known[name] for name in self.obs.index if name in known))
         return order, dict(zip(self.members, lists, strict=True)), notices
@@ -69,7 +69,9 @@ class Modalities:
             if layer and layer not in self.layers([name]):
                 notices.append(f"{where} has no layer {layer}, so its X was read")
             if values is None:
-                has = f"pick one of its layers ({listed(own)}) with --layer" if (own := self.layers([name])) else ""
+                has = (
+                    f"pick one of its layers ({listed(layers)}) with --layer" if (layers := self.layers([name])) else ""
+                )
                 raise InputError(f"{where} has no X; {has or 'choose the other modalities with --views'}")
             if hasattr(values, "check_format"):
                 with reading(self.path, "sparse matrix"):
@@ -113,15 +115,15 @@ class Modalities:
         copies = []
         for name in self.members:
             if (values := self._columns_of(name).get(column)) is not None:
-                own = classes.encode(_annotation(values), where)
-                copies.append(classes.spread(own, rows_of(order, ids[name])[0], len(order)))
+                encoded = classes.encode(_annotation(values), where)
+                copies.append(classes.spread(encoded, rows_of(order, ids[name])[0], len(order)))
         return replace(classes.merge(copies, where), ids=order, numbered=only_count(order))
 
     def _columns_of(self, name: str) -> dict[str, Any]:
         """For a modality's samples: its own columns of ``obs``, and the shared ones, which win."""
-        own = self.members[name].obs
-        shared = self.obs.reindex(own.index) if self.obs.index.is_unique else {}
-        return {str(key): column for frame in (own, shared) for key, column in frame.items()}
+        member_obs = self.members[name].obs
+        shared = self.obs.reindex(member_obs.index) if self.obs.index.is_unique else {}
+        return {str(key): column for frame in (member_obs, shared) for key, column in frame.items()}
 
     def _frames(self) -> list[Any]:
         return [self.obs, *(member.obs for member in self.members.values())]
@@ -153,9 +155,9 @@ def _read(read: Any, path: Path, kind: str) -> Any:
 
 
 def _ids(frame: Any, pattern: str | None, where: str) -> Ids:
-    own = [str(name).strip() for name in frame.index]
-    require_distinct(own, where)
-    return cut(own, pattern, where)
+    sample_names = [str(name).strip() for name in frame.index]
+    require_distinct(sample_names, where)
+    return cut(sample_names, pattern, where)
 
 
 def _annotation(column: Any) -> Array:
@@ -163,4 +165,4 @@ def _annotation(column: Any) -> Array:
     if column.dtype.kind in "iuf":
         numbers: Array = column.to_numpy(np.float64, na_value=np.nan)
         return numbers
-    return np.array(column.astype(object).to_numpy(na_value=""), str)
+    return classes.annotation(np.array(column.astype(object).to_numpy(na_value=""), str))

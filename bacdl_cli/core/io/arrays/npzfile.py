@@ -13,7 +13,7 @@ from scipy import sparse
 from zlib_ng import zlib_ng
 
 from bacdl_cli.core.io.arrays.csr import StoredCsr, for_scipy, with_sparse
-from bacdl_cli.core.io.formats import NotChunkable
+from bacdl_cli.core.io.common.formats import NotChunkable
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_memory, require_shape
@@ -38,8 +38,8 @@ class Checksum:
         content = (np.memmap(self.path, np.uint8, "r") if mapped is None else mapped)[self.start :][: self.size]
         pieces = [content[at : at + _PIECE_BYTES].data for at in range(0, self.size, _PIECE_BYTES)]
         crc = 0
-        for piece, own in zip(pieces, parallel_map(zlib_ng.crc32, pieces), strict=True):
-            crc = zlib_ng.crc32_combine(crc, own, len(piece))
+        for piece, piece_sum in zip(pieces, parallel_map(zlib_ng.crc32, pieces), strict=True):
+            crc = zlib_ng.crc32_combine(crc, piece_sum, len(piece))
         if crc != self.crc:
             raise InputError(f"{self.path}:{self.name} is damaged: its checksum is wrong; copy or save it again")
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from bacdl_cli.core.io.arrays.candidates import Found
 from bacdl_cli.core.io.arrays.csr import for_scipy
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import require_shape
 from bacdl_cli.core.utils.wording import listed
@@ -18,17 +18,19 @@ def from_triplets(views: list[Found], samples: int | None, notices: list[str]) -
     """Turn lists of (row, column, value) into sparse matrices; leave any other views as they are."""
     lists = [_triplets(view.values) for view in views]
     sides = [set(view.values.shape) for view in views]
-    sized = all(own and own[1] for own in lists)
+    sized = all(triplets and triplets[1] for triplets in lists)
     # Views of three whole numbers a sample are all as long as one another, and as the labels.
-    alike = all(samples in own for own in sides) if samples else len(views) > 1 and sides.count(sides[0]) == len(sides)
-    others_fit = all(own or samples in side for own, side in zip(lists, sides, strict=True))
+    alike = (
+        all(samples in side for side in sides) if samples else len(views) > 1 and sides.count(sides[0]) == len(sides)
+    )
+    others_fit = all(triplets or samples in side for triplets, side in zip(lists, sides, strict=True))
     if (alike and not sized) or not any(lists) or not others_fit:
         return views
     read = [
-        replace(view, values=_matrix(*own, samples, view.where)) if own else view
-        for view, own in zip(views, lists, strict=True)
+        replace(view, values=_matrix(*triplets, samples, view.where)) if triplets else view
+        for view, triplets in zip(views, lists, strict=True)
     ]
-    variables = [view.variable for view, own in zip(views, lists, strict=True) if own]
+    variables = [view.variable for view, triplets in zip(views, lists, strict=True) if triplets]
     notices.append(f"read {listed(variables)} as (row, column, value) triplets")
     return read
 
@@ -49,7 +51,7 @@ def _matrix(cells: Array, size: list[int] | None, samples: int | None, where: st
 
 def _triplets(values: Any) -> tuple[Array, list[int] | None] | None:
     """The entries, and the size that a further row declares; None for any other matrix."""
-    if sparse.issparse(values) or values.ndim != 2 or 3 not in values.shape or values.dtype.kind not in "iuf":
+    if is_sparse(values) or values.ndim != 2 or 3 not in values.shape or values.dtype.kind not in "iuf":
         return None
     cells = values if values.shape[1] == 3 else values.T
     if len(cells) < 10:

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from bacdl_cli.core.io import names
-from bacdl_cli.core.io.export import FORMAT_VERSION
-from bacdl_cli.core.io.formats import Reading, format_of, split_source
+from bacdl_cli.core.io.common import classes, names
+from bacdl_cli.core.io.common.formats import FORMAT_VERSION, Reading, format_of, split_source
+from bacdl_cli.core.io.common.shapes import is_numeric, is_vector
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
@@ -78,7 +77,9 @@ class Variables:
     def column(self, name: str | None) -> tuple[str, str] | None:
         """The table and the column that ``COLUMN`` or ``TABLE.COLUMN`` stands for, unless a variable has that name."""
         places = ((table, column) for table, frame in self.tables.items() for column in frame.columns)
-        return next((own for own in places if name in (own[1], ".".join(own)) and name not in self.values), None)
+        return next(
+            (place for place in places if name in (place[1], ".".join(place)) and name not in self.values), None
+        )
 
     def listing(self) -> str:
         """The variables' names."""
@@ -93,8 +94,7 @@ class Variables:
 
     def strings(self, value: Any) -> tuple[str, ...]:
         """An array's entries as text, without the spaces that pad the rows of a char matrix."""
-        entries = value.reshape(-1).tolist()
-        texts = (item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in entries)
+        texts = map(str, classes.as_text(value.reshape(-1), str(self.path)).tolist())
         return tuple(texts if self.is_ours else map(str.strip, texts))
 
     def view_names(self, count: int) -> tuple[str, ...] | None:
@@ -108,30 +108,11 @@ def is_text(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in "UST"
 
 
-def is_numeric(value: Any) -> bool:
-    """Whether this is an array of numbers, dense or sparse."""
-    return (isinstance(value, np.ndarray) or sparse.issparse(value)) and value.dtype.kind in "biufc"
-
-
-def is_vector(value: Any) -> bool:
-    """Whether this is a row, a column or nothing, of numbers."""
-    return is_numeric(value) and (0 in value.shape or sum(side > 1 for side in value.shape) <= 1)
-
-
 def is_measurement(value: Any) -> bool:
     """Whether this is a vector with fractions, and so a feature rather than labels or an index."""
     if not (isinstance(value, np.ndarray) and is_vector(value) and value.size > 1 and value.dtype.kind == "f"):
         return False
     return bool((value[np.isfinite(value)] % 1).any())
-
-
-def is_binary(value: Any) -> bool:
-    """Whether this is an array of zeros and ones."""
-    if not is_numeric(value):
-        return False
-    cells = value.data if sparse.issparse(value) else value
-    # The first rows settle nearly every case without reading a large array.
-    return all(((part == 0) | (part == 1)).all() for part in (np.atleast_1d(cells)[:4], cells))
 
 
 def read_variables(path: Path) -> Variables:

@@ -22,17 +22,17 @@ _SAMPLES = re.compile(
 )
 
 
-def are_features(own: Sequence[str]) -> bool:
+def are_features(cells: Sequence[str]) -> bool:
     """Accessions of genes, probes or taxa, or symbols from several of the large gene families."""
-    probe = own[:: len(own) // _PROBE + 1]
+    probe = cells[:: len(cells) // _PROBE + 1]
     families = {(found[1] or found[3]).upper() for found in map(_GENE_FAMILIES.fullmatch, probe) if found}
     return len(families) >= _FEWEST_FAMILIES or _mostly(_FEATURES, probe)
 
 
-def are_samples(own: Sequence[str]) -> bool:
+def are_samples(cells: Sequence[str]) -> bool:
     """Barcodes and accessions of the large archives, or ``patient_7``."""
-    return _mostly(_SAMPLES, own[:: len(own) // _PROBE + 1])
+    return _mostly(_SAMPLES, cells[:: len(cells) // _PROBE + 1])
 
 
-def _mostly(pattern: re.Pattern[str], own: Sequence[str]) -> bool:
-    return 2 * sum(pattern.fullmatch(name) is not None for name in own) > max(len(own), 2)
+def _mostly(pattern: re.Pattern[str], cells: Sequence[str]) -> bool:
+    return 2 * sum(pattern.fullmatch(name) is not None for name in cells) > max(len(cells), 2)

@@ -5,20 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from bacdl_cli.core.io import names
-from bacdl_cli.core.io.formats import format_of, split_source
-from bacdl_cli.core.io.ids import match, require_distinct, rows_of
-from bacdl_cli.core.io.options import ReadOptions
-from bacdl_cli.core.io.tables.cells import counts_rows, is_number, is_word, mostly_words
+from bacdl_cli.core.data.dataset import is_known
+from bacdl_cli.core.io.common import names
+from bacdl_cli.core.io.common.cells import counts_rows, is_number, is_word, mostly_words
+from bacdl_cli.core.io.common.formats import format_of, split_source
+from bacdl_cli.core.io.common.ids import match, require_distinct, rows_of
+from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.tables.column_types import annotation_columns
+from bacdl_cli.core.io.tables.data_block import is_corner
 from bacdl_cli.core.io.tables.files import read_part
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes, is_unnamed
 from bacdl_cli.core.io.tables.keys import cut_leniently, id_columns, merge_rows
-from bacdl_cli.core.io.tables.kinds import annotation_columns, is_known
-from bacdl_cli.core.io.tables.rectangle import is_corner
 from bacdl_cli.core.io.tables.table import Table, split_header
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.notices import Notice
 from bacdl_cli.core.utils.wording import counted, listed
 
 _SAMPLES = "the data"
@@ -71,7 +73,8 @@ def grid_annotations(
     if not ordered:
         raise InputError(f"{grid.where} has no IDs, and the views list their samples in different orders; add them")
     if ids or (keys and not numbered):
-        grid.notices.append(f"{grid.where if ids else _SAMPLES} has no IDs, so annotations were matched by position")
+        text = f"{grid.where if ids else _SAMPLES} has no IDs, so annotations were matched by position"
+        grid.notices.append(Notice("by-position", text))
     return annotation_columns(table, columns, options.decimal), grid.notices
 
 
@@ -87,10 +90,10 @@ def _table(grid: Grid, column: str | None, ids: Sequence[str], samples: int, pat
     return split_header(grid, headed)
 
 
-def _matches(own: Sequence[str], ids: Sequence[str], pattern: str | None) -> int:
-    if not ids or not own:
+def _matches(cells: Sequence[str], ids: Sequence[str], pattern: str | None) -> int:
+    if not ids or not cells:
         return 0
-    return int((rows_of(list(dict.fromkeys(cut_leniently(own, pattern))), list(dict.fromkeys(ids)))[0] >= 0).sum())
+    return int((rows_of(list(dict.fromkeys(cut_leniently(cells, pattern))), list(dict.fromkeys(ids)))[0] >= 0).sum())
 
 
 def _is_named_id(table: Table, at: int) -> bool:
@@ -121,23 +124,23 @@ def _by_id(
     table.keep(table.filled)
     if all(len(set(cells)) < len(cells) for cells in (list(filter(None, table.column(at))) for at in keys)):
         require_distinct(list(filter(None, table.column(keys[0]))), where)
-    own = cut_leniently(table.keys(keys[0]), options.id_pattern)
-    distinct, wanted = list(dict.fromkeys(filter(None, own))), list(dict.fromkeys(ids))
+    row_ids = cut_leniently(table.keys(keys[0]), options.id_pattern)
+    distinct, wanted = list(dict.fromkeys(filter(None, row_ids))), list(dict.fromkeys(ids))
     if not distinct:
         raise InputError(f"{where}: {table.title(keys[0])} holds no IDs")
     rows, notices = match(distinct, wanted, where, _SAMPLES)
     table.grid.notices.extend(notices)
     sample_of = {distinct[row]: name for name, row in zip(wanted, rows.tolist(), strict=True) if row >= 0}
-    table.keep(np.array([name in sample_of for name in own]))
-    own = [sample_of[name] for name in own if name in sample_of]
-    places = {name: at for at, name in enumerate(dict.fromkeys(own))}
+    table.keep(np.array([name in sample_of for name in row_ids]))
+    row_ids = [sample_of[name] for name in row_ids if name in sample_of]
+    places = {name: at for at, name in enumerate(dict.fromkeys(row_ids))}
     order = np.array([places.get(name, -1) for name in ids])
     if lacking := int((order < 0).sum()):
         table.note(f"no row for {counted(lacking, 'sample')}, first {ids[int(order.argmin())]!r}")
 
     found, doubtful = {}, []
     for name, values in annotation_columns(table, columns, options.decimal).items():
-        _, chosen, clashes = merge_rows(own, values, is_known(values))
+        _, chosen, clashes = merge_rows(row_ids, values, is_known(values))
         found[name] = np.append(values, np.nan if values.dtype.kind == "f" else "")[np.append(chosen, -1)[order]]
         doubtful += [name] * bool(clashes)
     if doubtful:

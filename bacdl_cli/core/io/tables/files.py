@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from bacdl_cli.core.io.formats import format_of, require_data, require_extra
+from bacdl_cli.core.io.common.formats import format_of, require_data, require_extra
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.text import parse_text
 from bacdl_cli.core.utils.errors import InputError

@@ -15,7 +15,7 @@ def frame_grid(frame: pd.DataFrame, name: str, where: str) -> Grid:
         raise InputError(f"{where} has {frame.columns.nlevels} levels of column names; keep one")
     if frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame))):
         index = pd.DataFrame({at: frame.index.get_level_values(at) for at in range(frame.index.nlevels)})
-        index.columns = [own or "" for own in frame.index.names]
+        index.columns = [level or "" for level in frame.index.names]
         frame = pd.concat([index, frame.set_axis(index.index)], axis=1)
     if not frame.shape[1]:
         raise InputError(f"{where} is empty")

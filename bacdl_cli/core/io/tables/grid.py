@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bacdl_cli.core.io.options import ReadOptions
-from bacdl_cli.core.io.tables.cells import UNCALCULATED
+from bacdl_cli.core.io.common.cells import UNCALCULATED
+from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.tables.records import Cells, Selection
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
-from bacdl_cli.core.io import names
-from bacdl_cli.core.io.tables.cells import counts_rows, is_number, is_whole, is_word, mostly_words
+from bacdl_cli.core.io.common import names
+from bacdl_cli.core.io.common.cells import counts_rows, is_number, is_whole, is_word, mostly_words
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed

@@ -7,22 +7,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from bacdl_cli.core.io import classes
-from bacdl_cli.core.io.builder import DatasetBuilder, RawView
-from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.ids import cut
-from bacdl_cli.core.io.options import NONE, Fitted, Input, ReadOptions, items
-from bacdl_cli.core.io.tables import doubts
-from bacdl_cli.core.io.tables.cells import is_word
+from bacdl_cli.core.io.common import classes
+from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
+from bacdl_cli.core.io.common.cells import is_word
+from bacdl_cli.core.io.common.classes import Labels
+from bacdl_cli.core.io.common.ids import cut
+from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, items
+from bacdl_cli.core.io.tables import diagnostics
 from bacdl_cli.core.io.tables.files import is_workbook, read_grids, stem
 from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.long import long_layout, read_long, require_long_columns
-from bacdl_cli.core.io.tables.matching import match_rows, prefer_shared_ids
 from bacdl_cli.core.io.tables.orientation import in_columns
 from bacdl_cli.core.io.tables.roles import Context, read_table
+from bacdl_cli.core.io.tables.row_matching import match_rows, prefer_shared_ids
 from bacdl_cli.core.io.tables.selection import require_named_columns
 from bacdl_cli.core.io.tables.table import Table
-from bacdl_cli.core.io.tables.turning import read_turned, with_corner
+from bacdl_cli.core.io.tables.transpose import read_turned, with_corner
 from bacdl_cli.core.io.tables.views import wide_view
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
@@ -61,15 +61,25 @@ def read_views(
     require_long_columns(sources)
     sources = _chosen(sources, parts, options)
 
-    known = [known_ids, *(part.ids or () for own in parts.values() for part in own)]
-    known += [own.ids or () for own in (labels, *labels.alternatives) if not own.numbered] if labels else []
+    known = [known_ids, *(part.ids or () for long_views in parts.values() for part in long_views)]
+    known += (
+        [labelling.ids or () for labelling in (labels, *labels.alternatives) if not labelling.numbered]
+        if labels
+        else []
+    )
     wide = [source for source in sources if source not in parts]
     given = dict(zip(sources, options.in_columns(len(sources)) or (), strict=False))
-    given |= {own: own.options.samples_in == "columns" for own in wide if own.options.samples_in != options.samples_in}
+    given |= {
+        source: source.options.samples_in == "columns"
+        for source in wide
+        if source.options.samples_in != options.samples_in
+    }
     cornered = list(map(with_corner, wide))
     sides = in_columns(cornered, list(map(given.get, wide)), known, fitted.widths, context.fitted)
-    for source, own, side in zip(wide, cornered, sides, strict=True):
-        tables[source] = read_turned(own, context) if side else read_table(source.grid, source.options, context)
+    for source, with_its_corner, side in zip(wide, cornered, sides, strict=True):
+        tables[source] = (
+            read_turned(with_its_corner, context) if side else read_table(source.grid, source.options, context)
+        )
     tables = {source: tables[source] for source in sources}
     require_named_columns(tables, label_column)
 
@@ -79,7 +89,7 @@ def read_views(
     for source in wide:
         parts[source] = [wide_view(tables[source], source.options, context)]
         if label_column is None and labels is None:
-            doubts.look_for_numeric_labels(tables[source], parts[source][0])
+            diagnostics.look_for_numeric_labels(tables[source], parts[source][0])
     return _builder(tables, _in_order([part for source in sources for part in parts[source]], options), by_id)
 
 
@@ -107,9 +117,9 @@ def _chosen(
     sources: Sequence[TableFile], parts: dict[TableFile, list[RawView]], options: ReadOptions
 ) -> list[TableFile]:
     """The sources of the views that ``--views`` names, in its order."""
-    for source, own in parts.items():
+    for source, long_views in parts.items():
         if source.options.views != options.views:
-            parts[source] = _in_order(own, source.options)
+            parts[source] = _in_order(long_views, source.options)
     owners = {}
     for source in sources:
         for name in [part.name for part in parts[source]] if source in parts else [source.grid.name]:
@@ -143,10 +153,10 @@ def _look_again(tables: Mapping[TableFile, Table]) -> None:
     inferred = [table for source, table in tables.items() if source.options.id_column is None]
     for source, table in tables.items():
         if source.options.id_column != NONE:
-            doubts.look_for_long_form(table)
+            diagnostics.look_for_long_form(table)
     for table in inferred:
-        doubts.look_for_text_ids(table)
-    doubts.look_for_numeric_ids(inferred)
+        diagnostics.look_for_text_ids(table)
+    diagnostics.look_for_numeric_ids(inferred)
 
 
 def _builder(tables: Mapping[TableFile, Table], parts: list[RawView], by_id: bool) -> DatasetBuilder:
@@ -157,10 +167,10 @@ def _builder(tables: Mapping[TableFile, Table], parts: list[RawView], by_id: boo
         builder.roles["IDs"] = listed(dict.fromkeys(table.title(table.id_column or 0) for table in tables.values()))
     found = []
     for source, table in tables.items():
-        if own := table.labels():
-            ids = cut(table.ids() or (), source.options.id_pattern, own.where)
-            found.append(classes.align(replace(own, ids=ids or None), builder.count(), builder.ids, builder.where))
+        if in_table := table.labels():
+            ids = cut(table.ids() or (), source.options.id_pattern, in_table.where)
+            found.append(classes.align(replace(in_table, ids=ids or None), builder.count(), builder.ids, builder.where))
     if found:
-        builder.labels = replace(classes.merge(found, listed(own.where for own in found)), ids=builder.ids)
+        builder.labels = replace(classes.merge(found, listed(labelling.where for labelling in found)), ids=builder.ids)
     builder.notices[:0] = [notice for source in tables for notice in source.grid.notices]
     return builder

@@ -5,18 +5,18 @@ from contextlib import suppress
 
 import numpy as np
 
-from bacdl_cli.core.io import ids, names
-from bacdl_cli.core.io.tables.cells import mostly_words
+from bacdl_cli.core.io.common import ids, names
+from bacdl_cli.core.io.common.cells import mostly_words
 from bacdl_cli.core.io.tables.header import PROBE
 from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 
 
-def cut_leniently(own: Sequence[str], pattern: str | None) -> list[str]:
+def cut_leniently(row_ids: Sequence[str], pattern: str | None) -> list[str]:
     """``--id-pattern`` on each name, leaving whole those that it does not match."""
-    short = list(own)
-    for row, name in enumerate(own) if pattern else ():
+    short = list(row_ids)
+    for row, name in enumerate(row_ids) if pattern else ():
         with suppress(InputError):
             short[row] = ids.cut([name], pattern, "")[0]
     return short
@@ -40,10 +40,10 @@ def _tells_rows_apart(cells: list[str]) -> bool:
     return keys and len(set(cells)) > max(0.9 * len(cells), min(2, len(cells) - 1))
 
 
-def merge_rows(own: Sequence[str], values: Array, known: Array) -> tuple[tuple[str, ...], Array, int]:
+def merge_rows(row_ids: Sequence[str], values: Array, known: Array) -> tuple[tuple[str, ...], Array, int]:
     """The distinct IDs, for each a row with its value or -1, and how many have rows that contradict each other."""
-    places = {name: at for at, name in enumerate(dict.fromkeys(own))}
-    groups = np.array([places[name] for name in own], int)
+    places = {name: at for at, name in enumerate(dict.fromkeys(row_ids))}
+    groups = np.array([places[name] for name in row_ids], int)
     rows = np.full(len(places), -1)
     rows[groups[known]] = np.flatnonzero(known)
     clashes = np.unique(groups[known & (values != values[rows[groups]])])

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bacdl_cli.core.io import classes, names
-from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.ids import require_distinct
-from bacdl_cli.core.io.options import ReadOptions
-from bacdl_cli.core.io.tables.cells import counts_rows, is_empty, is_number
+from bacdl_cli.core.io.common import classes, names
+from bacdl_cli.core.io.common.cells import counts_rows, is_empty, is_number
+from bacdl_cli.core.io.common.classes import Labels
+from bacdl_cli.core.io.common.ids import require_distinct
+from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.tables.files import read_part
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes, is_unnamed
@@ -68,12 +68,12 @@ def _named_like_labels(header: list[str]) -> int | None:
     return named[0] if len(named) == 1 else None
 
 
-def _by_id(labels: Labels, own: Sequence[str], pattern: str | None) -> Labels:
+def _by_id(labels: Labels, row_ids: Sequence[str], pattern: str | None) -> Labels:
     """The labels with one row per ID, though a patient may have had several."""
-    own = cut_leniently(own, pattern)
-    if len(set(own)) == len(own):
-        return replace(labels, ids=tuple(own))
-    ids, rows, clashes = merge_rows(own, labels.codes, labels.codes >= 0)
+    row_ids = cut_leniently(row_ids, pattern)
+    if len(set(row_ids)) == len(row_ids):
+        return replace(labels, ids=tuple(row_ids))
+    ids, rows, clashes = merge_rows(row_ids, labels.codes, labels.codes >= 0)
     notice = f"{labels.where}: {counted(clashes, 'ID')} with rows of different classes count as unknown"
     notices = labels.notices + (notice,) * bool(clashes)
     return replace(labels, codes=np.append(labels.codes, -1)[rows], ids=ids, notices=notices)

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bacdl_cli.core.io import names
-from bacdl_cli.core.io.builder import RawView
-from bacdl_cli.core.io.options import NONE, items
-from bacdl_cli.core.io.tables.cells import is_word
-from bacdl_cli.core.io.tables.doubts import long_form
+from bacdl_cli.core.io.common import names
+from bacdl_cli.core.io.common.builder import RawView
+from bacdl_cli.core.io.common.cells import is_word
+from bacdl_cli.core.io.common.options import NONE, items
+from bacdl_cli.core.io.tables.column_types import annotation_columns
+from bacdl_cli.core.io.tables.diagnostics import long_form
 from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes
-from bacdl_cli.core.io.tables.kinds import annotation_columns
 from bacdl_cli.core.io.tables.roles import Context, is_batch, take_labels
 from bacdl_cli.core.io.tables.table import Table, split_header
 from bacdl_cli.core.numeric.arrays import Array
@@ -60,7 +60,9 @@ def require_long_columns(sources: Sequence[TableFile]) -> None:
     """Refuse a ``--long`` that fits no table. It leaves the other tables beside a long one alone."""
     for source in sources:
         asked = items(source.options.long)[:2]
-        if not any(own.options.long == source.options.long and not _absent(asked, own) for own in sources):
+        if not any(
+            table_file.options.long == source.options.long and not _absent(asked, table_file) for table_file in sources
+        ):
             where, has = source.grid.where, listed(source.top)
             raise InputError(f"--long: {where} has no column {_absent(asked, source)[0]}; it has {has}")
 
@@ -88,9 +90,9 @@ def read_long(source: TableFile, layout: Layout, context: Context) -> tuple[list
     per_sample = _per_sample(table, rows["sample"].to_numpy(), used, source, context)
     annotations = annotation_columns(per_sample, sorted(per_sample.annotations), options.decimal)
     parts = []
-    for name, own in rows.groupby("view", sort=False):
-        part = pivot(own, name, grid.where if view is None else f"{grid.where}:{name}", table, context.views)
-        columns = {key: column[own["sample"].unique()] for key, column in annotations.items()}
+    for name, view_rows in rows.groupby("view", sort=False):
+        part = pivot(view_rows, name, grid.where if view is None else f"{grid.where}:{name}", table, context.views)
+        columns = {key: column[view_rows["sample"].unique()] for key, column in annotations.items()}
         parts.append(replace(part, annotations=columns, zero_rows=options.zero_rows))
     return parts, per_sample
 
@@ -98,9 +100,9 @@ def read_long(source: TableFile, layout: Layout, context: Context) -> tuple[list
 def _per_sample(table: Table, samples: Array, used: list[int], source: TableFile, context: Context) -> Table:
     """Each sample's first row, with the labels and batches. These must be the same in all of its rows."""
     first = np.unique(samples, return_index=True)[1]
-    own = Table(table.grid.rows(first), table.header, table.id_column)
+    per_sample = Table(table.grid.rows(first), table.header, table.id_column)
     asked = [context.label_column if context.label_column != NONE else None, source.options.batch]
-    label, batch = (own.find(name) if name else None for name in asked)
+    label, batch = (per_sample.find(name) if name else None for name in asked)
     ignored = items(source.options.ignore_columns)
     free = [at for at in range(len(source.top)) if at not in used and table.name(at) not in ignored]
     steady = []
@@ -111,8 +113,8 @@ def _per_sample(table: Table, samples: Array, used: list[int], source: TableFile
                 steady.append(at)
             elif at in (label, batch):
                 raise InputError(f"{table.grid.place(int(same.argmin()))}: {table.title(at)} varies within a sample")
-    own.grid.columns(steady).require_no_fault()
-    own.label_column = label
-    rest = take_labels(own, [at for at in steady if at != label], replace(context, unlabelled=False))
-    own.annotations += [at for at in rest if at == batch or is_batch(own, at)]
-    return own
+    per_sample.grid.columns(steady).require_no_fault()
+    per_sample.label_column = label
+    rest = take_labels(per_sample, [at for at in steady if at != label], replace(context, unlabelled=False))
+    per_sample.annotations += [at for at in rest if at == batch or is_batch(per_sample, at)]
+    return per_sample

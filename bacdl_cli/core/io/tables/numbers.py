@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from bacdl_cli.core.io.tables.cells import EMPTY, MINUS, TRUTH, is_empty, is_number
+from bacdl_cli.core.io.common.cells import EMPTY, MINUS, TRUTH, is_empty, is_number
 from bacdl_cli.core.io.tables.records import JOINT, Cells, Records
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError

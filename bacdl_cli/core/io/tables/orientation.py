@@ -8,13 +8,14 @@ import re
 import shlex
 from collections.abc import Collection, Sequence
 
-from bacdl_cli.core.io import names
-from bacdl_cli.core.io.ids import suggest_pattern
+from bacdl_cli.core.io.common import names
+from bacdl_cli.core.io.common.ids import suggest_pattern
 from bacdl_cli.core.io.tables.accessions import are_features, are_samples
-from bacdl_cli.core.io.tables.edges import Edge, Edges, edges_of
 from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.header import PROBE
+from bacdl_cli.core.io.tables.margins import Edge, Edges, edges_of
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import listed
 
 _FLAG = "pass --samples-in columns if the samples run along the top, or else --samples-in rows"
 Sides = dict[Edges, bool]
@@ -32,74 +33,80 @@ def in_columns(
     if None not in given:
         return [bool(side) for side in given]
     edges = [edges_of(source) for source in sources]
-    known, fitted = [Edge(own) for own in known_ids if own], Edge(list(features))
+    known, fitted = [Edge(id_list) for id_list in known_ids if id_list], Edge(list(features))
     told: Sides = {}
     claims: dict[Edges, str] = {}
-    for source, own, side in zip(sources, edges, given, strict=True):
-        side = _settled(source, own, known, fitted) if side is None else side
-        if side is None and (claim := _claim(own)):
-            side, claims[own] = claim
+    for source, table, side in zip(sources, edges, given, strict=True):
+        side = _settled(source, table, known, fitted) if side is None else side
+        if side is None and (claim := _claim(table)):
+            side, claims[table] = claim
         if side is None:
-            side = _by_shape(own, widths)
+            side = _by_shape(table, widths)
         if side is not None:
-            told[own] = side
-    for own, reason in claims.items():
-        _require_agreement(own, reason, edges, told)
+            told[table] = side
+    for table, reason in claims.items():
+        _require_agreement(table, reason, edges, told)
 
-    sides = [told[own] if own in told else _by_sharing(own, edges, told) for own in edges]
-    for source, own, asked, side in zip(sources, edges, given, sides, strict=True):
-        if side and asked is None:
-            source.grid.notices.append(f"{own.where}: took the columns as samples; if not, pass --samples-in rows")
-        elif own not in told and _is_unconfirmed(own, edges, widths):
-            source.grid.notices.append(f"{own.where}: took rows as samples; if not, pass --samples-in columns")
+    sides = [told[table] if table in told else _by_sharing(table, edges, told) for table in edges]
+    turned = [table.where for table, asked, side in zip(edges, given, sides, strict=True) if side and asked is None]
+    unsure = [
+        table.where
+        for table, side in zip(edges, sides, strict=True)
+        if not side and table not in told and _is_unconfirmed(table, edges, widths)
+    ]
+    for tables, taken, other in ((turned, "the columns", "rows"), (unsure, "rows", "columns")):
+        if tables:
+            sources[0].grid.notices.append(
+                f"{listed(tables)}: took {taken} as samples; if not, pass --samples-in {other}"
+            )
     return sides
 
 
-def _which(own: Edges, others: Sequence[Edge]) -> bool | None:
+def _which(table: Edges, others: Sequence[Edge]) -> bool | None:
     """Whether it is the top that has these names, if just one edge has."""
     if not any(map(len, others)):
         return None
-    top = own.top.meets(others)
-    return top if top != own.side.meets(others) else None
+    top = table.top.meets(others)
+    return top if top != table.side.meets(others) else None
 
 
-def _settled(source: TableFile, own: Edges, known: list[Edge], fitted: Edge) -> bool | None:
+def _settled(source: TableFile, table: Edges, known: list[Edge], fitted: Edge) -> bool | None:
     if source.grid.gct:
         return True
-    if (side := _which(own, known)) is not None:
+    if (side := _which(table, known)) is not None:
         return side
-    side = None if fitted.is_made_up and fitted.is_numbers else _which(own, [fitted])
+    side = None if fitted.is_made_up and fitted.is_numbers else _which(table, [fitted])
     return None if side is None else not side
 
 
-def _claim(own: Edges) -> tuple[bool, str] | None:
+def _claim(table: Edges) -> tuple[bool, str] | None:
     """What a table's own names say, and how."""
-    if not own.top or not own.side:
+    if not table.top or not table.side:
         return None
-    top, side = (f"such as {edge.names[0]!r}" for edge in (own.top, own.side))
+    top, side = (f"such as {edge.names[0]!r}" for edge in (table.top, table.side))
     signs = [
-        (True, f"its corner cell {own.corner!r}", names.is_feature_axis(own.corner)),
-        (True, f"features down its side, {side}", are_features(own.side.names)),
-        (True, f"samples along its top, {top}", are_samples(own.top.names)),
-        (True, "--id-pattern", _fits_pattern(own.top) and not _fits_pattern(own.side)),
-        (False, f"features along its top, {top}", are_features(own.top.names)),
-        (False, f"samples down its side, {side}", are_samples(own.side.names)),
+        (True, f"its corner cell {table.corner!r}", names.is_feature_axis(table.corner)),
+        (True, f"features down its side, {side}", are_features(table.side.names)),
+        (True, f"samples along its top, {top}", are_samples(table.top.names)),
+        (True, "--id-pattern", _fits_pattern(table.top) and not _fits_pattern(table.side)),
+        (False, f"features along its top, {top}", are_features(table.top.names)),
+        (False, f"samples down its side, {side}", are_samples(table.side.names)),
     ]
     reasons = {turned: reason for turned, reason, holds in reversed(signs) if holds}
     # UCSC Xena's matrices have "sample" in the corner, for the row that it begins.
-    if names.is_sample_axis(own.corner) and not (own.corner.lower() == "sample" and True in reasons):
-        reasons[False] = f"its corner cell {own.corner!r}"
-    if True in reasons and not names.is_feature_axis(own.corner) and (label := _label_column(own)):
+    if names.is_sample_axis(table.corner) and not (table.corner.lower() == "sample" and True in reasons):
+        reasons[False] = f"its corner cell {table.corner!r}"
+    if True in reasons and not names.is_feature_axis(table.corner) and (label := _label_column(table)):
         reasons[False] = f"its column {label!r}"
     if len(reasons) > 1:
         raise InputError(
-            f"{own.where} has its samples in columns by {reasons[True]}, but in rows by {reasons[False]}; {_FLAG}"
+            f"{table.where} has its samples in columns by {reasons[True]}, but in rows by {reasons[False]}; {_FLAG}"
         )
     return next(iter(reasons.items()), None)
 
 
-def _label_column(own: Edges) -> str | None:
-    return next(filter(names.is_label, own.top.names), None) if len(own.top) > 1 and own.side else None
+def _label_column(table: Edges) -> str | None:
+    return next(filter(names.is_label, table.top.names), None) if len(table.top) > 1 and table.side else None
 
 
 def _fits_pattern(edge: Edge) -> bool:
@@ -107,38 +114,38 @@ def _fits_pattern(edge: Edge) -> bool:
     return bool(edge.pattern) and 2 * sum(bool(re.search(str(edge.pattern), name)) for name in probe) > len(probe)
 
 
-def _by_shape(own: Edges, widths: Sequence[int] | None) -> bool | None:
+def _by_shape(table: Edges, widths: Sequence[int] | None) -> bool | None:
     """By the shape of a fitted view, or by a column of labels."""
-    if widths and (own.shape[0] in widths) != (own.shape[1] in widths):
+    if widths and (table.shape[0] in widths) != (table.shape[1] in widths):
         # ID and label columns widen a table, so only a table that cannot be read by rows is turned.
-        spare = any(names.is_label_column(name) or names.is_id(name) for name in own.top.names)
-        return own.shape[0] in widths and not spare
-    return False if _label_column(own) else None
+        spare = any(names.is_label_column(name) or names.is_id(name) for name in table.top.names)
+        return table.shape[0] in widths and not spare
+    return False if _label_column(table) else None
 
 
-def _require_agreement(own: Edges, reason: str, edges: list[Edges], told: Sides) -> None:
+def _require_agreement(table: Edges, reason: str, edges: list[Edges], told: Sides) -> None:
     """Refuse a table that shares with the others no sample, but what would be its features."""
-    others = [other for other in edges if other is not own]
-    samples, features = own.samples(told[own]), own.samples(not told[own])
+    others = [other for other in edges if other is not table]
+    samples, features = table.samples(told[table]), table.samples(not told[table])
     theirs = [other.samples(side) for other in others for side in (False, True) if told.get(other, side) == side]
     if not others or samples.touches(theirs):
         return
     every = [edge for other in others for edge in (other.top, other.side)]
     if (features.meets(every) and not features.is_made_up) or (samples.meets(every) and not samples.is_made_up):
-        side, edge = ("columns", "down its side") if told[own] else ("rows", "along its top")
+        side, edge = ("columns", "down its side") if told[table] else ("rows", "along its top")
         cure = _pattern_hint(samples, theirs) or (
             "spell each sample alike in all tables, put batches of one view into one table, or say where the samples "
             "are with --samples-in rows or columns"
         )
         raise InputError(
-            f"{own.where} has its samples in {side} by {reason}, but shares the names {edge} and hardly an ID "
+            f"{table.where} has its samples in {side} by {reason}, but shares the names {edge} and hardly an ID "
             f"(such as {samples.names[0]!r}) with the other tables; {cure}"
         )
 
 
-def _pattern_hint(own: Edge, others: Sequence[Edge]) -> str:
-    for other in (other for other in others if len(other) and not own.pattern):
-        if pattern := suggest_pattern(*(list(dict.fromkeys(edge.names)) for edge in (own, other))):
+def _pattern_hint(samples: Edge, others: Sequence[Edge]) -> str:
+    for other in (other for other in others if len(other) and not samples.pattern):
+        if pattern := suggest_pattern(*(list(dict.fromkeys(edge.names)) for edge in (samples, other))):
             return (
                 f"if IDs like that and {other.names[0]!r} name samples by their beginnings, "
                 f"pass --id-pattern {shlex.quote(pattern)}; otherwise see --samples-in"
@@ -146,64 +153,64 @@ def _pattern_hint(own: Edge, others: Sequence[Edge]) -> str:
     return ""
 
 
-def _by_sharing(own: Edges, edges: list[Edges], told: Sides) -> bool:
-    if (side := _which(own, [other.samples(turned) for other, turned in told.items()])) is not None:
+def _by_sharing(table: Edges, edges: list[Edges], told: Sides) -> bool:
+    if (side := _which(table, [other.samples(turned) for other, turned in told.items()])) is not None:
         return side
-    if not own.side:
+    if not table.side:
         return False
     features = [other.samples(not turned) for other, turned in told.items()]
-    if (side := _which(own, [edge for edge in features if not edge.is_made_up])) is not None:
+    if (side := _which(table, [edge for edge in features if not edge.is_made_up])) is not None:
         return not side
-    others = [other for other in edges if other is not own and other not in told]
+    others = [other for other in edges if other is not table and other not in told]
     if not others:
         return False
     tops = [other.top for other in others if other.side]
-    by_rows = own.side.meets(other.side for other in others)
-    by_columns = own.top.meets(tops) and not own.top.is_made_up
+    by_rows = table.side.meets(other.side for other in others)
+    by_columns = table.top.meets(tops) and not table.top.is_made_up
     if not by_rows and not by_columns:
-        return _is_crossed(own, others)
+        return _is_crossed(table, others)
     if not by_columns:
-        if not own.corner and not own.top.is_made_up and (hint := _pattern_hint(own.top, tops)):
+        if not table.corner and not table.top.is_made_up and (hint := _pattern_hint(table.top, tops)):
             raise InputError(
-                f"{own.where} shares its row names with the other tables, and the beginnings of its column names "
-                f"(such as {own.top.names[0]!r}); {hint}"
+                f"{table.where} shares its row names with the other tables, and the beginnings of its column names "
+                f"(such as {table.top.names[0]!r}); {hint}"
             )
         return False
-    if by_rows and names.is_id(own.corner):
+    if by_rows and names.is_id(table.corner):
         return False
-    counted_side = all(map(names.is_counted_feature, own.side.names)) and not own.side.is_numbers
+    counted_side = all(map(names.is_counted_feature, table.side.names)) and not table.side.is_numbers
     # Batches of samples have the same features, while views seldom have just the same samples.
-    batches = names.is_id(own.corner) and all(own.top.keys == other.top.keys for other in others)
+    batches = names.is_id(table.corner) and all(table.top.keys == other.top.keys for other in others)
     if counted_side or not (by_rows or batches):
         return True
-    if by_rows and own.side.is_numbers:
+    if by_rows and table.side.is_numbers:
         return False
     shared = "both their row names and their column names" if by_rows else "column names but hardly an ID"
-    raise InputError(f"{own.where} and the other tables share {shared}; {_FLAG}")
+    raise InputError(f"{table.where} and the other tables share {shared}; {_FLAG}")
 
 
-def _is_crossed(own: Edges, others: list[Edges]) -> bool:
+def _is_crossed(table: Edges, others: list[Edges]) -> bool:
     """One table's top may be another's side; then a corner must say which of them has the samples."""
-    crossed = [other for other in others if own.top.meets([other.side]) and not own.top.is_made_up]
-    if not crossed or names.is_id(own.corner) or own.side.meets(other.top for other in crossed):
+    crossed = [other for other in others if table.top.meets([other.side]) and not table.top.is_made_up]
+    if not crossed or names.is_id(table.corner) or table.side.meets(other.top for other in crossed):
         return False
     if len(crossed) > 1 or names.is_id(crossed[0].corner):
         return True
     raise InputError(
-        f"the names along the top of {own.where} run down the side of another table; "
+        f"the names along the top of {table.where} run down the side of another table; "
         "pass --samples-in with rows or columns for each table, such as rows,columns"
     )
 
 
-def _is_unconfirmed(own: Edges, edges: list[Edges], widths: Sequence[int] | None) -> bool:
+def _is_unconfirmed(table: Edges, edges: list[Edges], widths: Sequence[int] | None) -> bool:
     """Whether a table looks as it would with samples along its top, and nothing says that it has not."""
-    if not own.top:
-        return set(own.shape) <= set(widths or ())
-    others = [other for other in edges if other is not own]
-    same_top = own.top.meets(other.top for other in others) and not own.top.is_made_up
-    if not own.side:
-        return same_top and own.shape[1] > own.shape[0]
-    if own.side.is_numbers:
+    if not table.top:
+        return set(table.shape) <= set(widths or ())
+    others = [other for other in edges if other is not table]
+    same_top = table.top.meets(other.top for other in others) and not table.top.is_made_up
+    if not table.side:
+        return same_top and table.shape[1] > table.shape[0]
+    if table.side.is_numbers:
         return False
-    shared = own.side.meets(edge for other in others for edge in (other.side, other.top))
-    return same_top or not (names.is_id(own.corner) or shared)
+    shared = table.side.meets(edge for other in others for edge in (other.side, other.top))
+    return same_top or not (names.is_id(table.corner) or shared)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bacdl_cli.core.io.formats import require_extra
+from bacdl_cli.core.io.common.formats import require_extra
 from bacdl_cli.core.io.tables.frames import frame_grid
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.utils.limits import reading, require_memory

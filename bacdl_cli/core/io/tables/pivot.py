@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bacdl_cli.core.io import names
-from bacdl_cli.core.io.builder import RawView
-from bacdl_cli.core.io.ids import cut
-from bacdl_cli.core.io.options import ReadOptions
+from bacdl_cli.core.io.common import names
+from bacdl_cli.core.io.common.builder import RawView
+from bacdl_cli.core.io.common.ids import cut
+from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.utils.errors import InputError
@@ -90,13 +90,15 @@ def _leave_out_zeros(values: Array, absent: int) -> bool:
 
 def _unlisted(name: str, features: Sequence[str], fitted: Mapping[str, Sequence[str]]) -> list[str]:
     """The features of the fitted view that no new sample has. They count as 0, and are no gaps."""
-    own = set(features)
+    present = set(features)
 
     def likeness(view: str) -> tuple[bool, float]:
-        return names.plain(name).endswith(names.plain(view)), len(own.intersection(fitted[view])) / len(fitted[view])
+        return names.plain(name).endswith(names.plain(view)), len(present.intersection(fitted[view])) / len(
+            fitted[view]
+        )
 
-    best = max((view for view in fitted if own.intersection(fitted[view])), key=likeness, default=None)
-    return [] if best is None else [feature for feature in fitted[best] if feature not in own]
+    best = max((view for view in fitted if present.intersection(fitted[view])), key=likeness, default=None)
+    return [] if best is None else [feature for feature in fitted[best] if feature not in present]
 
 
 def _matrix(values: Array, places: tuple[Array, Array], shape: tuple[int, int], zeros: bool, where: str) -> Matrix:

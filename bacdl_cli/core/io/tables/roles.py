@@ -8,15 +8,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from bacdl_cli.core.io import classes, names
-from bacdl_cli.core.io.formats import split_source
-from bacdl_cli.core.io.options import NONE, ReadOptions, items
-from bacdl_cli.core.io.tables.cells import counts_rows, is_empty, is_number, is_whole, is_word, mostly_words
+import numpy as np
+
+from bacdl_cli.core.io.common import classes, names
+from bacdl_cli.core.io.common.cells import counts_rows, is_empty, is_number, is_whole, is_word, mostly_words
+from bacdl_cli.core.io.common.formats import split_source
+from bacdl_cli.core.io.common.options import NONE, ReadOptions, items
+from bacdl_cli.core.io.tables.column_types import is_quantity, is_text, text_columns
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, TELLING_COLUMNS, has_header, is_unnamed
-from bacdl_cli.core.io.tables.kinds import is_quantity, is_text, text_columns
 from bacdl_cli.core.io.tables.selection import ALL, selected
-from bacdl_cli.core.io.tables.table import Table, as_classes, split_header
+from bacdl_cli.core.io.tables.table import Table, split_header
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
@@ -206,7 +208,7 @@ def _holds_classes(table: Table, at: int) -> bool:
         # Low counts thin out towards their ends, and so short a name may be a gene's.
         return False
     whole = all(is_whole(cell) or cell.isalpha() or is_empty(cell) for cell in set(cells))
-    return whole and classes.plausible(as_classes([cell for cell in cells if not is_empty(cell)] or [""]))
+    return whole and classes.plausible(np.array([cell for cell in cells if not is_empty(cell)] or [""], object))
 
 
 def is_batch(table: Table, at: int) -> bool:

@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 
-from bacdl_cli.core.io.options import NONE, items
+from bacdl_cli.core.io.common.options import NONE, items
 from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.utils.errors import InputError

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bacdl_cli.core.io import classes, names
-from bacdl_cli.core.io.classes import Labels
-from bacdl_cli.core.io.tables.cells import CODED_GAPS, is_total
+from bacdl_cli.core.io.common import classes, names
+from bacdl_cli.core.io.common.cells import is_total
+from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.levels import respelled
 from bacdl_cli.core.numeric.arrays import Array
@@ -102,7 +102,7 @@ class Table:
             return None
         where = f"{self.grid.where}:{self.flag_name(self.label_column)}"
         cells = self.grid.cells.column(self.label_column)
-        return classes.encode(as_classes(self.levels(self.label_column, cells)), where)
+        return classes.encode(np.array(self.levels(self.label_column, cells), object), where)
 
     def levels(self, at: int, cells: list[str], fold_case: bool = True) -> list[str]:
         """A column's cells with each level in one spelling."""
@@ -118,12 +118,6 @@ class Table:
             self.grid.separator,
             lambda row, column: f"{self.grid.place(row)}, {self.title(self.features[column])}",
         )
-
-
-def as_classes(cells: list[str]) -> Array:
-    """Cells with the clinical spellings of a gap emptied."""
-    gaps = {cell for cell in set(cells) if cell.lower() in CODED_GAPS}
-    return np.array(["" if cell in gaps else cell for cell in cells] if gaps else cells, object)
 
 
 def split_header(grid: Grid, headed: bool) -> Table:

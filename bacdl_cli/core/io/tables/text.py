@@ -10,10 +10,10 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from bacdl_cli.core.io.tables.cells import is_number, is_word
+from bacdl_cli.core.io.common.cells import is_number, is_word
+from bacdl_cli.core.io.tables.data_block import COMMENT_MARKS, HEAD, rectangle
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.records import JOINT
-from bacdl_cli.core.io.tables.rectangle import COMMENT_MARKS, HEAD, rectangle
 from bacdl_cli.core.utils.errors import InputError
 
 _HEAD_CHARACTERS = 1 << 22

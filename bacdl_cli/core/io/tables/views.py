@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from bacdl_cli.core.io.builder import RawView
-from bacdl_cli.core.io.ids import cut
-from bacdl_cli.core.io.options import ReadOptions
-from bacdl_cli.core.io.tables.cells import is_total
-from bacdl_cli.core.io.tables.kinds import annotation_columns, is_known
+from bacdl_cli.core.data.dataset import is_known
+from bacdl_cli.core.io.common.builder import RawView
+from bacdl_cli.core.io.common.cells import is_total
+from bacdl_cli.core.io.common.ids import cut
+from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.tables.column_types import annotation_columns
 from bacdl_cli.core.io.tables.records import spelled
 from bacdl_cli.core.io.tables.roles import Context
 from bacdl_cli.core.io.tables.table import Table
@@ -47,8 +48,8 @@ def wide_view(table: Table, options: ReadOptions, context: Context) -> RawView:
 def _indicators(column: Array, fitted: list[str], where: str) -> tuple[list[str], Array]:
     """The levels, those of a fitted run included, and samples by levels with NaN where the level is unknown."""
     known = is_known(column)
-    own, codes = np.unique(column[known], return_inverse=True)
-    found = [spelled(level) for level in own.tolist()]
+    distinct, codes = np.unique(column[known], return_inverse=True)
+    found = [spelled(level) for level in distinct.tolist()]
     levels = sorted({*found, *fitted})
     require_memory(16.0 * len(column) * len(levels), where, "it has too many levels for --categorical")
     places = {level: at for at, level in enumerate(levels)}

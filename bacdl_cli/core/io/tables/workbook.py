@@ -14,10 +14,10 @@ from typing import Any
 import openpyxl
 from openpyxl.utils import get_column_letter
 
-from bacdl_cli.core.io.tables.cells import UNCALCULATED, is_number
+from bacdl_cli.core.io.common.cells import UNCALCULATED, is_number
+from bacdl_cli.core.io.tables.data_block import rectangle
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.records import JOINT, spelled
-from bacdl_cli.core.io.tables.rectangle import rectangle
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_memory
 from bacdl_cli.core.utils.wording import listed

@@ -8,6 +8,7 @@ from bacdl_cli.core.methods.default.sources import NothingVaries
 from bacdl_cli.core.methods.default.starts import FEW_STARTS, MANY_CLUSTERS, build_starts
 from bacdl_cli.core.methods.default.subsample import AGREES, SIZE, Subsample
 from bacdl_cli.core.methods.default.valleys import has_clear_structure
+from bacdl_cli.core.utils.notices import Notice
 from bacdl_cli.core.utils.wording import listed
 
 STABLE = 0.5
@@ -16,9 +17,10 @@ STABLE = 0.5
 
 def warnings_for(dataset: Dataset, subsample: Subsample, k: int, is_clear: bool, agreement: float = 1) -> list[str]:
     """The warnings about the data."""
-    warnings = []
+    warnings: list[str] = []
     if not is_clear:
-        warnings.append(f"no clear structure: the {k} clusters cut through one group or gradient, and may be arbitrary")
+        text = f"no clear structure: the {k} clusters cut through one group or gradient, and may be arbitrary"
+        warnings.append(Notice("no-structure", text))
     elif agreement < STABLE:
         warnings.append(
             f"unstable result: replicate starts agree at an ARI of only {agreement:.2f}, so another --seed may give "
@@ -38,7 +40,7 @@ def check_data(dataset: Dataset, k: int, seed: int) -> list[str]:
     try:
         subsample = Subsample.of(dataset, tested, seed, SIZE // 3)
     except NothingVaries:
-        return ["no clear structure: no feature varies between the samples"]
+        return [Notice("no-structure", "no clear structure: no feature varies between the samples")]
     starts = build_starts(subsample, subsample.walks(FEW_STARTS, tested, tested, rng), FEW_STARTS, tested, 1, rng)
     ballot = elect(subsample, np.stack(list(starts.values()), 1), tested)[0]
     return warnings_for(

@@ -10,7 +10,7 @@ from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.scaling import Scaling, scaled
 from bacdl_cli.core.methods.predictors import base
 from bacdl_cli.core.methods.predictors.base import Prediction, Predictor
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.numeric.linalg import ShiftedSparse, squared_distances
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
@@ -58,7 +58,7 @@ def joined(dataset: Dataset, rows: Array, means: list[Array], take: Callable[[in
     mask, views = dataset.mask[rows], list(enumerate(dataset.views))
     probes = [take(r, view, rows[:0]) for r, view in views]
     dtype = np.result_type(*(probe.dtype for probe in probes))
-    if any(map(sparse.issparse, probes)):
+    if any(map(is_sparse, probes)):
         spread = sparse.eye_array(len(rows), dtype=dtype, format="csc")
         parts = [spread[:, mask[:, r]] @ sparse.csr_array(take(r, view, rows[mask[:, r]])) for r, view in views]
         shifts = -linalg.block_diag(*means).T

@@ -31,7 +31,7 @@ class ReplayPredictor(Predictor[ReplayState]):
 
     def predict(self, dataset: Dataset) -> Prediction:
         state, solver = self.state, rounds_solver(self.state["rounds"])
-        scalings = [PaperScaling(own["mean"], own["scale"]) if own else None for own in state["scalings"]]
+        scalings = [PaperScaling(stored["mean"], stored["scale"]) if stored else None for stored in state["scalings"]]
 
         def block(rows: Array) -> Prediction:
             views = base.one_block_each(dataset, rows, lambda r, x: distributions(scalings[r], x))
@@ -51,7 +51,7 @@ def random_start(probes: Sequence[Array], mix: Array, samples: int, views: Views
     as the low digits of random projections, lets ``predict`` give a fitted sample its fitted label.
     """
     digits = 1 + times(views, probes, samples)
-    return parallel_map(lambda own: stochastic_rows((digits @ own % 1).astype(np.float32)), mix)
+    return parallel_map(lambda view_mix: stochastic_rows((digits @ view_mix % 1).astype(np.float32)), mix)
 
 
 def distributions(scaling: PaperScaling | None, x: Matrix) -> Matrix:

@@ -8,11 +8,11 @@ from bacdl_cli.core.solvers.fixed import FixedFactorSolver, Mixer, Round, RowSol
 def rounds_state(solver: FixedFactorSolver) -> dict[str, Any]:
     """All that the solver needs."""
 
-    def mixer(own: Mixer) -> dict[str, Any]:
-        return {"turns": own.turns, "whitening": own.whitening}
+    def mixer(part: Mixer) -> dict[str, Any]:
+        return {"turns": part.turns, "whitening": part.whitening}
 
-    def rows(own: RowSolver) -> dict[str, Any]:
-        return {"wA": own.wA, "wAA": own.wAA, "toward": own.toward, "repeats": own.repeats, "floor": own.floor}
+    def rows(part: RowSolver) -> dict[str, Any]:
+        return {"wA": part.wA, "wAA": part.wAA, "toward": part.toward, "repeats": part.repeats, "floor": part.floor}
 
     rounds = [{"solvers": list(map(rows, step.solvers)), "mixer": mixer(step.mixer)} for step in solver.rounds]
     return {"first": mixer(solver.first), "rounds": rounds, "sweeps": solver.sweeps}
@@ -21,11 +21,11 @@ def rounds_state(solver: FixedFactorSolver) -> dict[str, Any]:
 def rounds_solver(state: dict[str, Any]) -> FixedFactorSolver:
     """Undo ``rounds_state``."""
 
-    def mixer(own: dict[str, Any]) -> Mixer:
-        return Mixer(own["turns"], own["whitening"])
+    def mixer(stored: dict[str, Any]) -> Mixer:
+        return Mixer(stored["turns"], stored["whitening"])
 
-    def rows(own: dict[str, Any]) -> RowSolver:
-        return RowSolver(own["wA"], own["wAA"], own["toward"], own["repeats"], own["floor"])
+    def rows(stored: dict[str, Any]) -> RowSolver:
+        return RowSolver(stored["wA"], stored["wAA"], stored["toward"], stored["repeats"], stored["floor"])
 
     rounds = [Round(list(map(rows, step["solvers"])), mixer(step["mixer"])) for step in state["rounds"]]
     return FixedFactorSolver(mixer(state["first"]), rounds, state["sweeps"])

@@ -9,7 +9,7 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.model.cohort import Cohort
 from bacdl_cli.core.model.derived import DerivedRows, DerivedView, float_type
-from bacdl_cli.core.model.imputation.components import Components, Scores
+from bacdl_cli.core.model.imputation.predictors import Components, Scores
 from bacdl_cli.core.model.imputation.regression import FEWEST, Regression
 from bacdl_cli.core.model.values import column_moments
 from bacdl_cli.core.numeric.arrays import Array, Matrix
@@ -189,8 +189,8 @@ class Imputer:
         estimates = np.empty((len(rows), adjusted.views[r].width))
         estimates[~has] = self._views[r].estimate(scores[~has])
         for part in parts if has.any() else ():
-            own = scores[has].with_view(r, part.components, blocks[r], has[has])
-            estimates[np.ix_(has, part.columns)] = part.task.estimate(own)
+            with_rest = scores[has].with_view(r, part.components, blocks[r], has[has])
+            estimates[np.ix_(has, part.columns)] = part.task.estimate(with_rest)
         return estimates
 
 

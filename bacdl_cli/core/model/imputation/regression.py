@@ -131,8 +131,8 @@ class _Blend:
     kept: Array
     """Per function, the part of its least-squares coefficient that the blend keeps."""
     left_out: Array
-    own: Array
-    """A sample's leave-one-out prediction is ``left_out @ coefficients - own * z``."""
+    leverage: Array
+    """A sample's leave-one-out prediction is ``left_out @ coefficients - leverage * z``."""
 
     @classmethod
     def fit(
@@ -143,7 +143,9 @@ class _Blend:
         joined, seen, z = np.hstack(functions), ~np.isnan(z), np.nan_to_num(z)
         scaled, root = z / share, np.sqrt(weights) * seen
         projected = joined.T @ scaled
-        predictions = [(left_out @ projected[at] - own[:, None] * scaled) * root for at, _, left_out, own in candidates]
+        predictions = [
+            (left_out @ projected[at] - leverage[:, None] * scaled) * root for at, _, left_out, leverage in candidates
+        ]
         design = np.stack(predictions).reshape(len(candidates), -1)
         square = design @ design.T
         square += (1e-3 * np.diag(square).max() + 1e-9) * np.eye(len(square))
@@ -151,10 +153,10 @@ class _Blend:
         gains = design @ (z * root).ravel() - DOUBT * np.sqrt(np.diag(square) * np.sum(weights**2))
         parts = nnls(factor.T, np.linalg.solve(factor, gains))[0]
         blend = cls(joined, np.zeros(joined.shape[1], np.float32), np.zeros_like(joined), np.zeros(len(z), np.float32))
-        for part, (at, kept, left_out, own) in zip(parts, candidates, strict=True):
+        for part, (at, kept, left_out, leverage) in zip(parts, candidates, strict=True):
             blend.kept[at] += part * kept
             blend.left_out[:, at] += part * left_out
-            blend.own[:] += part * own
+            blend.leverage[:] += part * leverage
         return blend
 
     @staticmethod
@@ -169,14 +171,13 @@ class _Blend:
                 leverage = u**2 @ kept
                 rest = np.maximum(1 - leverage - 1 / samples, 1e-3)
                 # Leaving a sample out moves the mean away from it. That is no fault of the regression's.
-                own = (1 / rest - 1) - 1 / (samples - 1)
-                yield at, kept, u * kept / rest[:, None], own
+                yield at, kept, u * kept / rest[:, None], (1 / rest - 1) - 1 / (samples - 1)
 
     def coefficients(self, z: Array, share: Array) -> Array:
         """For these features, each shrunk by how well the blend predicts it."""
         seen, z = ~np.isnan(z), np.nan_to_num(z)
         scaled = z / share.astype(np.float32)
         projected = self.functions.T @ scaled
-        predicted = (self.left_out @ projected - self.own[:, None] * scaled) * seen
+        predicted = (self.left_out @ projected - self.leverage[:, None] * scaled) * seen
         agreement, size = np.einsum("ij,ij->j", predicted, z), np.einsum("ij,ij->j", predicted, predicted)
         return np.asarray(self.kept[:, None] * projected * np.clip((agreement + PRIOR) / (size + PRIOR), 0, 1.5))

@@ -62,8 +62,8 @@ def _table(choice: SavedChoice) -> PageTable:
     scores, names = _scores(choice), list(choice.candidates[choice.k])
     leading = sorted(scores, key=lambda k: (k != choice.k, -scores[k]))[:LISTED]
     rows = [
-        [str(k), *(f"{own[name]:.3g}" if name in own else "" for name in names)]
-        for k, own in choice.candidates.items()
+        [str(k), *(f"{measures[name]:.3g}" if name in measures else "" for name in names)]
+        for k, measures in choice.candidates.items()
         if k in leading
     ]
     return PageTable(["k", *(name.replace("_", " ") for name in names)], rows)

@@ -32,8 +32,8 @@ def map_section(run: SavedRun, shown: Shown) -> Section:
     axes.scatter(unsure[0], unsure[1], size, facecolors="none", edgecolors=colours[doubtful], linewidths=0.8)
     box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 1.2, "alpha": 0.9}
     for cluster in np.unique(labels) if k <= NUMBERED else ():
-        own = points[labels == cluster]
-        x, y = own[np.abs(own - np.median(own, axis=0)).sum(1).argmin()]
+        members = points[labels == cluster]
+        x, y = members[np.abs(members - np.median(members, axis=0)).sum(1).argmin()]
         lift, edged = (0, 0) if k <= 15 else (0, 14), box | {"edgecolor": drawing.colours(k)[cluster]}
         axes.annotate(str(cluster), (x, y), lift, textcoords="offset points", ha="center", va="center", bbox=edged)
     axes.set_axis_off()

@@ -10,7 +10,7 @@ from bacdl_cli.core.report.drawing import GREY, MISSING, WIDE
 from bacdl_cli.core.report.page import Section
 from bacdl_cli.core.report.phrases import named, percent
 from bacdl_cli.core.runs.read import SavedRun
-from bacdl_cli.core.runs.stability import SavedStability
+from bacdl_cli.core.runs.stabilityfiles import SavedStability
 from bacdl_cli.core.utils.wording import counted
 
 STABLE = 0.8

@@ -20,8 +20,8 @@ def support_section(run: SavedRun, verdicts: list[Verdict]) -> Section:
         which = "The view" if len(views) == 1 else "One view or another"
         findings.append(f"{which} separates {_some(len(good), k)}.")
     for view in views:
-        if own := [verdict.cluster for verdict in verdicts if verdict.only_view == view]:
-            findings.append(f"Only view {view} separates {named('cluster', own)}.")
+        if alone := [verdict.cluster for verdict in verdicts if verdict.only_view == view]:
+            findings.append(f"Only view {view} separates {named('cluster', alone)}.")
     if weak := [verdict.cluster for verdict in verdicts if verdict.size and not verdict.separated_by]:
         findings.append(f"No view by itself separates {named('cluster', weak)}.")
     if idle := [view for view, row in zip(views, support, strict=True) if np.fmax.reduce(row) < NEAR_CHANCE]:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bacdl_cli.core.analysis.metrics import contingency
-from bacdl_cli.core.io.classes import Labels
+from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.numeric.arrays import Array, stochastic_rows
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import NARROW, WIDE, short

@@ -17,7 +17,7 @@ def comparison_section(comparison: Comparison) -> Section:
     header = [*stub, *methods]
     tests, picks = [], []
     for problem, (names, _) in zip(comparison.problems, comparison.rows(), strict=True):
-        p_values = {name: chance(own.p) for name, own in problem.standings.items() if own.p is not None}
+        p_values = {name: chance(standing.p) for name, standing in problem.standings.items() if standing.p is not None}
         if p_values:
             tests.append([*names, *(p_values.get(name, "") for name in methods)])
         if problem.picks:
@@ -48,7 +48,12 @@ def _findings(comparison: Comparison) -> list[str]:
         if len(leaders) > 1:
             return [f"{joined(leaders)} share {rank}."]
         return [f"{leaders[0]} has {rank}, and is best in {wins} of {counted(len(comparison.problems), 'row')}."]
-    tested = {name: own for each in comparison.problems for name, own in each.standings.items() if own.p is not None}
-    close = [name for name, own in tested.items() if not own.worse]
+    tested = {
+        name: standing
+        for each in comparison.problems
+        for name, standing in each.standings.items()
+        if standing.p is not None
+    }
+    close = [name for name, standing in tested.items() if not standing.worse]
     lead = f"By {words}, {joined(leaders)} {'lead' if len(leaders) > 1 else 'leads'}"
     return [f"{lead}, but the paired test cannot tell that from {joined(close)}." if close else f"{lead}."]

@@ -5,12 +5,13 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from pandas import DataFrame
 
 from bacdl_cli.core.methods.settings import AUTO
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import BLUE, GREY, ORANGE
 from bacdl_cli.core.report.phrases import joined
-from bacdl_cli.core.report.sweep_scores import Frame, SetScores
+from bacdl_cli.core.report.sweep_scores import SetScores
 
 LEAST_SPAN = 0.05
 """The narrowest range of scores that a figure spreads over, so that noise does not look like a trend."""
@@ -18,7 +19,7 @@ MARKERS = "osD^vP<X>"
 GRID = "#e6eaee"
 
 
-def line(axes: Axes, rows: Frame, column: str, place: Mapping[str, float], number: int) -> Frame:
+def line(axes: Axes, rows: DataFrame, column: str, place: Mapping[str, float], number: int) -> DataFrame:
     """Draw the method with this number against a setting, and return its rows in the order drawn."""
     rows = rows.assign(x=rows[column].map(place)).sort_values("x")
     colour, joins = drawing.colours(number + 1)[number], (rows[column] != AUTO).to_numpy()
@@ -39,7 +40,7 @@ def legend(figure: Figure, methods: Sequence[str]) -> None:
     figure.set_figheight(figure.get_figheight() + 0.2 * ((len(names) - 1) // columns))
 
 
-def dots(scores: SetScores, rows: Frame, names: list[str], reference: bool) -> Figure:
+def dots(scores: SetScores, rows: DataFrame, names: list[str], reference: bool) -> Figure:
     """A score a row. With ``reference``, the others are set against the first."""
     figure, axes = drawing.canvas(drawing.NARROW, min(1 + 0.28 * len(rows), 9))
     axes.errorbar(rows["score"], range(len(rows)), xerr=rows["spread"], fmt="o", ms=5, capsize=3, color=BLUE)

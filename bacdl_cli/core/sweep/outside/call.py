@@ -62,9 +62,15 @@ def _describe(module: str, name: str) -> dict[str, Any]:
     defining = sys.modules.get(getattr(_find(loaded, name), "__module__", ""), loaded)
     imported = [each for key, each in list(sys.modules.items()) if key.split(".")[0] not in sys.stdlib_module_names]
     new = [each for each in imported if getattr(each, "__name__", None) not in before]
-    own = [path for path in _files([loaded, *new]) if not {"site-packages", "dist-packages"} & set(Path(path).parts)]
+    user_files = [
+        path for path in _files([loaded, *new]) if not {"site-packages", "dist-packages"} & set(Path(path).parts)
+    ]
     version = getattr(sys.modules.get(loaded.__name__.split(".")[0]), "__version__", "")
-    return {"own": own, "installed": sorted(set(_files([loaded, defining])) - set(own)), "version": str(version)}
+    return {
+        "own": user_files,
+        "installed": sorted(set(_files([loaded, defining])) - set(user_files)),
+        "version": str(version),
+    }
 
 
 def _files(modules: list[ModuleType]) -> list[str]:

@@ -8,14 +8,15 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.digest import digest
 from bacdl_cli.core.data.sample import copy_of
-from bacdl_cli.core.io.write import write_dataset
+from bacdl_cli.core.io.writers.targets import write_dataset
 from bacdl_cli.core.model.batches import without_batches
+from bacdl_cli.core.model.derived import derived
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.sweep.meter import Cost
 from bacdl_cli.core.sweep.outside.identity import require_unchanged
 from bacdl_cli.core.sweep.outside.launch import STDOUT, MethodFailed, call_python, exchange_folder, launch
-from bacdl_cli.core.sweep.outside.named import PLACEHOLDER, OwnMethod
+from bacdl_cli.core.sweep.outside.user_method import PLACEHOLDER, UserMethod
 from bacdl_cli.core.utils.limits import require_memory
 from bacdl_cli.core.utils.wording import counted, sized
 
@@ -33,7 +34,7 @@ class Answer:
     warnings: list[str]
 
 
-def cluster_with(method: OwnMethod, dataset: Dataset, k: int, seed: int, cores: int) -> Answer:
+def cluster_with(method: UserMethod, dataset: Dataset, k: int, seed: int, cores: int) -> Answer:
     """Run the method on the observed values alone, in shuffled rows, and put its labels back in order."""
     # Seeded by the data in their true order too, so that the seed which the method gets does not undo the shuffle.
     rng = np.random.default_rng([seed, int(digest(dataset), 16)])
@@ -49,11 +50,13 @@ def cluster_with(method: OwnMethod, dataset: Dataset, k: int, seed: int, cores: 
 
 
 def _anonymous(dataset: Dataset, rows: Array) -> Dataset:
-    views = copy_of(without_batches(dataset), rows).views
-    return Dataset(tuple(replace(view, features=None) for view in views), normalized=dataset.normalized)
+    """Without names, and with the gaps filled."""
+    views = [derived(view, view.take, view.width, view.row_cost) for view in without_batches(dataset).views]
+    views = [replace(view, features=None, fill=None) for view in views]
+    return copy_of(Dataset(tuple(views), normalized=dataset.normalized), rows)
 
 
-def _ask_python(method: OwnMethod, dataset: Dataset, k: int, seed: int, cores: int, place: Path) -> Answer:
+def _ask_python(method: UserMethod, dataset: Dataset, k: int, seed: int, cores: int, place: Path) -> Answer:
     cells = dataset.samples * sum(view.width for view in dataset.views)
     require_memory(16.0 * cells, "handing over the views as dense arrays", "--command gets sparse views as they are")
     np.savez(place / "views.npz", *map(_with_nan_rows, dataset.views))
@@ -69,7 +72,7 @@ def _with_nan_rows(view: View) -> Array:
     return values
 
 
-def _ask_command(method: OwnMethod, dataset: Dataset, k: int, seed: int, cores: int, place: Path) -> Answer:
+def _ask_command(method: UserMethod, dataset: Dataset, k: int, seed: int, cores: int, place: Path) -> Answer:
     given, written = place / "input.mat", place / "labels.txt"
     write_dataset(dataset, given)
     values = {"input": given, "output": written, "k": k, "seed": seed}
@@ -81,7 +84,7 @@ def _ask_command(method: OwnMethod, dataset: Dataset, k: int, seed: int, cores: 
         raise MethodFailed("it wrote no file at {output}")
     if written.stat().st_size > _BYTES_A_LABEL * dataset.samples:
         raise MethodFailed(f"it gave {written.stat().st_size:,} bytes, far more than {dataset.samples} labels")
-    lines = [line.strip() for line in written.read_text(encoding="utf-8-sig", errors="replace").splitlines()]
+    lines = list(map(str.strip, written.read_text(encoding="utf-8-sig", errors="backslashreplace").splitlines()))
     return Answer(np.array([_number(line) for line in lines if line]), cost, [])
 
 

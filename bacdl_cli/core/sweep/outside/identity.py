@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from bacdl_cli.core.sweep.outside.launch import MethodFailed, call_python, exchange_folder
-from bacdl_cli.core.sweep.outside.named import OwnMethod
+from bacdl_cli.core.sweep.outside.user_method import UserMethod
 from bacdl_cli.core.utils.errors import InputError
 
 _SCRIPTS = (".py", ".r", ".m", ".jl", ".sh", ".js", ".pl", ".rb", ".jar")
 """Of the files that a command names, only these and programs count. Another may be a log that it writes."""
 
 
-def identified(method: OwnMethod) -> OwnMethod:
+def identified(method: UserMethod) -> UserMethod:
     """The method with its ``code`` and ``files``. A Python method is imported for that, in another process."""
     if os.name != "posix":
         raise InputError(f"{method.name}: your own methods need Linux or macOS; on Windows, use WSL")
@@ -31,7 +31,7 @@ def identified(method: OwnMethod) -> OwnMethod:
     return replace(method, code=hashlib.sha256(whole.encode()).hexdigest()[:16], files=files)
 
 
-def require_unchanged(method: OwnMethod) -> None:
+def require_unchanged(method: UserMethod) -> None:
     """Fail a run whose code is not what the sweep began with, after an edit or on another machine."""
     for path, digest in method.files:
         if not os.path.isfile(path):
@@ -40,7 +40,7 @@ def require_unchanged(method: OwnMethod) -> None:
             raise MethodFailed(f"{path} has changed since the sweep began")
 
 
-def _of_python(method: OwnMethod) -> dict[str, Any]:
+def _of_python(method: UserMethod) -> dict[str, Any]:
     try:
         with exchange_folder() as place:
             answer, _ = call_python(method, place, 1)
@@ -54,14 +54,14 @@ def _of_python(method: OwnMethod) -> dict[str, Any]:
     return answer
 
 
-def _of_command(method: OwnMethod) -> dict[str, Any]:
+def _of_command(method: UserMethod) -> dict[str, Any]:
     program = shutil.which(method.words[0])
     if program is None:
         cure = "give it as ./FILE and make it executable, or name its interpreter first"
         found = f"cannot be run; {cure}" if os.path.isfile(method.words[0]) else "is not found"
         raise InputError(f"--command {method.name}: the program {method.words[0]} {found}")
-    own = sorted({str(path.absolute()) for word in method.words[1:] for path in _scripts_in(word)})
-    return {"own": own, "installed": [program], "version": None}
+    scripts = sorted({str(path.absolute()) for word in method.words[1:] for path in _scripts_in(word)})
+    return {"own": scripts, "installed": [program], "version": None}
 
 
 def _scripts_in(word: str) -> Iterator[Path]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bacdl_cli.core.sweep.meter import Cost
-from bacdl_cli.core.sweep.outside.named import OwnMethod
+from bacdl_cli.core.sweep.outside.user_method import UserMethod
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.scratch import WORK, scratch_in
 
@@ -34,7 +34,7 @@ def exchange_folder() -> Iterator[Path]:
         yield scratch / WORK
 
 
-def launch(method: OwnMethod, words: Sequence[str], place: Path, cores: int) -> Cost:
+def launch(method: UserMethod, words: Sequence[str], place: Path, cores: int) -> Cost:
     """Run a program with no shell. What it prints goes to ``STDOUT`` in ``place``."""
     report, said = place / "ended.json", place / "stderr"
     with (place / STDOUT).open("wb") as out, said.open("wb") as err:
@@ -64,7 +64,7 @@ def launch(method: OwnMethod, words: Sequence[str], place: Path, cores: int) -> 
     return Cost(**ended)
 
 
-def call_python(method: OwnMethod, place: Path, cores: int, *numbers: int) -> tuple[dict[str, Any], Cost]:
+def call_python(method: UserMethod, place: Path, cores: int, *numbers: int) -> tuple[dict[str, Any], Cost]:
     """The answer of ``call.py``."""
     # Without -B, Python would take a cached file for current after an edit within the same second.
     script = [sys.executable, "-B", "-P", str(_HERE / "call.py")]
@@ -78,5 +78,5 @@ def _last_words(path: Path) -> str:
     """The last two lines: R and MATLAB follow an error's line with another."""
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
-        lines = [line.strip() for line in file.read().decode(errors="replace").splitlines()]
+        lines = [line.strip() for line in file.read().decode(errors="backslashreplace").splitlines()]
     return " ".join([line for line in lines if line][-2:])

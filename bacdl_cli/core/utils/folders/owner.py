@@ -1,17 +1,19 @@
 """Whose a folder's files are."""
 
+import hashlib
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.folders import format1
 from bacdl_cli.core.utils.folders.ledger import LEDGER, Ledger, fingerprint, is_plain_file, stays_inside
 from bacdl_cli.core.utils.folders.scratch import PREFIX
 from bacdl_cli.core.utils.folders.seal import is_sealed
 from bacdl_cli.core.utils.folders.swap import marker
 
 PAGE, FIGURES = "report.html", "report-figures"
+_CHECKSUMS = ".bacdl-checksums.json"
 _REPORTED = ("run", "sweep")
 _NO_CONTENT = (PREFIX, "lost+found", ".DS_Store", ".gitkeep")
 """What a folder may hold and count as empty: scratch, and what systems put in a new volume or an empty folder."""
@@ -22,7 +24,7 @@ class Contents:
 
     def __init__(self, folder: Path, kind: str) -> None:
         self.folder, self.kind = folder, kind
-        found = ledger_of(folder)
+        found = Ledger.read(folder) or _checksums(folder)
         self.is_ours = bool(found and found.kind == kind)
         """Whether bacdl has written an output of this kind here."""
         self.ledger = found if found and self.is_ours else Ledger(kind)
@@ -34,6 +36,8 @@ class Contents:
             return
         if self.folder.is_dir() and all(name.startswith(_NO_CONTENT) for name in os.listdir(self.folder)):
             return
+        if _has_record(self.folder, self.kind):
+            raise InputError(f"{self.folder} has no list of what bacdl wrote, so it is only read; choose another -o")
         other = f" but a {self._other_kind} folder" if self._other_kind else ""
         raise InputError(
             f"{self.folder} exists and is not a {self.kind} folder{other}, so it is never replaced; choose another -o"
@@ -87,12 +91,7 @@ class Contents:
         path = self.folder / name
         if name not in self.ledger.files or not is_plain_file(path):
             return False
-        return path.stat().st_size == 0 or (name == marker(self.kind) and format1.is_cut_short(path))
-
-
-def ledger_of(folder: Path) -> Ledger | None:
-    """The ledger of a folder that bacdl wrote, of any format; None for any other."""
-    return (Ledger.read(folder) or format1.recognise(folder)) if folder.is_dir() else None
+        return path.stat().st_size == 0 or (name == marker(self.kind) and _is_cut_short(path))
 
 
 def holder_of(path: Path) -> str | None:
@@ -104,8 +103,35 @@ def holder_of(path: Path) -> str | None:
             ledger = Ledger.read(folder)
             if ledger and ledger.kind in _REPORTED and (name == LEDGER or name in ledger.files):
                 return ledger.kind
-            if not ledger and (kind := format1.is_name_in(folder, name)):
-                return kind
+            # Without a ledger, any file there may be one of ours.
+            for kind in () if ledger or not path.exists() or name == PAGE else _REPORTED:
+                if _has_record(folder, kind):
+                    return kind
         except PermissionError:
             continue
     return None
+
+
+def _has_record(folder: Path, kind: str) -> bool:
+    """Whether the folder has a run.json or sweep.json of bacdl's."""
+    try:
+        return "bacdl" in json.loads((folder / marker(kind)).read_bytes())["versions"]
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        return False
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Whether this is the start of a record, without the brace that closes it."""
+    text, start = path.read_bytes().rstrip(b"\0"), b'{\n  "format_version":'
+    return start.startswith(text[: len(start)]) and b"\n}" not in text
+
+
+def _checksums(folder: Path) -> Ledger | None:
+    """A report's figures of format 1 have a list of their SHA-256 sums in the place of a ledger."""
+    try:
+        sums = json.loads((folder / _CHECKSUMS).read_bytes())
+        files = [path for path in folder.iterdir() if is_plain_file(path)]
+        ours = [path for path in files if sums.get(path.name) == hashlib.sha256(path.read_bytes()).hexdigest()]
+    except (OSError, ValueError, AttributeError):
+        return None
+    return Ledger("report", {path.name: {fingerprint(path)} for path in (*ours, folder / _CHECKSUMS)})

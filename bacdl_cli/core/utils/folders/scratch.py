@@ -59,6 +59,12 @@ def sole_scratch_in(folder: Path, kind: str) -> Iterator[Path]:
     raise FolderTaken(f"another bacdl {command} is working in {folder}; wait for it, or choose another -o{cure}")
 
 
+def require_whole(folder: Path) -> None:
+    """For readers, which change nothing: refuse a folder whose files are being exchanged, or were at a kill."""
+    if any(map(is_half_done, folder.glob(f"{PREFIX}*"))):
+        raise InputError(f"a save into {folder} has not ended; if it was stopped, repeat that command")
+
+
 def clear_stale(place: Path) -> None:
     """Undo what killed commands left half done in a folder, and remove their scratch folders."""
     for scratch in list(place.glob(f"{PREFIX}*")):

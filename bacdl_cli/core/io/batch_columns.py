@@ -1,0 +1,64 @@
+"""The grouping that ``--batch`` names, as text per sample."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.io import side_files
+from bacdl_cli.core.io.arrays.variables import Files
+from bacdl_cli.core.io.common import classes
+from bacdl_cli.core.io.common.builder import DatasetBuilder
+from bacdl_cli.core.io.common.formats import format_of, split_source
+from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import counted, listed
+
+
+def with_batches(dataset: Dataset, options: ReadOptions, files: Files, builder: DatasetBuilder) -> Dataset:
+    """The dataset with its batches, which are among its annotations too. ``builder`` has made it."""
+    source, notices = str(options.batch), []
+    path, name = (None, source) if source in dataset.annotations else split_source(source)
+    if path is None and files.main and (place := files.open(files.main).column(source)):
+        name = place[1]
+    if path is None:
+        columns = dataset.annotations
+    elif format_of(path).holds_data:
+        if name is None:
+            raise InputError(f"--batch needs a column or variable; name it as {path}:NAME")
+        found = side_files.read_labels(source, files, options)
+        if found.ids is None:
+            builder.require_order(found.where)
+        found = classes.align(found, dataset.samples, dataset.ids, builder.where)
+        columns, notices = {name: np.array([*found.names, ""])[found.codes]}, list(filter(None, [found.by_position]))
+    else:
+        from bacdl_cli.core.io.tables.annotations import read_annotations
+
+        columns, notices = read_annotations(source, dataset.ids, dataset.samples, options, builder.ordered)
+        if name not in columns and len(columns) == 1:
+            name = next(iter(columns))
+    if name is None or name not in columns:
+        has = f"there are {listed(columns)}" if columns else "there are none, so write FILE:COLUMN"
+        raise InputError(f"--batch {source} names no column that describes the samples; {has}")
+    batches = _as_names(columns[name], source)
+    if unknown := int((batches == "").sum()):
+        notices.append(f"--batch {source} gives no batch for {counted(unknown, 'sample')}")
+    return replace(
+        dataset,
+        batches=batches,
+        annotations=dataset.annotations | {name: batches},
+        notices=(*dataset.notices, *notices),
+        roles=dataset.roles | {"batch": source},
+    )
+
+
+def _as_names(column: Array, source: str) -> Array:
+    if column.dtype.kind == "f":
+        numbers, codes = np.unique(column, return_inverse=True)
+        if (numbers[np.isfinite(numbers)] % 1).any() and 2 * len(numbers) > len(column):
+            raise InputError(f"--batch {source} holds measurements such as {numbers[0]:g}, but batches are groups")
+        column = np.array(["" if np.isnan(number) else f"{number:.15g}" for number in numbers])[codes]
+    if (column == "").all():
+        raise InputError(f"--batch {source} gives no sample a batch")
+    return np.array(column.tolist(), str)

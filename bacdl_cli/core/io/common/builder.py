@@ -1,0 +1,261 @@
+"""What a reader has found, and the checks that turn it into a dataset whatever its source."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bacdl_cli.core.data.dataset import Dataset, View, is_known
+from bacdl_cli.core.data.scan import Rows, scan
+from bacdl_cli.core.io.common.classes import Labels, align
+from bacdl_cli.core.io.common.ids import require_distinct, require_no_shared_prefix, unify
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory
+from bacdl_cli.core.utils.notices import Notice
+from bacdl_cli.core.utils.wording import counted, listed, sample_name
+
+
+@dataclass(frozen=True, eq=False)
+class RawView:
+    """A view as it was found, with samples in rows."""
+
+    name: str
+    where: str
+    values: Matrix
+    features: tuple[str, ...] | None = None
+    ids: tuple[str, ...] | None = None
+    stored: Array | None = None
+    """Which samples the file has a row for, where that is not all."""
+    samples_in: str = "rows"
+    annotations: dict[str, Array] = field(default_factory=dict)
+    """Columns that are no features, with a value per row: floats with NaN, or text with "", where unknown."""
+    zero_rows: str | None = None
+    """``--zero-rows``, where it was given for this view's file."""
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The scan of the values."""
+        return scan(self.values)
+
+    @property
+    def absent(self) -> Array:
+        """The samples that have no values here, whatever a mask may say."""
+        return self.rows.blank if self.stored is None else self.rows.blank | ~self.stored
+
+    @property
+    def has_zero_rows(self) -> bool:
+        """Whether a sample that is not absent is zero in every feature."""
+        return bool((self.rows.zero & ~self.absent).any())
+
+    def only(self, stored: Array) -> "RawView":
+        """The view with just these samples stored. It keeps its scan."""
+        part = replace(self, stored=stored)
+        vars(part)["rows"] = self.rows
+        return part
+
+    def spread(self, rows: Array, samples: int) -> "RawView":
+        """The view with a row for every sample, given which sample each of its rows is."""
+        stored = np.zeros(samples, bool)
+        stored[rows] = True if self.stored is None else self.stored
+        if len(rows) == samples and (rows == np.arange(samples)).all():
+            return self
+        shape = samples, self.values.shape[1]
+        if is_sparse(self.values):
+            cells = self.values.tocoo()
+            values = sparse.csr_array((cells.data, (rows[cells.row], cells.col)), shape=shape)
+        else:
+            require_memory(float(samples) * shape[1] * self.values.itemsize, self.where)
+            values = np.zeros(shape, self.values.dtype)
+            values[rows] = self.values
+        annotations = {name: _spread_column(column, rows, samples) for name, column in self.annotations.items()}
+        return replace(self, values=values, stored=stored, ids=None, annotations=annotations)
+
+
+@dataclass
+class DatasetBuilder:
+    """A dataset in the making."""
+
+    name: str
+    where: str
+    parts: list[RawView] = field(default_factory=list)
+    ids: tuple[str, ...] | None = None
+    ordered: bool = True
+    """Whether the samples have one evident order, by which a file without IDs can be matched."""
+    labels: Labels | None = None
+    mask: Array | None = None
+    normalized: str = "none"
+    annotations: dict[str, Array] = field(default_factory=dict)
+    """Columns in the samples' order that belong to no view."""
+    notices: list[str] = field(default_factory=list)
+    roles: dict[str, str] = field(default_factory=dict)
+    offset: int = 0
+    """Where these are only some of a file's rows: how many come before."""
+
+    def sample(self, row: int) -> str:
+        """A sample as messages name it."""
+        return sample_name(row, self.ids) if self.ids else sample_name(self.offset + row, None)
+
+    def join(self, order: Sequence[str] = (), patterned: bool = False) -> None:
+        """Give every part a row for each ID in ``order`` or in any part, by first appearance.
+
+        ``order`` spells the IDs as the parts do. ``patterned`` says that ``--id-pattern`` has cut the IDs, so that no
+        other pattern is asked for.
+        """
+        for part in self.parts:
+            require_distinct(part.ids or (), part.where)
+        lists, notices = unify([part.ids or () for part in self.parts])
+        self.notices += notices
+        if not patterned:
+            require_no_shared_prefix(lists, [part.where for part in self.parts])
+        self.ids = tuple(dict.fromkeys(itertools.chain(order, *lists)))
+        place = {name: row for row, name in enumerate(self.ids)}
+        rows = [np.array([place[name] for name in part_ids], np.int64) for part_ids in lists]
+        in_step = len(rows[0]) == len(place) and all((np.diff(part_rows) > 0).all() for part_rows in rows)
+        self.ordered = in_step or bool(order)
+        self.parts = [part.spread(part_rows, len(place)) for part, part_rows in zip(self.parts, rows, strict=True)]
+        spellings: dict[str, str] = {}
+        for name in self.ids if any(len(part_rows) < len(place) for part_rows in rows) else ():
+            loose = "".join(filter(str.isalnum, name.removesuffix(".0").casefold())).lstrip("0")
+            twin = spellings.setdefault(loose, name)
+            pair = [place[twin], place[name]]
+            if twin != name and not any(part.stored is None or part.stored[pair].all() for part in self.parts):
+                self.notices.append(f"IDs are matched exactly: {twin!r} and {name!r} count as two samples")
+                break
+
+    def require_order(self, where: str) -> None:
+        """Refuse to match ``where`` by position to samples that have no single order."""
+        if not self.ordered:
+            raise InputError(
+                f"{where} has no IDs, and the views list their samples in different orders; add an ID column"
+            )
+
+    def count(self) -> int:
+        """The number of samples, on which the views must agree."""
+        counts = [part.values.shape[0] for part in self.parts]
+        if len(set(counts)) > 1:
+            sizes = listed(f"{part.where} has {n}" for part, n in zip(self.parts, counts, strict=True))
+            turned = len({part.values.shape[1] for part in self.parts}) == 1
+            cure = "give a missing sample a row of NaN" + ", or see --samples-in" * turned
+            raise InputError(f"the views disagree on the number of samples: {sizes}; {cure}")
+        if not counts or not counts[0]:
+            raise InputError(f"{self.where} holds no {'samples' if counts else 'views'}")
+        return int(counts[0])
+
+    def observed(self, r: int) -> Array:
+        """The samples that view ``r`` has and the mask does not hide."""
+        present = ~self.parts[r].absent
+        return present if self.mask is None else present & self.mask[:, r]
+
+    def finish(self, zero_rows: str | None = None) -> Dataset:
+        """Validate the values and build the dataset."""
+        n = self.count()
+        if len(self.parts) > MAX_VIEWS:
+            raise InputError(f"{self.where} has {len(self.parts)} views; the limit is {MAX_VIEWS}")
+        if twice := [name for name, count in Counter(part.name for part in self.parts).items() if count > 1]:
+            raise InputError(f"two views are called {twice[0]}; give each once, under a name of its own")
+        views = tuple(self._view(r, part.zero_rows or zero_rows) for r, part in enumerate(self.parts))
+        labels = self.labels
+        if labels:
+            if labels.ids is None or (labels.numbered and not set(self.ids or ()) <= set(labels.ids)):
+                self.require_order(labels.where)
+            labels = align(labels, n, self.ids, self.where)
+            self.notices += filter(None, (*labels.notices, labels.by_position))
+            self.roles["labels"] = labels.where
+            if len(labels.names) == n > 20:
+                self.notices.append(f"{labels.where} gives every sample a class of its own; are these IDs?")
+        known = labels if labels and labels.names else None
+        return Dataset(
+            views,
+            self.name,
+            labels=known.codes if known else None,
+            class_names=known.names if known else None,
+            ids=self.ids,
+            normalized=self.normalized,
+            notices=tuple(self.notices),
+            roles=self.roles,
+            annotations=self._annotations(),
+        )
+
+    def _annotations(self) -> dict[str, Array]:
+        """Columns of one name fill each other's gaps; one that differs goes by ``view:name``."""
+        columns = dict(self.annotations)
+        for part in self.parts:
+            for name, column in part.annotations.items():
+                merged = _merged(columns[name], column) if name in columns else column
+                columns |= {f"{part.name}:{name}": column} if merged is None else {name: merged}
+        return columns
+
+    def _view(self, r: int, zero_rows: str | None) -> View:
+        part = self.parts[r]
+        observed = self.observed(r)
+        if zero_rows == "missing":
+            observed &= ~part.rows.zero
+        if len(bad := np.flatnonzero(observed & part.rows.infinite)):
+            raise InputError(
+                f"{part.where} holds an infinite value in {self.sample(bad[0])}; "
+                "replace it with a number, or with NaN to have it filled"
+            )
+        zero = observed & part.rows.zero
+        view = View(
+            part.name, part.values, observed, zero, part.features, samples_in=part.samples_in, zero_rows=zero_rows
+        )
+        if gaps := int(part.rows.nans[observed].sum()):
+            row = int(np.argmax(observed & (part.rows.nans > 0)))
+            self.notices.append(gaps_notice(part.where, gaps, f"{self.sample(row)}, {first_gap(view, row)}"))
+            view = replace(view, fill=view.feature_means())
+        return view
+
+
+def with_coverage_notices(dataset: Dataset) -> Dataset:
+    """The dataset with notices on its rows of zeros, and on its samples that are in no view."""
+    notices = zeros_notices(dataset.views, [int(view.all_zero.sum()) for view in dataset.views])
+    if len(lost := np.flatnonzero(~dataset.mask.any(1))):
+        notices.append(unseen_notice(len(lost), sample_name(lost[0], dataset.ids)))
+    return replace(dataset, notices=(*dataset.notices, *notices))
+
+
+def zeros_notices(views: Sequence[View], counts: Sequence[int]) -> list[str]:
+    """On how these numbers of all-zero samples were taken."""
+    notices = []
+    for zero_rows, taken in (("missing", "as missing"), ("observed", "as values"), (None, "as the run took them")):
+        pairs = zip(views, counts, strict=True)
+        if where := [f"{count} in {view.name}" for view, count in pairs if count and view.zero_rows == zero_rows]:
+            notices.append(f"took all-zero samples {taken} ({listed(where)}); --zero-rows sets it")
+    return notices
+
+
+def unseen_notice(count: int, first: str) -> str:
+    """On the samples that no view has."""
+    return Notice("unseen", f"in no view, and so labelled -1: {counted(count, 'sample')}, first {first}")
+
+
+def gaps_notice(where: str, count: int, first: str) -> str:
+    """On a view's empty cells. ``first`` names the sample and the feature of the first."""
+    taken = "a fit takes the feature's mean for them" + (", the default not for whole blocks" if count >= 100 else "")
+    return Notice("gaps", f"{where} has {counted(count, 'empty cell')}, first in {first}; {taken}")
+
+
+def first_gap(view: View, row: int) -> str:
+    """The first feature in which a sample has an empty cell, as messages name it."""
+    cells = view.raw(np.array([row]))
+    column = int(cells.indices[np.isnan(cells.data)].min() if is_sparse(cells) else np.isnan(cells).argmax())
+    return f"feature {view.features[column]!r}" if view.features else f"feature {column + 1}"
+
+
+def _spread_column(column: Array, rows: Array, samples: int) -> Array:
+    spread = np.full(samples, np.nan) if column.dtype.kind == "f" else np.full(samples, "", column.dtype)
+    spread[rows] = column
+    return spread
+
+
+def _merged(one: Array, other: Array) -> Array | None:
+    """Two annotation columns as one, unless they contradict each other."""
+    if (one.dtype.kind == "f") != (other.dtype.kind == "f"):
+        return None
+    both = is_known(one) & is_known(other)
+    return np.where(is_known(one), one, other) if (one[both] == other[both]).all() else None

@@ -1,0 +1,125 @@
+"""The field's usual names for variables and columns. Case, spaces and punctuation do not matter."""
+
+import re
+
+_VIEW = r"x+s?|v|views?|data|datas|dataset|dataview|xview|fea|feas|feats?|features?|mod|modality|modalities|arr"
+_LABEL = (
+    r"y|ys|ytrue|ylabels?|gt|gnd|gnds|truth|groundtruth|truey|true(labels?|class)|(gt|gnd|class|data)labels?"
+    r"|labels?|lab|labs|lbls?|class|classes|classid|targets?"
+)
+_MASK = r"masks?|index|indexes|indices|indicators?|indicatormatrix|maskmatrix"
+_MISSING = r"miss|absent|lost|delet|remov|hidden|unobs|unavail"
+_PRESENT = r"present|observ|exist|avail|seen|^obs"
+_SAMPLE = r"sample|patient|subject|participant|case|cell|specimen|individual|donor|row|obs|record|item|doc"
+_FEATURE = r"gene|probe|feature|protein|transcript|mirna|metabolite|variable|cpg|otu|peak|ensembl|entrez|hugo"
+_PERSON = r"sample|patient|subject|participant|case|cell|specimen|individual|donor|mouse|animal"
+_NUMBERED = r"(ids?|no|nr|num|number|code|name|label)?"
+_BATCH = re.compile(
+    rf"([a-z]*batch(es)?\d*|plate|flowcell|(seq|sequencing)?(run|lane|cent(er|re)|site)|study|cohort|chip|slide){_NUMBERED}"
+)
+
+
+def plain(name: str) -> str:
+    """A name in lower case, with letters and digits only."""
+    return name.lower() if name.isalnum() else "".join(filter(str.isalnum, name.lower()))
+
+
+def leaf(name: str) -> str:
+    """The plain name of a variable without the struct that holds it."""
+    return plain(name.rpartition(".")[2])
+
+
+def _is(pattern: str, word: str) -> bool:
+    return re.fullmatch(pattern, word) is not None
+
+
+def is_view(name: str) -> bool:
+    """``X``, ``data``, ``fea``, and the stems of ``X1`` or ``view_0``."""
+    return _is(_VIEW, leaf(name))
+
+
+def is_label(name: str) -> bool:
+    """``Y``, ``gt``, ``truelabel``."""
+    return _is(_LABEL, leaf(name))
+
+
+def is_no_label(name: str) -> bool:
+    """A name for whole numbers per sample that are not classes."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name.rpartition(".")[2])
+    splits = r"(train(ing)?|test(ing)?|val(id(ation)?)?|split|fold|batch(es)?|perm(utation)?|pred(ict(ed|ion))?|mask)s?"
+    places = r"inds?|index(es)?|indx|indices|indicators?|idxs?"
+    pattern = rf"[xy]?({splits})?({places}|masks?|labels?|ids?|sets?|y)?|counts?|num\w*|\w*(idx|index|mask)"
+    return any(_is(pattern, word.lower()) and not _is(r"[xy]|labels?|ids?|sets?", word.lower()) for word in words)
+
+
+def is_label_column(name: str) -> bool:
+    """A label's name, or a word that tables use for one."""
+    return _is(rf"{_LABEL}|cluster|group|subtype|category|diagnosis|celltype|outcome", plain(name))
+
+
+def is_mask(name: str) -> bool:
+    """A name that leaves no doubt that the variable says which samples are there."""
+    either = rf"({_MISSING}|{_PRESENT})[a-z]{{0,4}}"
+    short = rf"{_MASK}|idx|inds?|indx|matrix|samples|lists?"
+    state = "missing|absent|present|observed|available"
+    owned = rf"(view|data|sample|row|x|v)({_MASK}|idx|inds?|{state})"
+    return _is(rf"{_MASK}|{owned}|{either}({short})|({short}){either}|(is)?({state})", leaf(name))
+
+
+def may_be_mask(name: str) -> bool:
+    """A mask's name, or one that other things have too."""
+    return is_mask(name) or _is(r"idxs?|inds?|indx|sn|folds?|miss\d*|missingstatus", leaf(name))
+
+
+def says_missing(name: str) -> bool:
+    """``missing_index``."""
+    return re.search(_MISSING, leaf(name)) is not None
+
+
+def says_present(name: str) -> bool:
+    """``observed``, and plain ``index`` or ``mask``, which by custom mark the present samples."""
+    return not says_missing(name) and (is_mask(name) or re.search(_PRESENT, leaf(name)) is not None)
+
+
+def is_id(name: str) -> bool:
+    """``id``, ``Sample Name``, ``mouse_id``, ``PatientID``; not ``lipid`` or ``class_id``."""
+    known = _is(rf"ids?|names?|barcodes?|index|key|({_SAMPLE})s?(ids?|names?|no|number|code|barcode)?", plain(name))
+    return not is_label_column(name) and (known or re.search(r"([\W_][iI]|[a-z]I)[dD]$", name) is not None)
+
+
+def is_sample_axis(name: str) -> bool:
+    """``patient``, ``Sample ID``, ``Tumor_Sample_Barcode``; not a bare ``id``, which features have too."""
+    return _is(rf"(tumou?r|bcr)?({_PERSON})s?({_NUMBERED}|barcode)", plain(name))
+
+
+def is_specimen(name: str) -> bool:
+    """An ID column of which a patient may have several values."""
+    return re.search(r"sample|specimen|aliquot|barcode", plain(name)) is not None
+
+
+def is_batch(name: str) -> bool:
+    """``batch``, ``seq_batch``, ``BatchID``, ``plate``."""
+    return _is(rf"[a-z]*batch(es)?{_NUMBERED}|(plate|flowcell){_NUMBERED}", plain(name))
+
+
+def may_be_batch(name: str) -> bool:
+    """A batch's name, or a word that may also be a feature's: ``run``, ``site``, ``study``."""
+    return _BATCH.fullmatch(plain(name)) is not None
+
+
+def is_feature_axis(name: str) -> bool:
+    """The corner cell of a table that has features down its side: ``gene``, ``Hugo_Symbol``."""
+    exported = r"symbol|idref|probeset(ids?)?|(majority)?protein(groups?|ids)|compositeelementref|entitystableid"
+    return _is(rf"({_FEATURE})s?(gene)?(ids?|names?|symbols?)?|{exported}", plain(name))
+
+
+def describes_features(name: str) -> bool:
+    """A column beside the samples of such a table: ``Entrez_Gene_Id``, ``Description``, ``Length``."""
+    about = r"description|annotation|(gene)?(bio)?type|chr|chrom|chromosome|start|end|strand|(gene)?length|taxonomy"
+    more = r"chromosome(start|end)|pos|position|stop|locus(id)?|cytoband|(effective|transcript)length|gc(content)?|name"
+    return is_feature_axis(name) or _is(f"{about}|{more}", plain(name))
+
+
+def is_counted_feature(name: str) -> bool:
+    """``f0``, ``V1``, ``feature_2``, ``3``: names that programs make up for columns."""
+    return _is(rf"(f|x|v|c|col|column|dim|pc|var|feat|{_FEATURE})?\d+", plain(name))

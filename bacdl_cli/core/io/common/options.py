@@ -1,0 +1,159 @@
+"""What the user may say about how input is read."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from bacdl_cli.core.utils.errors import InputError
+
+NONE = "none"
+"""The value of ``labels``, ``mask`` or ``id_column`` that turns the search for one off."""
+
+SOURCES = ("views", "labels", "mask", "batch")
+"""The flags that may point at a file."""
+TABLE_FLAGS = ("id_column", "ignore_columns", "header", "decimal", "sheet", "columns", "long", "categorical")
+
+_WHOLE = ("labels", "mask", "fold", "index_lists", "index_base", "batch")
+"""The flags that describe a dataset rather than one of its files."""
+_CHOICES = {
+    "index_lists": ("present", "missing"),
+    "index_base": ("0", "1"),
+    "zero_rows": ("observed", "missing"),
+    "decimal": ("point", "comma"),
+}
+_LISTS = ("views", "samples_in", "sheet", "ignore_columns", "columns", "long", "categorical")
+_SWITCH = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """One field per input flag. None leaves the matter to inference; lists are comma-separated text.
+
+    Values may arrive as a config has them: all as text, and lists as lists.
+    """
+
+    views: str | None = None
+    labels: str | None = None
+    mask: str | None = None
+    fold: int | None = None
+    index_lists: str | None = None
+    index_base: int | None = None
+    samples_in: str | None = None
+    zero_rows: str | None = None
+    id_column: str | None = None
+    ignore_columns: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    id_pattern: str | None = None
+    columns: str | None = None
+    long: str | None = None
+    categorical: str | None = None
+    layer: str | None = None
+    batch: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in self.given().items():
+            object.__setattr__(self, name, _converted(name, value))
+        if set(items(self.samples_in)) - {"rows", "columns"}:
+            raise InputError(f"--samples-in takes rows or columns, or one per view, not {self.samples_in!r}")
+        try:
+            re.compile(self.id_pattern or "")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise InputError(f"--id-pattern takes a regular expression, not {self.id_pattern!r}: {error}") from error
+
+    def given(self) -> dict[str, Any]:
+        """The flags that are set."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def in_columns(self, views: int) -> list[bool] | None:
+        """Per view, whether ``samples_in`` puts its samples in columns."""
+        sides = [side == "columns" for side in items(self.samples_in)]
+        if len(sides) not in (0, 1, views):
+            raise InputError(f"--samples-in has {len(sides)} entries for {views} views")
+        return sides * views if len(sides) == 1 else sides or None
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input file, with what a config says about it alone."""
+
+    path: Path
+    options: ReadOptions = field(default_factory=ReadOptions)
+    name: str | None = None
+    """The name of its view."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @classmethod
+    def of(cls, entry: "Input | Path | str") -> "Input":
+        """The entry itself, or a plain file as an input."""
+        return entry if isinstance(entry, Input) else cls(Path(entry))
+
+    def without(self, flags: Collection[str]) -> "Input":
+        """The input with no values of its own for these flags."""
+        return replace(self, options=replace(self.options, **dict.fromkeys(self.options.given().keys() & flags)))
+
+    def under(self, shared: ReadOptions) -> "Input":
+        """The input with the flags for all files filled in where it has none of its own."""
+        return replace(self, options=replace(shared, **self.options.given()))
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a fitted run knows of its views, which settles how new samples are read."""
+
+    widths: Sequence[int] | None = None
+    features: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By view, where it has names."""
+
+
+def settled(entries: Sequence[Input | Path], shared: ReadOptions) -> tuple[list[Input], ReadOptions]:
+    """The inputs, each with all the flags that hold for it, and the flags that hold for the dataset."""
+    inputs = [Input.of(entry) for entry in entries]
+    if len(inputs) == 1:
+        only = inputs[0].under(shared)
+        return [only], only.options
+    for flag in _WHOLE:
+        values = {getattr(entry.options, flag) for entry in inputs} - {None}
+        if len(values) > 1:
+            raise InputError(
+                f"{flag.replace('_', '-')} is for the whole dataset, but its files give it different values"
+            )
+        if values and getattr(shared, flag) is None:
+            shared = replace(shared, **{flag: values.pop()})
+    return [entry.under(shared) for entry in inputs], shared
+
+
+def switch(flag: str, value: Any) -> bool:
+    """A flag without a value, from the word that a config has for it."""
+    if str(value).lower() not in _SWITCH:
+        raise InputError(f"{flag} takes true or false, not {value!r}")
+    return _SWITCH[str(value).lower()]
+
+
+def _converted(name: str, value: Any) -> Any:
+    flag = "--" + name.replace("_", "-")
+    if name == "header":
+        return switch(flag, value)
+    if name in _LISTS and isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
+    text = str(value) if type(value) is int else value
+    if name in _CHOICES and text not in _CHOICES[name]:
+        raise InputError(f"{flag} takes {' or '.join(_CHOICES[name])}, not {value!r}")
+    if name == "fold" and not (isinstance(text, str) and re.fullmatch(r"0*[1-9]\d{0,8}", text)):
+        raise InputError(f"--fold takes a whole number from 1, not {value!r}")
+    if not isinstance(text, str) or not items(text):
+        raise InputError(f"{flag} takes a name, not {value!r}")
+    return int(text) if name in ("fold", "index_base") else text
+
+
+def items(listed: str | None) -> list[str]:
+    """The entries of a comma-separated list."""
+    return [item.strip() for item in (listed or "").split(",") if item.strip()]

@@ -1,0 +1,104 @@
+"""Predicted labels and true classes, read for scoring."""
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from bacdl_cli.core.io import side_files
+from bacdl_cli.core.io.arrays.variables import Files
+from bacdl_cli.core.io.common.classes import Labels, align
+from bacdl_cli.core.io.common.formats import format_of, split_source
+from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.load import load
+from bacdl_cli.core.io.tables.keys import cut_leniently
+from bacdl_cli.core.io.tables.labels import grid_labels
+from bacdl_cli.core.io.tables.text import parse_text
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.folders.scratch import require_whole
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """A clustering."""
+
+    labels: Array
+    """From 0, with -1 for a sample that has none."""
+    ids: tuple[str, ...] | None
+    where: str
+
+
+def read_predicted(source: str | Path) -> Predicted:
+    """Labels from a run folder, a label file, or standard input (``-``)."""
+    path = Path(source)
+    if str(source) == "-":
+        found = grid_labels(parse_text(sys.stdin.buffer, "standard input"), None)
+    elif path.is_dir() and not format_of(path).is_folder:
+        require_whole(path)
+        if not (path / "labels.csv").is_file():
+            raise InputError(f"{path} is not a run folder: it has no labels.csv")
+        path /= "labels.csv"
+        found = side_files.read_labels(str(path), Files())
+    else:
+        found = side_files.read_labels(str(source), Files())
+    has_ids = _run_has_ids(path.with_name("run.json")) if path.name == "labels.csv" else None
+    has_ids = not found.numbered if has_ids is None else has_ids
+    # Keep the clusters' own numbers. Here -1 is never a class, not even beside 1 alone.
+    if all(name == "-1" or (name.isdecimal() and len(name) < 19) for name in found.names):
+        labels = np.array([*map(int, found.names), -1])[found.codes]
+    else:
+        labels = found.codes
+    return Predicted(labels, found.ids if has_ids else None, found.where)
+
+
+def _run_has_ids(record: Path) -> bool | None:
+    try:
+        return bool(json.loads(record.read_bytes())["ids"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+
+
+def read_truth(
+    source: str | Path,
+    samples: int,
+    ids: Sequence[str] | None,
+    other: str = "the run",
+    options: ReadOptions | None = None,
+) -> Labels:
+    """True classes from a data file, a label file or ``FILE:VARIABLE``, in the order of ``other``'s samples.
+
+    They are joined by ID where both sides have IDs. Show the result's ``notices`` and ``by_position``.
+    """
+    path, variable = split_source(str(source))
+    holds_data = path is not None and format_of(path).holds_data
+    try:
+        truth = side_files.read_labels(str(source), Files(), options)
+    except InputError as error:
+        if path is None or variable or not holds_data:
+            raise
+        # Labels under an unusual name, or kept per view for its present samples, take the whole layout.
+        try:
+            dataset = load([path], options)
+        except InputError:
+            raise error from None
+        if dataset.labels is None:
+            raise
+        where = dataset.roles["labels"]
+        notice = f"took {where} as the true classes"
+        truth = Labels(dataset.labels, dataset.class_names or (), where, dataset.ids, notices=(notice,))
+    if holds_data and not ids:
+        truth = replace(truth, ids=None)
+    if ids and truth.ids and not truth.numbered and options and options.id_pattern:
+        # Several samples may be one patient's.
+        short = cut_leniently(ids, options.id_pattern)
+        places = {name: at for at, name in enumerate(dict.fromkeys(short))}
+        aligned = align(truth, len(places), tuple(places), other)
+        return replace(aligned, codes=aligned.codes[[places[name] for name in short]], ids=tuple(ids))
+    aligned = align(truth, samples, ids, other)
+    if ids and not truth.ids:
+        return replace(aligned, by_position=f"{truth.where} has no IDs, so it was matched to {other} by position")
+    return aligned

@@ -1,0 +1,1 @@
+"""A dataset to a file."""
