@@ -11,6 +11,21 @@ import pytest
 from bacdl_cli.commands.app import main
 from bacdl_cli.core.utils.threads import threads
 
+WITHOUT_WHEELS = {"matio": (3, 14), "h5py": (3, 15), "anndata": (3, 15), "mudata": (3, 15)}
+"""The libraries that the test extra leaves out, from these Pythons on."""
+
+
+class SkipWithoutWheel:
+    """The last finder of modules: a test that needs such a library, and finds none, is skipped."""
+
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        if name in WITHOUT_WHEELS and sys.version_info >= WITHOUT_WHEELS[name]:
+            pytest.skip(f"{name} is not installed", allow_module_level=True)
+
+
+sys.meta_path.append(SkipWithoutWheel)
+
 
 @dataclass
 class Done:

@@ -64,9 +64,9 @@ class InputFlags:
     layer: Annotated[str | None, _flag("--layer", "NAME", "The layer of an .h5ad or .h5mu to read in place of X.")] = (
         None
     )
-    batch: Annotated[str | None, _flag("--batch", "[FILE:]COLUMN", "A grouping that the clusters must not follow.")] = (
-        None
-    )
+    batch: Annotated[
+        str | None, _flag("--batch", "[FILE:]COLUMN,...", "Groupings that the clusters must not follow.")
+    ] = None
 
     def options(self) -> ReadOptions:
         """The flags, validated."""

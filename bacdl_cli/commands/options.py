@@ -28,7 +28,7 @@ Threads = Annotated[
 ]
 
 
-LISTS = {"views", "samples_in", "sheet", "ignore_columns", "columns", "categorical", "view_weights", "formats"}
+LISTS = {"views", "samples_in", "sheet", "ignore_columns", "columns", "categorical", "batch", "view_weights", "formats"}
 """The flags that take a comma-separated list. Given again, their values add up."""
 COMMON_INPUT_FLAGS = {"views", "labels", "mask", "samples_in", "batch"}
 """The others are listed only in the help of ``inspect``."""

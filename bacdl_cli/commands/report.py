@@ -29,8 +29,8 @@ def report(
         typer.Option("--truth", metavar="FILE", help="Score a run against a data file, label file or FILE:VARIABLE."),
     ] = None,
     annotations: Annotated[
-        str | None,
-        typer.Option("--annotations", metavar="FILE", help="Test each column of this table against a run's clusters."),
+        list[str] | None,
+        typer.Option("--annotations", metavar="FILE", help="Test each column against a run's clusters. Repeatable."),
     ] = None,
     survival: Annotated[
         str | None,
@@ -76,7 +76,7 @@ def report(
 
     from bacdl_cli.core.report.publish import Known, publish
 
-    known = Known(truth, annotations, survival, id_pattern)
+    known = Known(truth, tuple(dict.fromkeys(annotations or ())), survival, id_pattern)
     done = publish(folder, page, known, metric, [kind.strip().lower() for kind in formats.split(",")], force)
     output.notices(done.notices, quiet)
     for message in done.warnings:

@@ -43,13 +43,13 @@ def test_the_figures_are_those_of_counting_pairs(blobs):
     assert found.clusters == pytest.approx([found.samples[labels == c].mean() for c in range(3)])
 
 
-def test_a_view_or_a_link_of_one_sample_fails_no_refit(blobs, method):
+def test_a_view_of_one_sample_or_a_thin_link_fails_no_refit(blobs, method):
     views = blobs(ratio=0)[0]
-    views[0][61:], views[1][:60], views[2][1:] = np.nan, np.nan, np.nan
+    views[0][63:], views[1][:60], views[2][1:] = np.nan, np.nan, np.nan
     views[0][5] = np.nan
     found = judged(from_arrays(views), method=method, max_iter=2)[1]
     assert np.flatnonzero(np.isnan(found.samples)).tolist() == [5]
-    assert all(refit.labels[0] >= 0 and refit.labels[60] >= 0 for refit in found.refits)
+    assert all(refit.labels[0] >= 0 and refit.labels[60:63].max() >= 0 for refit in found.refits)
 
 
 def test_neither_threads_nor_the_order_of_ids_move_the_result(blobs):

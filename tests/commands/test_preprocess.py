@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -102,3 +104,14 @@ def test_a_zarr_group_is_replaced_only_if_it_is_ours(bacdl, complete):
     assert bacdl("preprocess", complete, "--views", "X1", "-o", "out.zarr", "--force").status == 0
     assert [view["features"] for view in bacdl("inspect", "out.zarr", "--json").json["views"]] == [5]
     assert Path("out.zarr/notes.txt").read_text() == "mine"
+
+
+def test_an_h5mu_without_room_is_refused_before_hdf5_writes(bacdl, complete, monkeypatch):
+    pytest.importorskip("mudata")
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
+    done = bacdl("preprocess", complete, "-o", "out.h5mu")
+    assert done.status and "o space left" in done.err and [path.name for path in Path().iterdir()] == [complete]

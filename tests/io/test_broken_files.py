@@ -20,7 +20,7 @@ from bacdl_cli.core.utils.errors import InputError
 
 
 def save_hdf(path, variables):
-    with mat_io() as matio:
+    with mat_io("d.mat") as matio:
         matio.save_to_mat(path, variables)
 
 

@@ -123,7 +123,7 @@ def test_a_damaged_or_lost_chunk(rich, refusal):
     chunk.write_bytes(chunk.read_bytes()[:-9] + bytes(9))
     assert "damaged" in refusal("d.zarr")
     chunk.unlink()
-    assert "no values" in refusal("d.zarr")
+    assert "X0 lacks 1 chunk (c/0/0)" in refusal("d.zarr")
 
 
 def test_a_group_too_large_for_memory_is_still_opened(refusal):
@@ -142,3 +142,14 @@ def test_estimates_are_hidden_again_unless_asked_for(name, small, read):
     if name != "d.mat":
         stored = np.load(name) if name == "d.npz" else zarr.open_group(name, mode="r")
         np.testing.assert_array_equal(stored["cell_mask_0"][:], ~np.isnan(seen[0]))
+
+
+def test_a_lost_chunk_of_integers_is_refused_in_our_store_and_named_in_another(read, refusal):
+    x = np.random.default_rng(0).poisson(3, (600, 4))
+    zarr.open_group("other.zarr", mode="w").create_array("X0", data=x, chunks=(200, 4))
+    write_dataset(read("other.zarr"), Path("ours.zarr"))
+    for lost in ("other.zarr/X0/c/1/0", "ours.zarr/mask/c/0/0"):
+        Path(lost).unlink()
+    assert "mask lacks 1 chunk" in refusal("ours.zarr")
+    assert "X0 lacks 1 chunk (c/1/0), read as 0" in read("other.zarr").notices[0]
+    assert "X0 lacks 1 chunk" in open_rows([Path("other.zarr")]).notices()[0]

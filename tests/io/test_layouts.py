@@ -112,7 +112,7 @@ def test_version_7_3(kind, small, read):
         "index": cell([rows[:, None] for rows in small.index()]),
         "truelabel": cell([np.array([word]) for word in WORDS[small.y]]),
     }
-    with mat_io() as matio:
+    with mat_io("d.mat") as matio:
         matio.save_to_mat("d.mat", stored, version="v7.3")
     dataset = read("d.mat")
     assert small.matches(dataset)

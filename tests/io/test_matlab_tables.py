@@ -8,7 +8,7 @@ from bacdl_cli.core.io.arrays.matfile import mat_io
 
 
 def save(**variables):
-    with mat_io() as matio:
+    with mat_io("d.mat") as matio:
         matio.save_to_mat("d.mat", variables, version="v7")
 
 

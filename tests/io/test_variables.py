@@ -88,7 +88,7 @@ def test_text_beyond_ascii(writer, small, read):
     cell = np.empty((14, 1), object)
     cell[:, 0] = [np.array([name]) for name in ids]
     variables = {"X": small.views[0], "ids": cell, "male": small.y[:, None] == 1}
-    with mat_io() as matio:
+    with mat_io("d.mat") as matio:
         savemat("d.mat", variables) if writer == "scipy" else matio.save_to_mat("d.mat", variables, version="v7")
     dataset = read("d.mat")
     assert (dataset.ids, dataset.labels) == (tuple(ids), None)

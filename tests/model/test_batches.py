@@ -94,3 +94,34 @@ def test_a_correction_is_undone(shape):
 def test_what_is_no_grouping_is_refused(study, sites, words):
     with pytest.raises(ValueError, match=words):
         BACDL(3).fit(study[0], batch=sites)
+
+
+def uneven(seed, samples=600):
+    """Three classes, of which each of two sites holds mostly one."""
+    rng, site = np.random.default_rng(seed), np.arange(samples) % 2
+    classes = np.where(rng.random(samples) < 0.75, 2 * site, rng.integers(3, size=samples))
+    centres = 0.8 * np.random.default_rng(0).normal(size=(3, 60))
+    return centres[classes] + rng.normal(size=(samples, 60)) + 0.8 * rng.normal(size=(2, 60))[site], classes, site
+
+
+def test_sites_of_uneven_make_up_keep_their_classes_in_the_fit_and_in_new_samples():
+    (x, classes, site), (new, new_classes, new_site) = uneven(1), uneven(2)
+    model = BACDL(3).fit([x], batch=site)
+    found = np.r_[model.labels_, model.predict([new], batch=new_site + 2)]
+    assert scores(np.r_[classes, new_classes], found)["ari"] > 0.97
+
+
+def test_plates_of_shallow_counts_are_removed():
+    rng = np.random.default_rng(0)
+    classes, plate = rng.integers(3, size=(2, 450))
+    types, plates = (np.exp(sd * rng.normal(size=(3, 600)) * (rng.random(600) < 0.2)) for sd in (1, 1.5))
+    x = rng.poisson(np.array([0.15, 0.4, 1.2])[plate, None] * rng.lognormal(0, 1, 600) * types[classes] * plates[plate])
+    assert scores(classes, BACDL(3).fit_predict([x], batch=plate))["ari"] > 0.9
+
+
+def test_two_groupings_add_up_though_their_combinations_are_tiny():
+    rng = np.random.default_rng(0)
+    classes, groupings = rng.integers(3, size=400), rng.integers(12, size=(400, 2))
+    x = rng.normal(size=(3, 50))[classes] + rng.normal(size=(400, 50))
+    x += sum(3 * rng.normal(size=(12, 50))[levels] for levels in groupings.T)
+    assert scores(classes, BACDL(3).fit_predict([x], batch=groupings))["ari"] > 0.95

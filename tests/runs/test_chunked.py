@@ -27,13 +27,13 @@ ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "schedul
 
 @pytest.fixture(scope="module")
 def arrays():
-    """Sorted by class, with a class of one sample. X2 is rare, and X3 is tied to the others by a single sample."""
+    """Sorted by class, with a class of one sample. X2 is rare, and X3 is tied to the others by 20 samples."""
     rng = np.random.default_rng(0)
     classes = np.arange(SAMPLES) * 3 // SAMPLES
     views = [np.float32(6 * np.eye(3)[classes] + rng.standard_normal((SAMPLES, 3))) for _ in range(4)]
     views[1][::3], views[2][:-40], views[3][:50_000], views[3][50_300:] = np.nan, np.nan, np.nan, np.nan
     for view in views[:2]:
-        view[50_001:50_300] = view[70_000] = np.nan
+        view[50_020:50_300] = view[70_000] = np.nan
     views[0][[10, 90_000], 1], views[0][80_000] = np.nan, 0
     classes[-1] = 3
     return {f"X{r}": view for r, view in enumerate(views)} | {"y": classes}
@@ -126,16 +126,16 @@ def test_workers_write_the_same_run_though_one_dies_in_mid_write(bacdl, group, d
     def die_once(mark):
         from bacdl_cli.core.runs import labelling
 
-        write = labelling._write_embedding
+        write = labelling._InParts.write_part
 
-        def half(path, at, embedding):
+        def half(file, at, rows):
             if at.start and not os.path.exists(mark):
-                write(path, at, embedding[:100] + 1)
+                write(file, at, rows[:100])
                 Path(mark).touch()
                 os._exit(1)
-            write(path, at, embedding)
+            write(file, at, rows)
 
-        labelling._write_embedding = half
+        labelling._InParts.write_part = half
 
     flags = ("cluster", group, *FIT, "--resamples", 2)
     here = bacdl(*flags, "-o", "here").labels

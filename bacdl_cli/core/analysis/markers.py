@@ -1,16 +1,22 @@
-"""What marks each cluster: every feature of a view, each cluster against the rest."""
+"""What marks each cluster: every feature of a view, each cluster against the rest.
+
+The null hypothesis is that a feature is alike inside and outside the cluster, when the cluster is found without that
+feature. ``p`` is the larger of that test's and of the test on the run's own labels, and 1 if they disagree in sign.
+"""
 
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 from scipy import sparse
 from scipy.special import bdtr, bdtrc
 
+from bacdl_cli.core.analysis.held_out import HeldOut
 from bacdl_cli.core.analysis.ranksum import benjamini_hochberg, rank_sum_test
 from bacdl_cli.core.analysis.stratified import draw_by_cluster
-from bacdl_cli.core.data.dataset import View
-from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
+from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.kinds import zero_share
+from bacdl_cli.core.data.sample import subset
+from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators, is_sparse
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
@@ -26,7 +32,9 @@ LINES, SAMPLED_LINES = 500_000, 20_000
 SIGNIFICANT = 0.05
 LEADING = 24
 RARE = 0.2
-"""The share of the samples under which those above a feature's lowest value are few."""
+"""A feature is rare if under this share of the samples, its carriers, depart from the value of all others."""
+DEPTHS = 4
+"""Shallow counts are compared within so many bands of depth."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,7 @@ class ViewMarkers:
     significant: Array
     """Per cluster, the number of its markers, kept or not."""
     leading: list[list[Marker]]
-    """Per cluster, its first markers, but for those that rest on a few samples."""
+    """Per cluster, its strongest markers."""
 
     def values(self, rows: Array, columns: list[int]) -> Array:
         """Some samples' values, counts as shares of their depth; NaN in gaps and where a sample lacks the view."""
@@ -83,31 +91,53 @@ class ViewMarkers:
         return list(by_column.values())[:most]
 
 
-def find_markers(view: View, labels: Array, k: int, batches: Array | None, rng: np.random.Generator) -> ViewMarkers:
-    """Test the view's features. With ``batches``, samples are compared only within their own."""
-    labels = np.where(view.observed, labels, -1)
-    whole = np.count_nonzero(labels >= 0) <= STUDY
-    size = STUDY if whole else min(max(CELLS // view.row_cost, FEWEST), STUDY)
-    rows = draw_by_cluster(labels, min(size, MOST_CELLS // view.row_cost), PER_CLUSTER, rng)
-    x, labels, kept = view.raw(rows), labels[rows], (LINES if whole else SAMPLED_LINES) // k
+def find_markers(dataset: Dataset, labels: Array, k: int, corrected: Dataset | None = None) -> list[ViewMarkers]:
+    """Test every view's features. ``corrected`` is the dataset as the fit saw it, where batches were removed."""
+    rng = np.random.default_rng(0)
+    tested = [_tested_rows(view, labels, rng) for view in dataset.views]
+    rows = np.unique(np.concatenate(tested))
+    held_out = HeldOut.of(subset((corrected or dataset).without_labels(), rows), labels[rows], k)
+    return [
+        _of_view(view, at, labels[at], k, dataset.batches, held_out.part(r, np.searchsorted(rows, at)))
+        for r, (view, at) in enumerate(zip(dataset.views, tested, strict=True))
+    ]
 
+
+def _tested_rows(view: View, labels: Array, rng: np.random.Generator) -> Array:
+    labels = np.where(view.observed, labels, -1)
+    size = STUDY if np.count_nonzero(labels >= 0) <= STUDY else min(max(CELLS // view.row_cost, FEWEST), STUDY)
+    return draw_by_cluster(labels, min(size, MOST_CELLS // view.row_cost), PER_CLUSTER, rng)
+
+
+def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | None, held_out: HeldOut) -> ViewMarkers:
+    """With ``batches``, samples are compared only within their own."""
+    x, kept = view.raw(rows), (LINES if np.count_nonzero(view.observed) <= STUDY else SAMPLED_LINES) // k
     depth = _totals(x) if view.scale == "counts" else None
     # Features that are zero throughout could not be among the kept, and may be nearly all of a sparse view's.
     tested = np.unique(x.indices) if is_sparse(x) and view.width > kept else np.arange(view.width)
     x = sparse.csc_array(x[:, tested]) if view.is_sparse else x
-    effect, p = _test_in_blocks(x, depth, labels, k, [] if batches is None else _strata(batches[rows]))
+    groups = np.zeros(len(rows), int) if batches is None else np.unique(batches[rows], return_inverse=True)[1]
+    effect, circular = _test_in_blocks(x, depth, labels, k, _strata(groups))
+
+    # A shallow sample has more zeros, which no scaling undoes; and clusters of noise follow depth.
+    if depth is not None and zero_share(x) > RARE:
+        groups = groups * DEPTHS + np.argsort(np.argsort(depth)) * DEPTHS // len(rows)
+    p = circular.copy()
+    for fold, (others, partners) in enumerate(zip(held_out.labels, held_out.partners, strict=True)):
+        at = np.flatnonzero(held_out.folds[0][tested] == fold)
+        again, valid = (table[partners] for table in _test_in_blocks(x[:, at], depth, others, k + 1, _strata(groups)))
+        p[:, at] = np.where(again * effect[:, at] > 0, np.clip(valid * held_out.choices[fold], p[:, at], 1), 1)
     fdr = benjamini_hochberg(p, view.width)
 
-    significant = (fdr < SIGNIFICANT).sum(1)
-    order = np.lexsort((-np.abs(effect), p))[:, :kept]
-    effect, p, fdr = (np.take_along_axis(table, order, 1) for table in (effect, p, fdr))
     leading = []
     for c in range(k):
-        first = order[c, : min(significant[c], LEADING)]
-        values, members = _at_median_depth(dense(x[:, first]), depth), labels == c
-        sound = ~_rests_on_few(values, members, SIGNIFICANT * significant[c] / view.width)
-        found = zip(tested[first].tolist(), effect[c], *_means(values, members), fdr[c], strict=False)
-        leading.append([_marker(view, *measures) for measures in compress(found, sound)])
+        first = np.flatnonzero(fdr[c] < SIGNIFICANT)
+        first = first[np.lexsort((-np.abs(effect[c, first]), circular[c, first]))[:LEADING]]
+        means = _means(_at_median_depth(dense(x[:, first]), depth), labels == c)
+        found = zip(tested[first].tolist(), effect[c, first], *means, fdr[c, first], strict=True)
+        leading.append([_marker(view, *measures) for measures in found])
+    significant, order = (fdr < SIGNIFICANT).sum(1), np.lexsort((-np.abs(effect), p))[:, :kept]
+    effect, p, fdr = (np.take_along_axis(table, order, 1) for table in (effect, p, fdr))
     return ViewMarkers(view, rows, depth, tested[order], effect, p, fdr, significant, leading)
 
 
@@ -116,17 +146,21 @@ def _marker(view: View, column: int, *measures: float) -> Marker:
     return Marker(view.name, name, column, *map(float, measures))
 
 
-def _rests_on_few(x: Array, members: Array, cutoff: float) -> Array:
-    """Per feature, whether it is rare and a binomial test of its carriers puts p above the cutoff.
+def _with_rare_features(p: Array, x: Matrix, labels: Array, k: int) -> Array:
+    """The p-values, with a rare feature's low ones no lower than a binomial test of its carriers gives.
 
     The rank-sum's normal tail is far too thin for these: one carrier in a cluster of 5 among 90 gets a p of 0.00006.
     """
-    known = ~np.isnan(x)
-    carriers = known & (x != np.fmin.reduce(x, axis=0, initial=np.inf))
-    count, inside, share = carriers.sum(0), carriers[members].sum(0), known[members].sum(0) / known.sum(0)
-    tail = np.minimum(bdtr(inside, count, share), bdtrc(inside - 1, count, share))
-    rests: Array = (count < RARE * known.sum(0)) & (tail > cutoff)
-    return rests
+    members, gaps = indicators(labels, k), x != x
+    # Where nearly all samples have one value, it is the median of a few.
+    some = None if is_sparse(x) else np.sort(x[:: max(len(x) // 25, 1)], axis=0)
+    usual = 0 if some is None else some[(~np.isnan(some)).sum(0) // 2 - 1, np.arange(x.shape[1])]
+    absent = members @ gaps.astype(np.float32)
+    inside, known = members @ (x != usual).astype(np.float32) - absent, members.sum(1, keepdims=True) - absent
+    c, j = np.nonzero((p < 2 * SIGNIFICANT) & (inside.sum(0) < RARE * known.sum(0)))
+    found, count, share = inside[c, j].astype(int), inside.sum(0)[j].astype(int), known[c, j] / known.sum(0)[j]
+    p[c, j] = np.clip(2 * np.minimum(bdtr(found, count, share), bdtrc(found - 1, count, share)), p[c, j], 1)
+    return p
 
 
 def _strata(batches: Array) -> list[Array]:
@@ -139,7 +173,9 @@ def _test_in_blocks(x: Matrix, depth: Array | None, labels: Array, k: int, strat
     effect, p = np.zeros((k, width)), np.ones((k, width))
 
     def test(at: slice) -> None:
-        effect[:, at], p[:, at] = rank_sum_test(_at_median_depth(x[:, at], depth), labels, k, strata)
+        block = _at_median_depth(x[:, at], depth)
+        effect[:, at], normal = rank_sum_test(block, labels, k, strata)
+        p[:, at] = _with_rare_features(normal, block, labels, k)
 
     cells = x.nnz // max(width, 1) if is_sparse(x) else samples
     # A cell goes through several arrays of doubles, which stay in the cache only in small blocks.

@@ -63,7 +63,7 @@ class Profile:
 def profile(dataset: Dataset, labels: Array, k: int, corrected: Dataset | None = None) -> Profile:
     """Describe the clusters. ``corrected`` is the dataset as the fit saw it, where batches were removed."""
     rng = np.random.default_rng(0)
-    markers = [find_markers(view, labels, k, dataset.batches, rng) for view in dataset.views]
+    markers = find_markers(dataset, labels, k, corrected)
     rows = _shown_rows(dataset, labels, k, rng)
     points = parallel_map(_reduced, subset((corrected or dataset).without_labels(), rows).views)
 

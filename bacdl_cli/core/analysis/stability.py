@@ -17,7 +17,7 @@ from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.sample import learning_sample, subset
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings
-from bacdl_cli.core.model.fit import fit
+from bacdl_cli.core.model.fit import PreparedFit
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.numeric.arrays import Array, stochastic_rows
 from bacdl_cli.core.utils.errors import InputError
@@ -136,7 +136,8 @@ def resample(
             return Refit.of(labels, k, rows, cluster(subset(dataset, rows), seed))
         anchors = settings.anchors and min(settings.anchors, len(rows))
         try:
-            result = fit(subset(dataset, rows), replace(settings, seed=seed, anchors=anchors))
+            prepared = PreparedFit(subset(dataset, rows), settings.method, k, seed, SILENT, settings.view_weights)
+            result = prepared.fit(replace(settings, anchors=anchors))
         except InputError as error:
             raise InputError(f"a subsample of --resamples cannot be clustered: {error}") from error
         return Refit.of(labels, k, rows, result.prediction.labels, result.model if keep_models else None)

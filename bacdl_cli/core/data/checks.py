@@ -10,6 +10,9 @@ from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import row_blocks
 from bacdl_cli.core.utils.wording import counted, listed
 
+LINKS_PER_CLUSTER, LINKED_SHARE = 5, 0.04
+"""Two groups of views need so many shared samples for each cluster, or this share of the smaller group's."""
+
 
 def overlap(mask: Array) -> Array:
     """Views by views: the number of samples observed in both."""
@@ -86,3 +89,21 @@ def check_clusterable(dataset: Dataset, coverage: Coverage | None = None) -> Non
             f"two groups of samples share no view ({'; '.join(sides)}), so nothing aligns the clusters of "
             f"one with those of the other; {cure}cluster each group alone"
         )
+
+
+def check_linked(dataset: Dataset, k: int) -> None:
+    """Refuse two groups of views that so few samples join that their IDs may be equal by accident."""
+    pairs = Coverage.of(dataset).links()
+    for cut, (_, first) in enumerate(pairs):
+        side = np.arange(len(dataset.views)) == first
+        for parent, child in pairs[cut + 1 :]:
+            side[child] = side[parent]
+        one, other = dataset.mask[:, side].any(1), dataset.mask[:, ~side].any(1)
+        links, fewer = np.count_nonzero(one & other), min(np.count_nonzero(one), np.count_nonzero(other))
+        if links < min(LINKS_PER_CLUSTER * k, LINKED_SHARE * fewer):
+            names = [listed(dataset.views[r].name for r in np.flatnonzero(views)) for views in (~side, side)]
+            raise InputError(
+                f"only {counted(int(links), 'sample')} of {np.count_nonzero(one | other):,} link {names[0]} with "
+                f"{names[1]}, too few to align {k} clusters; if the inputs are batches of one view, pass --stack, and "
+                "if they name the same samples differently, --id-pattern"
+            )

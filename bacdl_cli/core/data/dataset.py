@@ -1,5 +1,6 @@
 """The dataset type that every reader produces and every method consumes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -15,6 +16,8 @@ Kind = Literal["sparse", "counts", "amounts", "signed"]
 ``amounts``: none is negative. ``signed``: the rest."""
 Scale = Literal["counts", "skewed", "linear"]
 """How single features compare. ``counts``: whole numbers, as shares of their total. ``skewed``: by their logarithms."""
+CROSSED = " & "
+"""Joins a sample's levels in several groupings into the name of its batch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +156,11 @@ class Dataset:
     def without_labels(self) -> "Dataset":
         """The dataset as a fit may see it."""
         return replace(self, labels=None, class_names=None, annotations={})
+
+
+def crossed(groupings: Sequence[Array]) -> Array:
+    """Per sample, the name of its batch, from its levels as text; "" where all are unknown."""
+    return np.array([CROSSED.join(levels) if any(levels) else "" for levels in zip(*groupings, strict=True)], str)
 
 
 def is_known(annotation: Array) -> Array:

@@ -1,16 +1,16 @@
-"""The grouping that ``--batch`` names, as text per sample."""
+"""The groupings that ``--batch`` names, as text per sample."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.dataset import Dataset, crossed
 from bacdl_cli.core.io import side_files
 from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.common import classes
 from bacdl_cli.core.io.common.builder import DatasetBuilder
 from bacdl_cli.core.io.common.formats import format_of, split_source
-from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.common.options import ReadOptions, items
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted, listed
@@ -18,7 +18,25 @@ from bacdl_cli.core.utils.wording import counted, listed
 
 def with_batches(dataset: Dataset, options: ReadOptions, files: Files, builder: DatasetBuilder) -> Dataset:
     """The dataset with its batches, which are among its annotations too. ``builder`` has made it."""
-    source, notices = str(options.batch), []
+    groupings, notices = {}, []
+    for source in dict.fromkeys(items(options.batch)):
+        name, levels, said = _grouping(source, dataset, options, files, builder)
+        groupings[source if name in groupings else name] = levels
+        notices += said
+    return replace(
+        dataset,
+        batches=crossed(list(groupings.values())),
+        annotations=dataset.annotations | groupings,
+        notices=(*dataset.notices, *dict.fromkeys(notices)),
+        roles=dataset.roles | {"batch": str(options.batch)},
+    )
+
+
+def _grouping(
+    source: str, dataset: Dataset, options: ReadOptions, files: Files, builder: DatasetBuilder
+) -> tuple[str, Array, list[str]]:
+    """The name of one column, each sample's level in it, and notices."""
+    notices: list[str] = []
     path, name = (None, source) if source in dataset.annotations else split_source(source)
     if path is None and files.main and (place := files.open(files.main).column(source)):
         name = place[1]
@@ -44,13 +62,7 @@ def with_batches(dataset: Dataset, options: ReadOptions, files: Files, builder: 
     batches = _as_names(columns[name], source)
     if unknown := int((batches == "").sum()):
         notices.append(f"--batch {source} gives no batch for {counted(unknown, 'sample')}")
-    return replace(
-        dataset,
-        batches=batches,
-        annotations=dataset.annotations | {name: batches},
-        notices=(*dataset.notices, *notices),
-        roles=dataset.roles | {"batch": source},
-    )
+    return name, batches, notices
 
 
 def _as_names(column: Array, source: str) -> Array:

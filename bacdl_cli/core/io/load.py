@@ -12,7 +12,17 @@ from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.batch_columns import with_batches
 from bacdl_cli.core.io.common.builder import DatasetBuilder, with_coverage_notices
 from bacdl_cli.core.io.common.formats import Reading, format_of, require_data, split_source
-from bacdl_cli.core.io.common.options import NONE, SOURCES, TABLE_FLAGS, Fitted, Input, ReadOptions, items, settled
+from bacdl_cli.core.io.common.options import (
+    LISTED_SOURCES,
+    NONE,
+    SOURCES,
+    TABLE_FLAGS,
+    Fitted,
+    Input,
+    ReadOptions,
+    items,
+    settled,
+)
 from bacdl_cli.core.io.common.presence import apply_marks
 from bacdl_cli.core.io.named import read_named
 from bacdl_cli.core.utils.errors import InputError
@@ -50,7 +60,7 @@ def source_files(entries: Sequence[Input | Path], options: ReadOptions) -> list[
         split_source(source)[0]
         for given in (options, *(entry.options for entry in inputs))
         for flag in SOURCES
-        for source in (items(given.views) if flag == "views" else [getattr(given, flag)])
+        for source in (items(getattr(given, flag)) if flag in LISTED_SOURCES else [getattr(given, flag)])
         if source
     ]
     return [*(entry.path for entry in inputs), *(path for path in named if path)]

@@ -46,7 +46,7 @@ def read_named(
     if beside and (beside.labels or (label_column and not in_obs)):
         builder.labels = beside.labels
     elif label_column != NONE:
-        builder.labels = _obs_labels(builder, files, label_column, options.batch)
+        builder.labels = _obs_labels(builder, files, label_column, items(options.batch))
     return builder
 
 
@@ -146,15 +146,17 @@ def _require_one_study(parts: Sequence[RawView]) -> None:
 
 
 def _obs_labels(
-    builder: DatasetBuilder, files: dict[Input, Modalities], column: str | None, batch: str | None
+    builder: DatasetBuilder, files: dict[Input, Modalities], column: str | None, batches: list[str]
 ) -> Labels | None:
     """The labels in ``obs``. Files that have the same column must agree on it."""
-    column = column or next(filter(None, (file.label_column(batch, builder.notices) for file in files.values())), None)
+    column = column or next(
+        filter(None, (file.label_column(batches, builder.notices) for file in files.values())), None
+    )
     if column is None:
         return None
     having = {entry: file for entry, file in files.items() if column in file.columns()} or files
     found = [file.labels(column, entry.options.id_pattern) for entry, file in having.items()]
-    if column != batch:
+    if column not in batches:
         builder.parts = [
             replace(part, annotations={name: values for name, values in part.annotations.items() if name != column})
             for part in builder.parts

@@ -63,7 +63,7 @@ class RowSource:
     @cached_property
     def _opened(self) -> tuple[dict[str, Any], Variables, list[Callable[[], None]]]:
         """The members with a row per sample, unread; the others; and the checks."""
-        stored, checks = format_of(self.path).open(self.path)
+        stored, checks = format_of(self.path).open(self.path, [])
         with reading(self.shown, f"{self.suffix} file"):
             stored = with_sparse(stored, self.shown)
             rows = {name: array for name, array in stored.items() if re.fullmatch(_PER_SAMPLE, name)}
@@ -71,6 +71,12 @@ class RowSource:
                 raise NotChunkable(f"{self.shown} has members whose meaning must be inferred ({listed(odd)})")
             small = {name: array[...] for name, array in stored.items() if name not in rows and "cell_mask" not in name}
         return rows, variables_of(self.shown, small, []), checks
+
+    def notices(self) -> list[str]:
+        """What the user should know about the file as a whole."""
+        notices: list[str] = []
+        format_of(self.path).open(self.path, notices)
+        return notices
 
     def checks(self) -> list[Callable[[], None]]:
         """Picklable calls that refuse a damaged file, where ``load`` would not notice. Run each once."""

@@ -33,7 +33,16 @@ def model_from_format_2(state: State) -> State:
     for reducer in itertools.chain(*sources):
         zero_rows = "missing" if reducer["zero_is_missing"] else "observed"
         views[reducer["view"]] |= {"zero_rows": zero_rows, "kind": reducer["kind"]}
-    return state | {"views": views}
+    correction = state["correction"] and state["correction"] | {
+        "views": list(map(_effects, state["correction"]["views"]))
+    }
+    return state | {"views": views, "correction": correction}
+
+
+def _effects(old: State) -> State:
+    """Batches were corrected as one cluster, and at each sample's own depth."""
+    depth = np.zeros(len(old["seen"]))
+    return old | {"clusters": old["centre"][None], "within": old["variance"], "by_depth": False, "depth": depth}
 
 
 def model_from_format_1(outline: State, stored: Mapping[str, Array]) -> State:

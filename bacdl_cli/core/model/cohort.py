@@ -7,7 +7,8 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.sample import subset
 from bacdl_cli.core.methods.predictors.base import Prediction
-from bacdl_cli.core.model.batches import ENOUGH, Correction, batch_numbers
+from bacdl_cli.core.model.batch_effects import ENOUGH
+from bacdl_cli.core.model.batches import Correction, batch_numbers
 from bacdl_cli.core.model.derived import mapped
 from bacdl_cli.core.model.matching import Match, aligned, match_notices, match_views
 from bacdl_cli.core.model.model import Model
@@ -164,7 +165,7 @@ class Cohort:
         if known := [name for name in self.batch_names if name in fitted.names]:
             notices.append(f"corrected as in the run: batch {listed(known)}")
         if new := [name for name in self.batch_names if name and name not in fitted.names]:
-            notices.append(f"corrected by their own samples, taken for a like mix of clusters: new batch {listed(new)}")
+            notices.append(f"corrected by their own samples: new batch {listed(new)}")
         for name in new:
             if (size := int(np.sum(dataset.batches == name))) < ENOUGH:
                 raise InputError(

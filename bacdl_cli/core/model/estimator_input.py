@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.dataset import Dataset, crossed
 from bacdl_cli.core.io.memory import from_arrays
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
@@ -50,10 +50,18 @@ def dataset_of(Xs: Views, batch: Any, is_new: bool = False) -> Dataset:
         return dataset
     import pandas as pd
 
-    if np.ndim(batch) != 1:
-        raise InputError("batch takes one value per sample")
+    if np.ndim(batch) not in (1, 2):
+        raise InputError("batch takes one value per sample, or a table with a column for each grouping")
+    columns = [batch] if np.ndim(batch) == 1 else [column for _, column in pd.DataFrame(batch).items()]
+    by_index = isinstance(batch, pd.Series | pd.DataFrame)
+    return replace(dataset, batches=crossed([_levels(column, by_index, Xs, dataset) for column in columns]))
+
+
+def _levels(batch: Any, by_index: bool, Xs: Views, dataset: Dataset) -> Array:
+    import pandas as pd
+
     names = pd.Series(batch).astype(object).infer_objects().convert_dtypes().astype("string").fillna("")
-    if dataset.ids and isinstance(batch, pd.Series):
+    if dataset.ids and by_index:
         names.index = names.index.map(str)
         if not names.index.is_unique:
             raise InputError("batch repeats a sample in its index")
@@ -62,7 +70,7 @@ def dataset_of(Xs: Views, batch: Any, is_new: bool = False) -> Dataset:
         raise InputError("the data frames' indexes differ, so batch must be a series with the samples as its index")
     elif len(names) != dataset.samples:
         raise InputError(f"batch has {len(names)} values for {dataset.samples} samples")
-    return replace(dataset, batches=np.array(names.tolist(), str))
+    return np.array(names.tolist(), str)
 
 
 def as_frame(values: Array, Xs: Views, ids: Sequence[str] | None, columns: Sequence[Any] | None) -> Any:

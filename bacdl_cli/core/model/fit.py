@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.data.checks import check_clusterable
+from bacdl_cli.core.data.checks import check_clusterable, check_linked
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.sample import learning_sample, subset
 from bacdl_cli.core.methods.base import Prepared, prepare
@@ -79,12 +79,12 @@ class PreparedFit:
         sample = learning_sample(dataset, seed)[1] if METHODS[method].fits_on_a_sample else dataset
         self._whole = None if sample is dataset else dataset.without_labels()
         sample, self._back = _in_id_order(sample.without_labels())
-        self._correction = Correction.fit(sample)
+        self._correction = Correction.fit(sample, k)
         self._dataset = self._correction.apply(sample) if self._correction else sample
         self._prepared: Prepared = prepare(method, _weighted(self._dataset, Settings(**self._fixed)), k, seed, progress)
         self._views = [
-            FittedView(view.name, view.features, _fill(view), view.zero_rows or "observed", view.kind)
-            for view in self._dataset.views
+            FittedView(view.name, view.features, _fill(view), view.zero_rows or "observed", given.kind)
+            for view, given in zip(self._dataset.views, sample.views, strict=True)
         ]
 
     def fit(self, settings: Settings, progress: Progress = SILENT) -> Fit:
@@ -128,11 +128,13 @@ def count_clusters(dataset: Dataset, settings: Settings, progress: Progress = SI
     """The k that was asked for, else the number of classes, else an estimate with its evidence."""
     settings = with_classes(settings, dataset.classes)
     if isinstance(settings.clusters, int):
+        check_linked(dataset, settings.clusters)
         return settings.clusters, None
     check_clusterable(dataset)
     progress.stage("Choosing k")
     sample = learning_sample(dataset.without_labels(), settings.seed)[1]
     choice = choose_k(_weighted(without_batches(_in_id_order(sample)[0]), settings))
+    check_linked(dataset, choice.k)
     return choice.k, choice
 
 

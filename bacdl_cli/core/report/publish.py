@@ -8,6 +8,7 @@ from bacdl_cli.core.io.common.formats import split_source
 from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.labels_to_score import read_truth
 from bacdl_cli.core.io.tables.annotations import read_annotations
+from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report.destination import Destination
 from bacdl_cli.core.report.drawing import export, styled
 from bacdl_cli.core.report.page import Page, render
@@ -31,13 +32,13 @@ class Known:
     """What the user knows of a run's samples. The fields are the flags."""
 
     truth: str | None = None
-    annotations: str | None = None
+    annotations: tuple[str, ...] = ()
     survival: str | None = None
     id_pattern: str | None = None
 
     def files(self) -> list[Path]:
         """The files that these name."""
-        return [path for source in (self.truth, self.annotations) if source and (path := split_source(source)[0])]
+        return [path for source in (self.truth, *self.annotations) if source and (path := split_source(source)[0])]
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,12 @@ def _run(folder: Path, known: Known) -> tuple[Page, list[str], list[str]]:
     run, options = read_run(folder), ReadOptions(id_pattern=known.id_pattern)
     samples, ids = len(run.labels), run.ids()
     truth = read_truth(known.truth, samples, ids, options=options) if known.truth else None
-    columns, notices = read_annotations(known.annotations, ids, samples, options) if known.annotations else ({}, [])
+    columns: dict[str, Array] = {}
+    notices: list[str] = []
+    for source in known.annotations:
+        more, said = read_annotations(source, ids, samples, options)
+        columns |= {f"{name} ({Path(source).stem})" if name in columns else name: cells for name, cells in more.items()}
+        notices += said
     found = study(run, columns, known.survival)
     notices += [*(truth.notices if truth else ()), *(found.follow_up.notices if found.follow_up else ())]
     warnings = with_code("by-position", notices)

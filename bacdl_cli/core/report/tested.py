@@ -10,6 +10,7 @@ from bacdl_cli.core.analysis.artefacts import technical_columns
 from bacdl_cli.core.analysis.associations import Association, Column, associate
 from bacdl_cli.core.analysis.followup import FollowUp, read_follow_up
 from bacdl_cli.core.analysis.survival import Survival, compare_survival
+from bacdl_cli.core.data.personal import masked
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.read import SavedRun
 from bacdl_cli.core.utils.errors import InputError
@@ -72,7 +73,9 @@ def study(run: SavedRun, given: Mapping[str, Array], survival: str | None) -> Te
     follow_up = None if survival is None else read_follow_up(survival, annotations)
     # Taken alone, a censored time would be tested as if it were that of an event.
     used = follow_up.columns if follow_up else ()
-    columns = [Column(name, values) for name, values in annotations.items() if name not in used]
+    columns = [
+        Column(name, masked(name, values, rare=False)) for name, values in annotations.items() if name not in used
+    ]
     tests, untested = associate([*columns, *technical], run.labels)
     compared = compare_survival(follow_up.times, follow_up.events, run.labels) if follow_up else None
     return Tested(tests, untested, batches, follow_up, compared)

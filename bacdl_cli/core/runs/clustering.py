@@ -11,6 +11,7 @@ import numpy as np
 from bacdl_cli.core.data.checks import check_clusterable
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.digest import annotations_digest
+from bacdl_cli.core.data.personal import storable
 from bacdl_cli.core.io.load import load, source_files
 from bacdl_cli.core.methods.default.choose_k import Choice
 from bacdl_cli.core.methods.predictors.base import Prediction
@@ -23,7 +24,7 @@ from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_ch
 from bacdl_cli.core.runs.config import config_text
 from bacdl_cli.core.runs.folder import folder_for, is_run, new_run
 from bacdl_cli.core.runs.inventory import Inventory, settle_and_take_inventory, survey_dataset
-from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, begin_embedding, label_chunks, rows_of
+from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, label_chunks, rows_of
 from bacdl_cli.core.runs.request import Request
 from bacdl_cli.core.runs.stabilityfiles import write_consensus
 from bacdl_cli.core.runs.write import record, write_description
@@ -31,6 +32,7 @@ from bacdl_cli.core.utils.folders.scratch import FolderTaken, clear_stale
 from bacdl_cli.core.utils.folders.write import check_replaceable
 from bacdl_cli.core.utils.progress import SILENT, Progress
 from bacdl_cli.core.utils.threads import threads
+from bacdl_cli.core.utils.wording import listed
 
 if TYPE_CHECKING:
     from bacdl_cli.core.analysis.stability import Stability
@@ -64,14 +66,19 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
             progress.stage("Labelling all" + " and saving" * bool(draft))
         elif draft:
             progress.stage("Saving")
-        labelled = label_chunks(chunks, _writing_in(draft, job, inventory, result) if draft else job)
+        labelled = label_chunks(chunks, _writing_in(draft, job, result) if draft else job)
         summary = _summary(inventory, result, stability, labelled.tally)
         if draft:
             if stability:
                 write_consensus(draft, inventory.rows[stability.rows], stability.consensus)
             repeat = config_text(request.inputs, request.options, result.settings.record() | request.extras)
             write_description(
-                draft, result, inventory.sample, summary, repeat, None if inventory.is_whole else inventory.rows
+                draft,
+                result,
+                _as_stored(inventory.sample, progress),
+                summary,
+                repeat,
+                None if inventory.is_whole else inventory.rows,
             )
     return Clustered(summary, folder, result.choice, labelled)
 
@@ -112,6 +119,14 @@ def _destination(request: Request, inventory: Inventory, stack: ExitStack) -> tu
     return folder, stack.enter_context(new_run(folder, request.force, source_files(request.inputs, request.options)))
 
 
+def _as_stored(dataset: Dataset, progress: Progress) -> Dataset:
+    """The dataset with those of its annotations that a run keeps."""
+    kept = storable(dataset.annotations)
+    if kept:
+        progress.note(f"the run keeps these annotations for its report, and no others: {listed(kept, 12)}")
+    return replace(dataset, annotations=kept)
+
+
 def _with_classes(settings: Settings, classes: int | None, progress: Progress) -> Settings:
     """The settings with k from all the true labels, of which a sample may lack a class."""
     if settings.clusters is None and classes:
@@ -142,10 +157,10 @@ def _job(request: Request, inventory: Inventory, result: Fit, stability: "Stabil
     return replace(job, judge=partial(_judge, stability))
 
 
-def _writing_in(draft: Path, job: Job, inventory: Inventory, result: Fit) -> Job:
-    begin_embedding(draft / "embedding.npy", inventory.samples, result.prediction.embedding.shape[1])
+def _writing_in(draft: Path, job: Job, result: Fit) -> Job:
+    job = replace(job, embedding=draft / "embedding.npy", dimensions=result.prediction.embedding.shape[1])
     stability = draft / "stability.csv" if job.judge else None
-    return replace(job, table=draft / "labels.csv", embedding=draft / "embedding.npy", stability=stability)
+    return replace(job, table=draft / "labels.csv", stability=stability)
 
 
 def _label(model: Model, chunk: Dataset, at: slice) -> Prediction:

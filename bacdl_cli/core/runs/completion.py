@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.personal import storable
 from bacdl_cli.core.io.writers.export import Export
 from bacdl_cli.core.io.writers.targets import WRITERS, check_target, write_dataset
 from bacdl_cli.core.io.writers.zarr_group import create_zarr, write_rows
@@ -24,7 +25,7 @@ from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.write import replacing
 from bacdl_cli.core.utils.notices import with_code
 from bacdl_cli.core.utils.threads import row_blocks
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.utils.wording import counted, listed
 
 POOR = 0.05
 """Below this variance explained, estimates are hardly more than means."""
@@ -93,12 +94,16 @@ def impute(request: NewSamples, target: Path, force: bool, notify: Notify) -> tu
         census, imputer = reduce(operator.add, opened.chunks.map(partial(_count, cohort))), Imputer(cohort)
         summaries = _summaries(model, imputer, opened.sample, census)
         record = {"imputed": [summary.record() for summary in summaries]}
+        given = opened.sample.annotations
+        kept = [name for name, column in storable(given).items() if column is given[name]]
+        if left_out := [name for name in given if name not in kept]:
+            notify(f"left out the annotations that are constant or may identify a sample: {listed(left_out, 12)}")
         if isinstance(opened.chunks.source, InMemory):
-            complete, measured = imputer.complete(opened.sample)
+            complete, measured = imputer.complete(_as_written(opened.sample, (), kept))
             write_dataset(complete, target, record=record, measured=measured, force=force)
         else:
             with replacing(target, str(WRITERS[".zarr"].folder), force) as draft:
-                _write_chunks(draft, opened, imputer, census, record)
+                _write_chunks(draft, opened, imputer, census, kept, record)
     warnings = [*cohort.warnings, *filter(None, (summary.doubt() for summary in summaries))]
     if census.unseen:
         warnings.append(f"{counted(census.unseen, 'sample')} in no view got the run's means")
@@ -122,9 +127,11 @@ def _summaries(model: Model, imputer: Imputer, sample: Dataset, census: _Census)
     return list(map(ViewSummary, [view.name for view in model.views], *figures))
 
 
-def _write_chunks(draft: Path, opened: Opened, imputer: Imputer, census: _Census, record: dict[str, Any]) -> None:
+def _write_chunks(
+    draft: Path, opened: Opened, imputer: Imputer, census: _Census, kept: list[str], record: dict[str, Any]
+) -> None:
     """Whoever completes a chunk writes it."""
-    complete, measured = imputer.complete(_with_classes(opened.sample, census.class_names))
+    complete, measured = imputer.complete(_as_written(opened.sample, census.class_names, kept))
     # A view gets a mask of cells if any chunk has gaps, though the sample may have none.
     views = [
         replace(view, fill=np.zeros(view.width) if gaps else None)
@@ -133,16 +140,19 @@ def _write_chunks(draft: Path, opened: Opened, imputer: Imputer, census: _Census
     like = Export(complete, replace(measured, views=tuple(views)), record=record)
     opened.chunks.require_writable(draft)
     create_zarr(draft, like, opened.chunks.source.samples, opened.chunks.rows)
-    for _ in opened.chunks.map(partial(_write_chunk, draft, imputer, census.class_names)):
+    for _ in opened.chunks.map(partial(_write_chunk, draft, imputer, census.class_names, kept)):
         pass
 
 
-def _write_chunk(draft: Path, imputer: Imputer, class_names: tuple[str, ...], chunk: Dataset, at: slice) -> None:
-    write_rows(draft, at.start, Export(*imputer.complete(_with_classes(chunk, class_names))))
+def _write_chunk(
+    draft: Path, imputer: Imputer, class_names: tuple[str, ...], kept: list[str], chunk: Dataset, at: slice
+) -> None:
+    write_rows(draft, at.start, Export(*imputer.complete(_as_written(chunk, class_names, kept))))
 
 
-def _with_classes(part: Dataset, names: tuple[str, ...]) -> Dataset:
-    """Some rows of the input, with their true classes numbered as in all of it."""
+def _as_written(part: Dataset, names: tuple[str, ...], kept: list[str]) -> Dataset:
+    """Some rows of the input, with these annotations, and with their true classes numbered as in all of it."""
+    part = replace(part, annotations={name: part.annotations[name] for name in kept})
     if not names:
         return part
     number = {name: at for at, name in enumerate(names)}

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from bacdl_cli.core.io.common.formats import split_source
-from bacdl_cli.core.io.common.options import SOURCES, Input, ReadOptions, items, switch
+from bacdl_cli.core.io.common.options import LISTED_SOURCES, SOURCES, Input, ReadOptions, items, switch
 from bacdl_cli.core.methods.settings import Settings, flag_of, key_of
 from bacdl_cli.core.utils.errors import InputError
 
@@ -163,6 +163,6 @@ def _expanded(path: str) -> Path:
 
 def _located(name: str, entries: list[str], folder: Path) -> str:
     """Sources, with those that are files counted from ``folder``."""
-    sources = items(",".join(entries)) if name == "views" else [_single(name, entries)]
+    sources = items(",".join(entries)) if name in LISTED_SOURCES else [_single(name, entries)]
     places = [split_source(os.path.expanduser(source), folder) for source in sources]
     return ",".join(":".join(str(part) for part in place if part) for place in places)

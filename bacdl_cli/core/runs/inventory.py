@@ -192,4 +192,4 @@ def _notices(source: RowSource, counts: _Counts, sample: Dataset) -> tuple[str, 
     notices += zeros_notices(sample.views, counts.zeros.tolist())
     if unseen := source.samples - counts.coverage.seen:
         notices.append(unseen_notice(unseen, counts.first_unseen))
-    return tuple(notices)
+    return (*source.notices(), *notices)

@@ -1,5 +1,6 @@
 """Label an input chunk by chunk. Whoever labels a chunk writes it, and only sums and text to print come back."""
 
+import io
 import json
 import shutil
 import tempfile
@@ -36,7 +37,8 @@ class Job:
     table: Path | None = None
     """labels.csv, or a file like it."""
     embedding: Path | None = None
-    """A file that ``begin_embedding`` has made."""
+    dimensions: int = 0
+    """Of the embedding."""
     judge: Callable[[Dataset, slice, Array], Array] | None = None
     """The samples' stability, given their labels too."""
     stability: Path | None = None
@@ -93,37 +95,41 @@ def rows_of(prediction: Prediction, chunk: Dataset, at: slice) -> Prediction:
     return prediction[at]
 
 
-def begin_embedding(path: Path, samples: int, width: int) -> None:
-    """Make an .npy file of float32 in which each chunk can write its own rows."""
-    with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (samples, width)})
+def _npy_header(samples: int, width: int) -> bytes:
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": (samples, width)})
+    return header.getvalue()
 
 
 def label_chunks(chunks: Chunks, job: Job) -> Labelled:
     """Do the job. Its paths must be absolute, and in one draft folder that is dropped if this fails."""
     labelled = Labelled(Tally(np.zeros(job.k + 1, np.int64), np.zeros(job.k + 1), np.zeros(job.k + 1)))
     with ExitStack() as stack:
-        table = stack.enter_context(_Table.at(job.table, samplefiles.LABELS_HEADER)) if job.table else None
-        stable = stack.enter_context(_Table.at(job.stability, samplefiles.STABILITY_HEADER)) if job.stability else None
-        for at, (tally, printed) in zip(chunks.ranges, chunks.map(partial(_label, job, table, stable)), strict=True):
+        headers = {
+            job.table: samplefiles.LABELS_HEADER,
+            job.stability: samplefiles.STABILITY_HEADER,
+            job.embedding: _npy_header(chunks.source.samples, job.dimensions),
+        }
+        files = {path: stack.enter_context(_InParts.at(path, header)) for path, header in headers.items() if path}
+        for at, (tally, printed) in zip(chunks.ranges, chunks.map(partial(_label, job, files)), strict=True):
             labelled.tally += tally
             for name, text in printed.items():
                 labelled.spool(name, text)
-            for output in filter(None, (table, stable)):
-                output.append(at)
+            for file in files.values():
+                file.append(at)
     return labelled
 
 
 @dataclass(frozen=True)
-class _Table:
-    """A CSV file. A chunk's rows wait in a part of their own, since their place in the file is not known before."""
+class _InParts:
+    """A file of rows. Each chunk writes a part of its own, and one process joins them, which is safe on NFS too."""
 
     path: Path
     parts: Path
 
     @classmethod
     @contextmanager
-    def at(cls, path: Path, header: bytes) -> Iterator["_Table"]:
+    def at(cls, path: Path, header: bytes) -> Iterator["_InParts"]:
         path.write_bytes(header)
         parts = Path(tempfile.mkdtemp(dir=path.parent))
         try:
@@ -144,33 +150,20 @@ class _Table:
         part.unlink()
 
 
-def _label(
-    job: Job, table: _Table | None, stable: _Table | None, chunk: Dataset, at: slice
-) -> tuple[Tally, dict[str, bytes]]:
+def _label(job: Job, files: dict[Path, _InParts], chunk: Dataset, at: slice) -> tuple[Tally, dict[str, bytes]]:
     """One chunk. Done twice, even at once, it leaves the same bytes."""
     prediction = job.predict(chunk, at)
     stability = job.judge(chunk, at, prediction.labels) if job.judge else np.zeros(chunk.samples)
-    if table:
-        table.write_part(at, samplefiles.label_rows(at.start, chunk.ids, prediction))
-    if stable:
-        stable.write_part(at, samplefiles.table_rows(at.start, chunk.ids, share_cells(stability)))
+    if job.table:
+        files[job.table].write_part(at, samplefiles.label_rows(at.start, chunk.ids, prediction))
+    if job.stability:
+        files[job.stability].write_part(at, samplefiles.table_rows(at.start, chunk.ids, share_cells(stability)))
     if job.embedding:
-        _write_embedding(job.embedding, at, prediction.embedding)
+        files[job.embedding].write_part(at, np.asarray(prediction.embedding, "<f4").tobytes())
     sums = (
         np.bincount(prediction.labels + 1, weights, job.k + 1) for weights in (None, prediction.confidence, stability)
     )
     return Tally(*sums), _printed(job.form, prediction, chunk)
-
-
-def _write_embedding(path: Path, at: slice, embedding: Array) -> None:
-    rows = np.ascontiguousarray(embedding, "<f4")
-    with path.open("rb") as file:
-        np.lib.format.read_magic(file)
-        np.lib.format.read_array_header_1_0(file)
-        header = file.tell()
-    with path.open("r+b") as file:
-        file.seek(header + at.start * rows[0].nbytes)
-        file.write(rows.data)
 
 
 def _printed(form: Form | None, prediction: Prediction, chunk: Dataset) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.io.common.formats import split_source
-from bacdl_cli.core.io.common.options import SOURCES, Input, ReadOptions, items
+from bacdl_cli.core.io.common.options import LISTED_SOURCES, SOURCES, Input, ReadOptions, items
 from bacdl_cli.core.io.load import load, source_files
 from bacdl_cli.core.utils.errors import InputError
 
@@ -91,6 +91,5 @@ def _absolute(options: ReadOptions) -> ReadOptions:
         return str(Path.cwd() / source) if split_source(source)[0] else source
 
     paths: dict[str, Any] = {key: located(text) for key in SOURCES if (text := getattr(options, key))}
-    if options.views:
-        paths["views"] = ",".join(map(located, items(options.views)))
+    paths |= {key: ",".join(map(located, items(getattr(options, key)))) for key in LISTED_SOURCES if key in paths}
     return replace(options, **paths)

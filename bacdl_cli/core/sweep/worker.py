@@ -77,7 +77,9 @@ class Bench:
         count, seen = partial(count_clusters, dataset, asked), (run.ratio, asked.seed, asked.view_weights, scheme)
         (k, choice), shared = self._shared("k", seen, count) if asked.clusters == AUTO else (count(), Cost())
         if run.user_method:
-            doubts, _ = self._shared("doubts", (seen, k), lambda: check_data(without_batches(dataset), k, asked.seed))
+            doubts, _ = self._shared(
+                "doubts", (seen, k), lambda: check_data(without_batches(dataset, k), k, asked.seed)
+            )
             result, cost = _user_fit(run, run.user_method, dataset, k, doubts, cores)
             peak = cost.peak_bytes
         else:

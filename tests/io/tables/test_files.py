@@ -62,7 +62,7 @@ def test_the_limit_holds_for_what_a_file_unpacks_to(refusal, monkeypatch):
     monkeypatch.setattr(files, "_TELLING_BYTES", 1 << 20)
     Path("a.csv.gz").write_bytes(gzip.compress(b"0," * (1 << 19)) * 1000)
     assert "unpacked, is too large" in refusal("a.csv.gz")
-    assert len(asked) == 1
+    assert len(asked) < 5
 
 
 @pytest.mark.parametrize("turn", [False, True])

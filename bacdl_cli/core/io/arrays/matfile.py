@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bacdl_cli.core.io.common.formats import require_extra
 from bacdl_cli.core.numeric.arrays import is_sparse
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_hdf5_fits, require_memory, require_shape
@@ -27,8 +28,8 @@ _SCIPY = b"MATLAB 5.0 MAT-file Platform: "
 def read_mat(path: Path, notices: list[str]) -> dict[str, Any]:
     """Every variable of the file.
 
-    mat-io reads MATLAB's own files, with their tables and strings. SciPy reads those that it wrote, whose UTF-8 text
-    mat-io cannot decode, and those that go on after their last variable, since it can be told where to stop.
+    SciPy reads version 5 files of plain arrays, and those that go on after their last variable, since it can be told
+    where to stop. mat-io reads the others.
     """
     with path.open("rb") as file:
         header = file.read(_HEADER)
@@ -42,19 +43,23 @@ def read_mat(path: Path, notices: list[str]) -> dict[str, Any]:
         end = _end_of_variables(path, order) if order else size
         if end < size:
             notices.append(f"{path}: ignored {size - end} stray bytes after the last whole variable")
-        stored = _by_scipy(path, header, end) if header.startswith(_SCIPY) or end < size else _by_mat_io(path, header)
+        # The header points at the data of tables and strings, which SciPy cannot read.
+        is_plain = order and not header[116:124].strip(b"\0 ")
+        try:
+            stored = _by_scipy(path, header, end) if is_plain or end < size else _by_mat_io(path, header)
+        except TypeError:
+            # SciPy miscounts the characters that take two units of UTF-16.
+            stored = _by_mat_io(path, header)
         return {name: _plain(value) for name, value in stored.items() if not name.startswith("__")}
 
 
 @contextmanager
-def mat_io() -> Iterator[Any]:
+def mat_io(path: Path) -> Iterator[Any]:
     """The library. Importing it switches pandas to another type of text, which must not outlast its use."""
     import pandas as pd
 
     with pd.option_context("future.infer_string", True):
-        import matio
-
-        yield matio
+        yield require_extra("matio", "matlab", path)
 
 
 def _end_of_variables(path: Path, order: str) -> int:
@@ -84,12 +89,13 @@ def _by_scipy(path: Path, header: bytes, end: int) -> dict[str, Any]:
         _require_fit(((shape, kind) for _, shape, kind in listing), path)
         # MATLAB stores whole doubles in fewer bytes. Widening them again must not drop an imaginary part.
         warnings.filterwarnings("error", category=np.exceptions.ComplexWarning)
-        stored: dict[str, Any] = loadmat(content, spmatrix=False, mat_dtype=not header.startswith(_SCIPY))
+        codec, widen = "utf-16-le" if header[126:] == b"IM" else "utf-16-be", not header.startswith(_SCIPY)
+        stored: dict[str, Any] = loadmat(content, spmatrix=False, mat_dtype=widen, uint16_codec=codec)
     return stored | {name: stored[name].astype(bool) for name, _, kind in listing if kind == "logical"}
 
 
 def _by_mat_io(path: Path, header: bytes) -> dict[str, Any]:
-    with mat_io() as matio:
+    with mat_io(path) as matio:
         if header[124:] in (b"\x00\x02IM", b"\x02\x00MI"):
             require_hdf5_fits(path, str(path))
         else:

@@ -58,7 +58,7 @@ def feature_names(file: Variables, slot: int, slots: int, width: int) -> tuple[s
     return file.strings(value) if value is not None and is_text(value) and value.size == width else None
 
 
-def vector_annotations(file: Variables, used: set[str], samples: int, batch: str | None) -> dict[str, Array]:
+def vector_annotations(file: Variables, used: set[str], samples: int, batches: list[str]) -> dict[str, Array]:
     """The unused variables with a value per sample, but for IDs and what splits or indexes the samples."""
     found = {}
     for name, value in file.values.items():
@@ -67,7 +67,7 @@ def vector_annotations(file: Variables, used: set[str], samples: int, batch: str
             continue
         word = names.leaf(name)
         bookkeeping = re.fullmatch(_IDS, word) or re.search(r"names?|meanings?", word) or names.is_no_label(name)
-        if name == batch or (name not in used and ("batch" in word or not bookkeeping) and samples > 1):
+        if name in batches or (name not in used and ("batch" in word or not bookkeeping) and samples > 1):
             found[name] = as_annotation(file, value)
     return found
 

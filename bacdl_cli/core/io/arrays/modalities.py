@@ -93,12 +93,12 @@ class Modalities:
         """The names of the columns of ``obs``, shared or not."""
         return list(dict.fromkeys(str(name) for frame in self._frames() for name in frame.columns))
 
-    def label_column(self, besides: str | None, notices: list[str]) -> str | None:
+    def label_column(self, besides: list[str], notices: list[str]) -> str | None:
         """The one column of ``obs`` that is named like labels and looks like them."""
         found = [
             name
             for name in self.columns()
-            if ":" not in name and name != besides and names.is_label_column(name)
+            if ":" not in name and name not in besides and names.is_label_column(name)
             if all(classes.plausible(_annotation(frame[name])) for frame in self._frames() if name in frame)
         ]
         found = [name for name in found if names.is_label(name)] or found

@@ -65,7 +65,7 @@ def read_npz(path: Path, notices: list[str]) -> dict[str, Any]:
         }
 
 
-def open_npz(path: Path) -> tuple[dict[str, Any], list[Checksum]]:
+def open_npz(path: Path, notices: list[str]) -> tuple[dict[str, Any], list[Checksum]]:
     """The arrays of an uncompressed .npz, unread, and the checks that are still to be run."""
     with reading(path, "NumPy file"), zipfile.ZipFile(path) as archive:
         if any(member.compress_type for member in archive.infolist()):

@@ -1,5 +1,6 @@
 """Zarr groups: the members of our .npz, in chunks of rows that separate processes can read and write."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable
@@ -14,8 +15,13 @@ from bacdl_cli.core.io.common.formats import require_extra
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_memory, require_shape
+from bacdl_cli.core.utils.wording import counted, listed
 
 ATTRIBUTES = ("bacdl_format", "normalized", "zero_rows", "view_names", "class_names", "annotation_names")
+EVERY_CHUNK = "bacdl_every_chunk"
+"""The attribute of a group in which every chunk was written, so that an absent one is lost."""
+MOST_CHUNKS = 100_000
+"""Of an array, so many are looked for."""
 
 
 class StoredArray:
@@ -37,7 +43,7 @@ class StoredArray:
         return np.array(values.tolist(), str) if values.dtype.kind in "OT" else values
 
 
-def open_zarr(path: Path) -> tuple[dict[str, Any], list[Callable[[], None]]]:
+def open_zarr(path: Path, notices: list[str]) -> tuple[dict[str, Any], list[Callable[[], None]]]:
     """The group's arrays, unread, with the attributes that stand for members of an .npz. Chunks check themselves."""
     zarr = require_extra("zarr", "zarr", path)
     with reading(path, "Zarr group"), warnings.catch_warnings(action="ignore"):
@@ -50,12 +56,28 @@ def open_zarr(path: Path) -> tuple[dict[str, Any], list[Callable[[], None]]]:
             {"X": node} if isinstance(node, zarr.Array) else dict(sorted(node.arrays(), key=lambda member: member[0]))
         )
         arrays: dict[str, Any] = {name: StoredArray(array, f"{path}:{name}") for name, array in members.items()}
+        for name, array in members.items():
+            notices += _absent_chunks(array, path, name, bool(node.attrs.get(EVERY_CHUNK)))
         return arrays | {name: np.array(node.attrs[name]) for name in ATTRIBUTES if name in node.attrs}, []
+
+
+def _absent_chunks(array: Any, path: Path, name: str, wrote_all: bool) -> list[str]:
+    """A notice on the chunks that read as the fill value. Gaps and a mask's default speak for themselves."""
+    if not wrote_all and (array.dtype.kind not in "iuf" or array.fill_value != array.fill_value):
+        return []
+    grid = [-(-size // step) for size, step in zip(array.shape, array.shards or array.chunks, strict=True)]
+    keys = map(array.metadata.encode_chunk_key, itertools.islice(np.ndindex(*grid), MOST_CHUNKS))
+    if not (absent := [key for key in keys if not (path / array.path / key).exists()]):
+        return []
+    lacks = f"{path}:{name} lacks {counted(len(absent), 'chunk')} ({listed(absent)})"
+    if wrote_all:
+        raise InputError(f"{lacks}; copy or write the store again")
+    return [f"{lacks}, read as {array.fill_value}; Zarr leaves such chunks out, but so does a broken copy"]
 
 
 def read_zarr(path: Path, notices: list[str]) -> dict[str, Any]:
     """Every array of the group, in memory."""
-    stored, _ = open_zarr(path)
+    stored, _ = open_zarr(path, notices)
     size = sum(math.prod(array.shape) * array.dtype.itemsize for array in stored.values())
     require_memory(
         size, str(path), "cluster, predict and impute read X0, X1, ... in chunks, unless a flag needs them whole"

@@ -49,10 +49,10 @@ class Format:
         require_data(path)
         return pkgutil.resolve_name(f"bacdl_cli.core.io.arrays.{self.reader}")(path, notices)
 
-    def open(self, path: Path) -> Any:
+    def open(self, path: Path, notices: list[str]) -> Any:
         """What ``opener`` gives."""
         require_data(path)
-        return pkgutil.resolve_name(f"bacdl_cli.core.io.arrays.{self.opener}")(path)
+        return pkgutil.resolve_name(f"bacdl_cli.core.io.arrays.{self.opener}")(path, notices)
 
 
 FORMATS = {
@@ -78,7 +78,7 @@ def require_extra(module: str, extra: str, path: Path) -> Any:
         with warnings.catch_warnings(action="ignore"):
             return importlib.import_module(module)
     except ImportError as error:
-        raise InputError(f"{path} needs the {extra} extra: pip install {module}") from error
+        raise InputError(f"{path} needs the {extra} extra: pip install {module.replace('matio', 'mat-io')}") from error
 
 
 def require_data(path: Path) -> None:

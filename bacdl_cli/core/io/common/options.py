@@ -13,6 +13,8 @@ NONE = "none"
 
 SOURCES = ("views", "labels", "mask", "batch")
 """The flags that may point at a file."""
+LISTED_SOURCES = ("views", "batch")
+"""Those that may point at several."""
 TABLE_FLAGS = ("id_column", "ignore_columns", "header", "decimal", "sheet", "columns", "long", "categorical")
 
 _WHOLE = ("labels", "mask", "fold", "index_lists", "index_base", "batch")
@@ -23,7 +25,7 @@ _CHOICES = {
     "zero_rows": ("observed", "missing"),
     "decimal": ("point", "comma"),
 }
-_LISTS = ("views", "samples_in", "sheet", "ignore_columns", "columns", "long", "categorical")
+_LISTS = ("views", "samples_in", "sheet", "ignore_columns", "columns", "long", "categorical", "batch")
 _SWITCH = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 
 

@@ -101,20 +101,20 @@ def _per_sample(table: Table, samples: Array, used: list[int], source: TableFile
     """Each sample's first row, with the labels and batches. These must be the same in all of its rows."""
     first = np.unique(samples, return_index=True)[1]
     per_sample = Table(table.grid.rows(first), table.header, table.id_column)
-    asked = [context.label_column if context.label_column != NONE else None, source.options.batch]
-    label, batch = (per_sample.find(name) if name else None for name in asked)
+    asked = [context.label_column if context.label_column != NONE else None, *items(source.options.batch)]
+    label, *batches = (per_sample.find(name) if name else None for name in asked)
     ignored = items(source.options.ignore_columns)
     free = [at for at in range(len(source.top)) if at not in used and table.name(at) not in ignored]
     steady = []
     for at in free:
-        if at in (label, batch) or names.is_label_column(table.name(at)) or names.may_be_batch(table.name(at)):
+        if at in (label, *batches) or names.is_label_column(table.name(at)) or names.may_be_batch(table.name(at)):
             cells = np.array(table.column(at), object)
             if (same := cells == cells[first][samples]).all():
                 steady.append(at)
-            elif at in (label, batch):
+            elif at in (label, *batches):
                 raise InputError(f"{table.grid.place(int(same.argmin()))}: {table.title(at)} varies within a sample")
     per_sample.grid.columns(steady).require_no_fault()
     per_sample.label_column = label
     rest = take_labels(per_sample, [at for at in steady if at != label], replace(context, unlabelled=False))
-    per_sample.annotations += [at for at in rest if at == batch or is_batch(per_sample, at)]
+    per_sample.annotations += [at for at in rest if at in batches or is_batch(per_sample, at)]
     return per_sample

@@ -99,7 +99,8 @@ def _parse(text: str, mark: str, exact: bool) -> Array:
         skipinitialspace=True,
         na_values=_GAPS,
         keep_default_na=False,
-        float_precision="round_trip" if exact else None,
+        # From 3.1 on, the default is exact, and the option is deprecated.
+        **({"float_precision": "round_trip"} if exact and np.lib.NumpyVersion(pd.__version__) < "3.1.0" else {}),
     )
     return np.asarray(frame)
 

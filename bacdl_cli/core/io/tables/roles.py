@@ -107,7 +107,10 @@ def _take_asked(table: Table, free: list[int], options: ReadOptions, context: Co
     table.categories = [at for at in free if at in asked or table.name(at) in fitted]
     if twice := [at for at in table.categories if at in (table.id_column, table.label_column)]:
         raise InputError(f"{table.grid.where}: {table.title(twice[0])} cannot be a feature, as it holds IDs or labels")
-    pointed = {options.batch, *(_own_column(source, table) for source in (options.batch, options.labels))}
+    pointed = {
+        *items(options.batch),
+        *(_own_column(source, table) for source in (*items(options.batch), options.labels)),
+    }
     pointed |= {options.labels} - {context.label_column}
     table.annotations = [at for at, name in enumerate(table.header or ()) if name in pointed]
     taken = {table.label_column, table.id_column, *table.categories, *table.annotations}

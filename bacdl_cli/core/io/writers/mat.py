@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.io import savemat
 
 from bacdl_cli.core.io.arrays.matfile import mat_io
 from bacdl_cli.core.io.common.formats import FORMAT_VERSION
@@ -48,8 +49,11 @@ def write_mat(export: Export, path: Path) -> None:
         stored[f"annotation_{at}"] = column[:, None] if column.dtype.kind == "f" else _cell(column.tolist())
     if any(view.features for view in dataset.views):
         stored["feature_names"] = _cell([_cell(view.features or ()) for view in dataset.views])
-    with mat_io() as matio:
-        matio.save_to_mat(path, stored, version="v7" if size < _V7_BYTES else "v7.3")
+    if size < _V7_BYTES:
+        savemat(path, stored, appendmat=False, do_compression=True)
+    else:
+        with mat_io(path) as matio:
+            matio.save_to_mat(path, stored, version="v7.3")
 
 
 def _cell(entries: Sequence[Any]) -> Array:

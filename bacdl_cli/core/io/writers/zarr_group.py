@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from bacdl_cli.core.io.arrays.csr import SPARSE_FIELDS
-from bacdl_cli.core.io.arrays.zarrfile import ATTRIBUTES
+from bacdl_cli.core.io.arrays.zarrfile import ATTRIBUTES, EVERY_CHUNK
 from bacdl_cli.core.io.common.formats import FORMAT_VERSION, require_extra
 from bacdl_cli.core.io.writers.export import Export
 from bacdl_cli.core.numeric.arrays import Array
 
 CHUNK_CELLS = 1 << 23
 """About so many cells, over all views, make a chunk."""
+WRITE_ALL = {"write_empty_chunks": True}
+"""Zarr leaves out a chunk that holds only the fill value, and a reader could not tell that from a lost one."""
 
 
 def write_zarr(export: Export, path: Path) -> None:
@@ -37,15 +39,18 @@ def create_zarr(path: Path, like: Export, samples: int, rows: int | None = None)
     rows = rows or chunk_rows(view.row_cost if like.is_sparse(r) else view.width for r, view in enumerate(views))
     names = like.names()
     attributes = {name: names.pop(name).tolist() for name in ATTRIBUTES if name in names}
-    group = zarr.open_group(path, mode="w-", attributes={"bacdl_format": FORMAT_VERSION, **like.texts(), **attributes})
+    group = zarr.open_group(
+        path, mode="w-", attributes={"bacdl_format": FORMAT_VERSION, EVERY_CHUNK: True, **like.texts(), **attributes}
+    )
     codecs = zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle"), zarr.codecs.Crc32cCodec()
 
     def create(name: str, shape: tuple[int, ...], dtype: np.dtype[Any], length: int) -> Any:
-        # A lost chunk reads as its fill value. NaN under a true mask is refused, where zeros would pass.
         fill = {"f": np.nan, "b": True}.get(dtype.kind)
         chunks = (max(1, min(length, shape[0])), *shape[1:])
         kind = str if dtype.kind == "U" else dtype
-        return group.create_array(name, shape=shape, dtype=kind, chunks=chunks, fill_value=fill, compressors=codecs)
+        return group.create_array(
+            name, shape=shape, dtype=kind, chunks=chunks, fill_value=fill, compressors=codecs, config=WRITE_ALL
+        )
 
     for r, view in enumerate(views):
         if like.is_sparse(r):
@@ -70,6 +75,7 @@ def write_rows(path: Path, start: int, export: Export) -> None:
 
     def fill(name: str, blocks: Iterable[Array]) -> None:
         if (array := group.get(name)) is not None:
+            array = array.with_config(WRITE_ALL)
             for at, block in zip(edges, blocks, strict=True):
                 array[start + at.start : start + at.stop] = block
 

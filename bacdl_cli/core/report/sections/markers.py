@@ -18,6 +18,10 @@ CIRCULAR = (
     "The clusters came from these same features, so even clusters of noise have some that differ: they describe a "
     "cluster and do not prove it real."
 )
+HELD_OUT = (
+    "Each feature was tested against clusters found without it, so noise gives no markers. Features that are merely "
+    "correlated still mark the clusters that they make, so markers do not prove a cluster separate."
+)
 
 
 def markers_section(run: SavedRun, verdicts: list[Verdict]) -> Section:
@@ -33,7 +37,8 @@ def markers_section(run: SavedRun, verdicts: list[Verdict]) -> Section:
         least, most = counts.sum(0).min(), counts.sum(0).max()
         many = f"{most:,}" if least == most else f"from {least:,} to {most:,}"
         findings.append(f"Each cluster has {many} marker{'s' * int(most > 1)} at an FDR under {SIGNIFICANT}.")
-    about = f"{_method(run)} {CIRCULAR} Open a sentence for the means. Columns without a name count from 0."
+    about = f"{_method(run)} {CIRCULAR if run.record.version < 3 else HELD_OUT}"
+    about += " Open a sentence for the means. Columns without a name count from 0."
     about += f" The figure shows the {PLOTS} largest clusters." * (len(marked) > PLOTS)
     figure = _figure(drawn) if drawn else None
     return Section("features", "What sets each cluster apart", findings, about, figure, folds=folds)

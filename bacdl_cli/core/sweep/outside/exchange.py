@@ -42,7 +42,7 @@ def cluster_with(method: UserMethod, dataset: Dataset, k: int, seed: int, cores:
     require_unchanged(method)
     with exchange_folder() as place:
         ask = _ask_command if method.words else _ask_python
-        answer = ask(method, _anonymous(dataset, rows), k, seed, cores, place)
+        answer = ask(method, _anonymous(without_batches(dataset, k), rows), k, seed, cores, place)
     require_unchanged(method)
     labels = np.full(dataset.samples, -1, np.int32)
     labels[rows] = _numbered(answer.labels, len(rows))
@@ -51,7 +51,7 @@ def cluster_with(method: UserMethod, dataset: Dataset, k: int, seed: int, cores:
 
 def _anonymous(dataset: Dataset, rows: Array) -> Dataset:
     """Without names, and with the gaps filled."""
-    views = [derived(view, view.take, view.width, view.row_cost) for view in without_batches(dataset).views]
+    views = [derived(view, view.take, view.width, view.row_cost) for view in dataset.views]
     views = [replace(view, features=None, fill=None) for view in views]
     return copy_of(Dataset(tuple(views), normalized=dataset.normalized), rows)
 

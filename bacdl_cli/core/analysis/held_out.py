@@ -1,0 +1,129 @@
+"""Clusters found without some of the features, against which those features can be tested.
+
+Clusters that were found from a feature make it look different even if it is noise. So the features are dealt into
+folds, and for each fold the samples are clustered again, by a cheap start, on the other folds.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bacdl_cli.core.analysis.stratified import draw_by_cluster
+from bacdl_cli.core.data.components import COMPONENTS, fit_reducer, project
+from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.kinds import NARROW
+from bacdl_cli.core.data.representations import fit_representation, represented, width_of
+from bacdl_cli.core.data.sample import subset
+from bacdl_cli.core.methods.default import merging
+from bacdl_cli.core.methods.default.mixture import Mixture, expectation_maximisation, shared_factors
+from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT
+from bacdl_cli.core.model.derived import derived
+from bacdl_cli.core.model.values import column_moments
+from bacdl_cli.core.numeric.arrays import Array, indicators
+from bacdl_cli.core.numeric.lloyd import replicate_kmeans
+from bacdl_cli.core.numeric.points import Points
+from bacdl_cli.core.numeric.sampling import draw
+from bacdl_cli.core.utils.threads import parallel_map
+
+SIZE = 1500
+"""The samples that the clusters are fitted to, or 30 for each if that is more."""
+SAME = 0.7
+"""The mean correlation of their clusters from which two clusterings count as one."""
+FEW, MORE_FOLDS = 50, 5
+"""Among so few features, half may hold too little of the clusters, and more folds cost next to nothing."""
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The clusters without each fold."""
+
+    folds: list[Array]
+    """Per view, each feature's fold."""
+    labels: Array
+    """Folds by samples: from 0 to k - 1, and k for a sample that has none of the other folds' features."""
+    partners: Array
+    """Folds by the run's clusters: the most alike of that fold's."""
+    choices: Array
+    """Per fold, the number of different clusterings from which the most alike was taken. A p is multiplied by it."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, labels: Array, k: int) -> "HeldOut":
+        """``labels`` are the run's. They say which cluster stands for which, and reach no clustering."""
+        widths = [view.width for view in dataset.views]
+        count = min(MORE_FOLDS, sum(widths)) if sum(widths) <= FEW else 2
+        # Dealt in turn, so that no cluster has all its few markers in one fold.
+        order = np.lexsort(np.hstack([_leanings(view, labels, k) for view in dataset.views]))
+        folds = np.split(np.argsort(order) % count, np.cumsum(widths)[:-1])
+        training = draw_by_cluster(labels, max(SIZE, 30 * k), 30, np.random.default_rng(0))
+
+        def without(fold: int) -> tuple[Array, Array, int]:
+            pairs = zip(dataset.views, folds, strict=True)
+            views = [_columns(view, np.flatnonzero(at != fold)) for view, at in pairs if (at != fold).any()]
+            candidates = _clusterings(replace(dataset, views=tuple(views)), training, k, np.random.default_rng(fold))
+            alike = [_correlations(labels, found, k) for found in candidates]
+            best = int(np.argmax([table.max(1).sum() for table in alike]))
+            others = sum(_correlations(candidates[best] % k, found, k).max(1).mean() < SAME for found in candidates)
+            return candidates[best], alike[best].argmax(1), min(1 + others, len(candidates))
+
+        return cls(folds, *map(np.array, zip(*parallel_map(without, range(count)), strict=True)))
+
+    def part(self, r: int, rows: Array) -> "HeldOut":
+        """Of view ``r`` alone, and of these samples."""
+        return HeldOut([self.folds[r]], self.labels[:, rows], self.partners, self.choices)
+
+
+def _leanings(view: View, labels: Array, k: int) -> Array:
+    """Two rows by features: how far the most distinct cluster's mean stands out, and which cluster that is."""
+    rows, leanings = view.some_rows(max(SIZE // 3, 10 * k)), np.zeros((2, view.width))
+    x, members = view.take(rows), indicators(labels[rows], k)
+    _, mean, variance = column_moments(x)
+    at, sizes = np.flatnonzero(variance > 0), members.sum(1, keepdims=True)
+    z = np.abs(members @ x[:, at] - sizes * mean[at]) / np.sqrt(np.maximum(sizes, 1) * variance[at])
+    leanings[:, at] = z.max(0), z.argmax(0)
+    return leanings
+
+
+def _columns(view: View, columns: Array) -> View:
+    part = derived(view, lambda rows: view.raw(rows)[:, columns], len(columns), view.row_cost)
+    return replace(part, fill=None if view.fill is None else view.fill[columns])
+
+
+def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Generator) -> Array:
+    """Several partitions of the samples, each fitted to the ``training`` ones."""
+    rows = np.arange(dataset.samples)
+    training = np.union1d(training, draw(dataset.mask, SIZE // 5, rng))
+    views = subset(dataset, training).views
+    fitted = [fit_reducer(r, view, min(k + 4, COMPONENTS)) for r, view in enumerate(views)]
+    fitted = [(reducer, signals) for reducer, signals in fitted if reducer["basis"].any()]
+    if not fitted:
+        return np.full((1, len(rows)), k)
+    components = project(dataset, [[reducer] for reducer, _ in fitted], rows)
+    widths = [width_of(reducer) for reducer, _ in fitted]
+    weights = np.array([1 if signals or width_of(reducer) <= NARROW else NOISE_WEIGHT for reducer, signals in fitted])
+    weights = weights / weights.max()
+    training, found = training[components.present[training].any(1)], []
+    if len(training) < k:
+        return np.full((1, len(rows)), k)
+    for unit in (True, False):
+        how = [fit_representation(x, width, None, unit, unit) for x, width in zip(components.xs, widths, strict=True)]
+        points = represented(components, how)
+        some = points[training]
+        memberships = expectation_maximisation(some, indicators(_starts(some, weights, k, rng), k), weights)
+        found.append(Mixture.fit(some, memberships, weights).memberships(points).argmax(1))
+    return np.where(components.present.any(1), np.concatenate(found), k)
+
+
+def _starts(points: Points, weights: Array, k: int, rng: np.random.Generator) -> Array:
+    """k-means, and small clusters merged by likelihood, which spares a small class."""
+    weighted = points.with_coordinates([x * np.float32(np.sqrt(w)) for x, w in zip(points.xs, weights, strict=True)])
+    factors = shared_factors(weighted, k + 2, rng, steps=3)
+    (small,) = merging.small_clusters(factors, 2 * k + 6, k, 1, rng)
+    (run,) = replicate_kmeans(factors, k, rng, 1, 3)
+    return np.array([run.labels, merging.by_likelihood(points, weights, small, k)])
+
+
+def _correlations(labels: Array, others: Array, k: int) -> Array:
+    """Clusters by other clusters: the correlation of their indicators."""
+    joint = np.bincount(labels * (k + 1) + others, minlength=k * (k + 1)).reshape(k, k + 1) / len(labels)
+    rows, columns = joint.sum(1, keepdims=True), joint.sum(0)
+    return np.asarray((joint - rows * columns) / np.sqrt(rows * (1 - rows) * columns * (1 - columns) + 1e-12))[:, :k]
