@@ -9,9 +9,9 @@ import typer
 
 from bacdl_cli import __version__
 from bacdl_cli.commands import output
-from bacdl_cli.commands.options import with_groups
+from bacdl_cli.commands.options import corrected, with_groups
 from bacdl_cli.commands.terminal import tolerate_any_encoding
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 
 COMMANDS = ("cluster", "sweep", "inspect", "preprocess", "evaluate", "predict", "impute", "report")
 
@@ -60,6 +60,9 @@ def main() -> None:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
+    except Ambiguous as error:
+        output.error(f"{error.doubt}; run: {corrected(sys.argv[1:], error.flags)}")
+        sys.exit(2)
     except InputError as error:
         output.error(str(error))
         sys.exit(2)

@@ -47,9 +47,9 @@ class InputFlags:
     id_column: Annotated[
         str | None, _flag("--id-column", "NAME", "The tables' ID column: a name, a number from 1, or none.")
     ] = None
-    ignore_columns: Annotated[str | None, _flag("--ignore-columns", "A,B", "Table columns that are not features.")] = (
-        None
-    )
+    ignore_columns: Annotated[
+        str | None, _flag("--ignore-columns", "GLOB,...", "Table columns that are not features.")
+    ] = None
     header: Annotated[bool | None, _flag("--header/--no-header", None, "Whether tables begin with a row of names.")] = (
         None
     )
@@ -61,12 +61,23 @@ class InputFlags:
     columns: Annotated[str | None, _flag("--columns", "GLOB,...", "Keep only these columns beside the IDs.")] = None
     long: Annotated[str | None, _flag("--long", "SAMPLE,FEATURE[,VALUE[,VIEW]]", "The columns of a long table.")] = None
     categorical: Annotated[str | None, _flag("--categorical", "A,B|all", "Categories that become features.")] = None
-    layer: Annotated[str | None, _flag("--layer", "NAME", "The layer of an .h5ad or .h5mu to read in place of X.")] = (
-        None
-    )
+    layer: Annotated[
+        str | None, _flag("--layer", "NAME", "The layer of an .h5ad or .h5mu to read in place of X, or raw.")
+    ] = None
     batch: Annotated[
         str | None, _flag("--batch", "[FILE:]COLUMN,...", "Groupings that the clusters must not follow.")
     ] = None
+    na: Annotated[
+        str | None, _flag("--na", "VALUE,...", "Further values that mean missing, such as -999; or none.")
+    ] = None
+    ignore_rows: Annotated[
+        str | None, _flag("--ignore-rows", "GLOB,...", "Table rows to leave out, by their first cell.")
+    ] = None
+    repeats: Annotated[str | None, _flag("--repeats", "HOW", "mean, sum or first: merge the rows of one ID.")] = None
+    stack: Annotated[bool | None, _flag("--stack", None, "The inputs are batches of the same views.")] = None
+    obsm: Annotated[str | None, _flag("--obsm", "KEY,...", "Matrices in obsm to read as further views; or none.")] = (
+        None
+    )
 
     def options(self) -> ReadOptions:
         """The flags, validated."""

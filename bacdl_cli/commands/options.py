@@ -3,8 +3,9 @@
 import copy
 import functools
 import inspect
+import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ import typer
 from typer.models import OptionInfo
 
 from bacdl_cli.commands.terminal import PlainStream
+from bacdl_cli.core.io.common.options import READ_LISTS
 from bacdl_cli.core.utils.errors import InputError
 
 Config = Annotated[
@@ -28,7 +30,7 @@ Threads = Annotated[
 ]
 
 
-LISTS = {"views", "samples_in", "sheet", "ignore_columns", "columns", "categorical", "batch", "view_weights", "formats"}
+LISTS = {*READ_LISTS, "view_weights", "formats"} - {"long"}
 """The flags that take a comma-separated list. Given again, their values add up."""
 COMMON_INPUT_FLAGS = {"views", "labels", "mask", "samples_in", "batch"}
 """The others are listed only in the help of ``inspect``."""
@@ -105,3 +107,11 @@ def _one_value(flag: inspect.Parameter, given: list[Any] | None) -> Any:
         spelled = option.default if isinstance(option.default, str) else "--" + flag.name.replace("_", "-")
         raise InputError(f"{spelled} takes one value, but is given {distinct[0]} and {distinct[1]}")
     return distinct[0]
+
+
+def corrected(words: Sequence[str], flags: Mapping[str, str]) -> str:
+    """The command line with these flags. They add to a list, and take the place of any other value."""
+    replaced = {flag for flag in flags if flag[2:].replace("-", "_") not in LISTS - {"samples_in"}}
+    pairs = zip(["", *words], words, strict=False)
+    kept = [word for before, word in pairs if before not in replaced and word.partition("=")[0] not in replaced]
+    return shlex.join(["bacdl", *kept, *(word for pair in flags.items() for word in pair if word)])

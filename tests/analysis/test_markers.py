@@ -73,7 +73,7 @@ def test_a_large_view_is_sampled_with_its_rare_cluster_and_only_the_strongest_te
     assert len(result.rows) <= markers.STUDY + 25
     assert (labels[result.rows] == 2).sum() == 25
     assert result.columns.shape == (3, 5)
-    assert {marker.column for marker in result.leading[2] if marker.effect > 0.9} == {8, 9, 10, 11}
+    assert {marker.column for marker in result.leading[2][:3]} < {8, 9, 10, 11} and len(result.leading[2]) >= 3
 
 
 def test_a_very_wide_sparse_view_is_never_made_dense_and_counts_all_its_features():

@@ -50,8 +50,10 @@ def represented(points: Points, representations: Sequence[Representation]) -> Po
 def angular_components(view: View, rows: Array) -> Array:
     """These observed samples in the view's flattened components at unit length, with no column if nothing varies."""
     reducer, _ = fit_reducer(0, view)
-    x = reduce_view(view, reducer, rows)[1]
-    return _represented(x, fit_representation(x, width_of(reducer), None, True, True)) if x.size else x
+    (at, x), placed = reduce_view(view, reducer, rows), np.zeros((len(rows), reducer["basis"].shape[1]), np.float32)
+    if x.size:
+        placed[at] = _represented(x, fit_representation(x, width_of(reducer), None, True, True))
+    return placed
 
 
 def _represented(x: Array, representation: Representation) -> Array:

@@ -22,8 +22,10 @@ def settle(dataset: Dataset) -> Dataset:
     def settled(view: View) -> View:
         size = max(JUDGED_ROWS, min(JUDGED_CELLS // view.row_cost, 5 * JUDGED_ROWS))
         x = view.raw(draw((view.observed & ~view.all_zero)[:, None], size, stream(0)))
-        zero_rows = "missing" if _zero_is_missing(x, view, dataset.views) else "observed"
         kind = kind_of(x)
+        # A library can be empty. It then has no depth to be scaled by, so its components leave it out.
+        can_be_empty = kind == "counts" and zero_share(x) > 0.5
+        zero_rows = "missing" if not can_be_empty and _zero_is_missing(x, view, dataset.views) else "observed"
         return replace(view.with_zero_rows(zero_rows), kind=kind, scale=scale_of(x, kind))
 
     return replace(dataset, views=tuple(parallel_map(settled, dataset.views)))

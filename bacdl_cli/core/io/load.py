@@ -12,8 +12,11 @@ from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.batch_columns import with_batches
 from bacdl_cli.core.io.common.builder import DatasetBuilder, with_coverage_notices
 from bacdl_cli.core.io.common.formats import Reading, format_of, require_data, split_source
+from bacdl_cli.core.io.common.missing_codes import without_codes
 from bacdl_cli.core.io.common.options import (
     LISTED_SOURCES,
+    MODALITY_FLAGS,
+    NAMED_FLAGS,
     NONE,
     SOURCES,
     TABLE_FLAGS,
@@ -25,6 +28,7 @@ from bacdl_cli.core.io.common.options import (
 )
 from bacdl_cli.core.io.common.presence import apply_marks
 from bacdl_cli.core.io.named import read_named
+from bacdl_cli.core.io.stack import stacked
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
@@ -37,12 +41,7 @@ def load(entries: Sequence[Input | Path], options: ReadOptions | None = None, fi
     """
     inputs, options = settled(entries, options or ReadOptions())
     files, is_new, fitted = Files([entry.path for entry in inputs]), fitted is not None, fitted or Fitted()
-    _require_compatible(inputs)
-    _require_use_for_flags(inputs, options, files)
-    if format_of(inputs[0].path).kind is Reading.VARIABLES:
-        builder = read_arrays(inputs, options, files, fitted)
-    else:
-        builder = _read_named(inputs, options, files, fitted)
+    builder = _stack(inputs, options, files, fitted) if options.stack else _read(inputs, options, files, fitted)
     if options.fold is not None and "mask" not in builder.roles:
         raise InputError("--fold picks one of several masks; name them with --mask")
     if len(inputs) == 1:
@@ -51,6 +50,31 @@ def load(entries: Sequence[Input | Path], options: ReadOptions | None = None, fi
     dataset = replace(builder.finish(options.zero_rows), suffix=inputs[0].path.suffix.lower())
     dataset = with_coverage_notices(dataset if is_new else settle(dataset))
     return with_batches(dataset, options, files, builder) if options.batch else dataset
+
+
+def _read(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted) -> DatasetBuilder:
+    _require_compatible(inputs)
+    _require_use_for_flags(inputs, options, files)
+    read = read_arrays if format_of(inputs[0].path).kind is Reading.VARIABLES else _read_named
+    builder = read(inputs, options, files, fitted)
+    builder.parts = [without_codes(part, options.na) for part in builder.parts]
+    return builder
+
+
+def _stack(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted) -> DatasetBuilder:
+    """Read each input as a dataset of its own. A file of labels is for them all."""
+    _require_inputs(inputs)
+    if options.mask not in (None, NONE) and split_source(str(options.mask))[0]:
+        raise InputError("--stack takes no file for --mask; hide the views in each input")
+    outside = options.labels not in (None, NONE) and split_source(str(options.labels))[0]
+    batches = []
+    for entry in inputs:
+        alone = replace(entry, options=replace(entry.options, labels=None) if outside else entry.options, name=None)
+        batches.append(_read([alone], alone.options, Files([entry.path]), fitted).finish(options.zero_rows))
+    names = [entry.name or batch.name for entry, batch in zip(inputs, batches, strict=True)]
+    builder = stacked(batches, names if len(set(names)) == len(names) else list(map(str, inputs)))
+    builder.labels = side_files.read_labels(str(options.labels), files, options) if outside else builder.labels
+    return builder
 
 
 def source_files(entries: Sequence[Input | Path], options: ReadOptions) -> list[Path]:
@@ -66,7 +90,7 @@ def source_files(entries: Sequence[Input | Path], options: ReadOptions) -> list[
     return [*(entry.path for entry in inputs), *(path for path in named if path)]
 
 
-def _require_compatible(inputs: Sequence[Input]) -> None:
+def _require_inputs(inputs: Sequence[Input]) -> None:
     if not inputs:
         raise InputError("no input file was given")
     for entry in inputs:
@@ -75,6 +99,10 @@ def _require_compatible(inputs: Sequence[Input]) -> None:
     readings = [(entry.path.resolve(), entry.options) for entry in inputs]
     if twice := [entry for entry, reading in zip(inputs, readings, strict=True) if readings.count(reading) > 1]:
         raise InputError(f"{twice[0]} is given twice")
+
+
+def _require_compatible(inputs: Sequence[Input]) -> None:
+    _require_inputs(inputs)
     formats = [format_of(entry.path) for entry in inputs]
     by_position = {form.kind is Reading.VARIABLES for form in formats}
     if len(by_position) > 1 or (len(inputs) > 1 and any(form.alone for form in formats)):
@@ -89,18 +117,18 @@ def _require_use_for_flags(inputs: Sequence[Input], options: ReadOptions, files:
 
     def is_for(flag: str, path: Path) -> bool:
         kind = format_of(path).kind
-        if flag == "layer":
-            return kind is Reading.MODALITIES
+        if flag in MODALITY_FLAGS or kind is Reading.MODALITIES:
+            return kind is Reading.MODALITIES and flag not in TABLE_FLAGS
         return kind is Reading.TABLE or (kind is Reading.VARIABLES and bool(files.open(path).tables))
 
-    for flag in (*TABLE_FLAGS, "layer"):
+    for flag in (*TABLE_FLAGS, *MODALITY_FLAGS, *NAMED_FLAGS):
         shared = getattr(options, flag)
         groups = [inputs] * (shared is not None) + [
             [entry] for entry in inputs if getattr(entry.options, flag) != shared
         ]
         for group in groups:
             if not any(is_for(flag, entry.path) for entry in group):
-                meant = ".h5ad and .h5mu files" if flag == "layer" else "tables"
+                meant = ".h5ad and .h5mu files" if flag in MODALITY_FLAGS else "tables"
                 raise InputError(f"--{flag.replace('_', '-')} is for {meant}, not for {listed(group)}")
 
 

@@ -9,6 +9,7 @@ from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.scan import as_matrix
 from bacdl_cli.core.data.settle import settle
 from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView, with_coverage_notices
+from bacdl_cli.core.io.common.ids import require_distinct
 from bacdl_cli.core.numeric.arrays import is_sparse
 from bacdl_cli.core.utils.errors import InputError
 
@@ -24,6 +25,8 @@ def from_arrays(Xs: Iterable[Any] | Mapping[str, Any], is_new: bool = False) -> 
     builder = DatasetBuilder("data", "the input", [_part(str(name), x) for name, x in named])
     indexed = [part.ids for part in builder.parts if part.ids is not None]
     if indexed and len(indexed) == len(builder.parts):
+        for part in builder.parts:
+            require_distinct(part.ids or (), part.where)
         builder.join()
     elif len(set(indexed)) > 1:
         raise InputError("the data frames' indexes differ, so a plain array cannot be matched to them")

@@ -10,7 +10,7 @@ from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.formats import Reading, format_of
 from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, items
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 
@@ -27,6 +27,11 @@ def read_named(
         return _read_tables(tables, options, label_column, labels, fitted, ())
     builder = DatasetBuilder(inputs[0].path.stem, listed(inputs))
     files = {entry: format_of(entry.path).read(entry.path, builder.notices) for entry in inputs if entry not in tables}
+    files = {entry: file.as_asked(entry.options) for entry, file in files.items()}
+    if absent := [
+        key for key in items(options.obsm) if key != NONE and all(key not in f.members for f in files.values())
+    ]:
+        raise InputError(f"--obsm: {listed(files)} has no {absent[0]} in obsm")
     parts = _modality_parts(files, options, bool(tables), builder.notices)
     having = ((entry.options.id_pattern, file) for entry, file in files.items() if label_column in file.columns())
     in_obs = next((file.labels(str(label_column), pattern) for pattern, file in having), None)
@@ -78,7 +83,10 @@ def _modality_parts(
     for entry, file in files.items():
         # Files with one stem, as rna/data.h5ad and atac/data.h5ad, go by their folders.
         twin = f"{entry.path.absolute().parent.name}/{entry.path.name}" if stems.count(entry.path.stem) > 1 else None
-        called = {(entry.name or twin or name) if len(file.members) == 1 else name: name for name in file.members}
+        called = {
+            (entry.name or twin or name) if name == entry.path.stem or len(file.members) == 1 else name: name
+            for name in file.members
+        }
         known += called
         wanted = [name for name in items(entry.options.views) or called if name in called]
         chosen = [called[name] for name in wanted]
@@ -130,7 +138,7 @@ def _join(builder: DatasetBuilder, inputs: Sequence[Input], files: dict[Input, M
         return
     first = inputs[0]
     order = files[first].ids(first.options.id_pattern)[0] if len(inputs) == 1 else ()
-    builder.join(order, patterned=any(entry.options.id_pattern for entry in inputs))
+    builder.join(order, any(entry.options.id_pattern for entry in inputs), first.options.repeats)
 
 
 def _require_one_study(parts: Sequence[RawView]) -> None:
@@ -139,9 +147,10 @@ def _require_one_study(parts: Sequence[RawView]) -> None:
         if one.features and one.features == other.features and not all(map(names.is_counted_feature, one.features)):
             ids, others = set(one.ids or ()), set(other.ids or ())
             if only_count(one.ids or ()) or 2 * len(ids & others) < min(len(ids), len(others)):
-                raise InputError(
-                    f"{one.where} and {other.where} have the same features, and no IDs show that they have the same "
-                    "samples; concatenate two batches into one file, and give two views the same obs_names"
+                raise Ambiguous(
+                    f"{one.where} and {other.where} have the same features and mostly other samples, as batches do "
+                    "(if they are views, give them the same obs_names)",
+                    {"--stack": ""},
                 )
 
 

@@ -367,7 +367,7 @@ def test_new_samples_that_fit_either_way_up(read):
 
 @pytest.mark.parametrize("last", ["", "3"])
 def test_a_label_column_that_starts_empty_is_no_feature(last, read):
-    Path("a.csv").write_text("id,u,label\n" + "".join(f"s{row},1.5,\n" for row in range(60)) + f"t,2.5,{last}\n")
+    Path("a.csv").write_text("id,u,label\n" + "".join(f"s{row},1.5,\n" for row in range(60)) + f"s60,2.5,{last}\n")
     dataset = read("a.csv")
     assert (dataset.views[0].features, dataset.class_names) == (("u",), (last,) if last else None)
 

@@ -149,7 +149,7 @@ def test_several_quantities_for_each_sample(frame, read, refusal, holds):
 
 def test_a_row_of_totals_below_the_genes(frame, refusal):
     genes(frame.assign(Total=np.round(frame.sum(axis=1), 3)), "a.tsv")
-    assert "row of totals" in refusal("a.tsv")
+    assert "--ignore-rows Total" in refusal("a.tsv")
 
 
 def test_labelled_genes_may_be_the_samples(frame, refusal):

@@ -9,13 +9,15 @@ from bacdl_cli.core.io.arrays.variables import Variables
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.builder import DatasetBuilder
 from bacdl_cli.core.io.common.classes import Labels
-from bacdl_cli.core.io.common.options import NONE, TABLE_FLAGS, Fitted, ReadOptions, items
+from bacdl_cli.core.io.common.options import NAMED_FLAGS, NONE, TABLE_FLAGS, Fitted, ReadOptions, items
 from bacdl_cli.core.utils.errors import InputError
 
 
 def has_names(views: Sequence[Found], file: Variables, options: ReadOptions) -> bool:
     """Whether a view is a table that says more than its matrix does. ``array2table`` only numbers the columns."""
-    flagged = options.given().keys() & TABLE_FLAGS or any(map(file.column, [options.labels, *items(options.batch)]))
+    flagged = options.given().keys() & {*TABLE_FLAGS, *NAMED_FLAGS} or any(
+        map(file.column, [options.labels, *items(options.batch)])
+    )
     return any(
         flagged
         or view.table.index.dtype.kind != "i"

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,15 @@ from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.builder import RawView
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.formats import require_extra
-from bacdl_cli.core.io.common.ids import Ids, cut, require_distinct, rows_of, unify
+from bacdl_cli.core.io.common.ids import Ids, cut, rows_of, unify
+from bacdl_cli.core.io.common.options import NONE, ReadOptions, items
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.numeric.linalg import dense
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import reading, require_hdf5_fits
 from bacdl_cli.core.utils.wording import listed
+
+RAW = "raw"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +38,9 @@ class Modalities:
 
     def where(self, name: str) -> str:
         """A modality as messages name it."""
-        return str(self.path) if self.members[name].obs is self.obs else f"{self.path}:{name}"
+        return (
+            str(self.path) if len(self.members) == 1 and self.members[name].obs is self.obs else f"{self.path}:{name}"
+        )
 
     def ids(self, pattern: str | None) -> tuple[Ids, dict[str, Ids], list[str]]:
         """Those of all samples in the file's order, those of each modality, and notices."""
@@ -46,6 +53,28 @@ class Modalities:
         }
         order = tuple(dict.fromkeys(known[name] for name in self.obs.index if name in known))
         return order, dict(zip(self.members, lists, strict=True)), notices
+
+    def as_asked(self, options: ReadOptions) -> "Modalities":
+        """With ``.raw`` for ``X``, matrices of ``obsm`` as modalities, and row numbers for names, as flags ask."""
+        import pandas as pd
+
+        if options.id_column not in (None, NONE):
+            raise InputError(f"the IDs of {self.path} are its obs_names; --id-column takes only none for it")
+        if options.id_column and any(len(member.obs) != len(self.obs) for member in self.members.values()):
+            raise InputError(f"the modalities of {self.path} have different samples, so they need their IDs")
+        numbered = pd.Index(map(str, range(len(self.obs) * bool(options.id_column))))
+        obs, members = self.obs.set_axis(numbered) if options.id_column else self.obs, {}
+        for name, member in self.members.items():
+            rows = obs if member.obs is self.obs else member.obs.set_axis(numbered) if options.id_column else member.obs
+            layers, features = dict(getattr(member, "layers", {})), member.var_names
+            if options.layer == RAW and RAW not in layers and (raw := getattr(member, "raw", None)) is not None:
+                layers, features = {RAW: raw.X}, raw.var_names
+            members[name] = SimpleNamespace(X=getattr(member, "X", None), obs=rows, var_names=features, layers=layers)
+            for key, x in _further(member, options.obsm, self.path).items():
+                columns = x.columns if hasattr(x, "columns") else [f"{key}_{at}" for at in range(x.shape[1])]
+                values = x.to_numpy() if hasattr(x, "columns") else x
+                members[key] = SimpleNamespace(X=values, obs=rows, var_names=columns, layers={})
+        return replace(self, members=members, obs=obs)
 
     def only(self, wanted: Sequence[str]) -> "Modalities":
         """The file as far as it concerns these modalities."""
@@ -130,9 +159,23 @@ class Modalities:
 
 
 def read_h5ad(path: Path, notices: list[str]) -> Modalities:
-    """One modality, named after the file."""
+    """One modality, named after the file, or one for each type of feature."""
     data = _read(require_extra("anndata", "h5ad", path).read_h5ad, path, "valid AnnData file")
-    return Modalities(path, {path.stem: data}, data.obs)
+    return Modalities(path, by_feature_type(path.stem, data, data.var.get("feature_types")), data.obs)
+
+
+def by_feature_type(name: str, data: Any, types: Any) -> dict[str, Any]:
+    """An AnnData as modalities. ``types`` gives each feature's, as 10x does for genes and antibodies."""
+    types = np.array([] if types is None else list(types), str)
+    if len(distinct := list(dict.fromkeys(types.tolist()))) < 2 or data.X is None:
+        return {name: data}
+
+    def of_type(at: Array, is_first: bool) -> SimpleNamespace:
+        layers = {key: layer[:, at] for key, layer in getattr(data, "layers", {}).items() if key}
+        whole = {key: getattr(data, key) for key in ("obsm", "raw") if is_first and hasattr(data, key)}
+        return SimpleNamespace(X=data.X[:, at], obs=data.obs, var_names=data.var_names[at], layers=layers, **whole)
+
+    return {kind: of_type(np.flatnonzero(types == kind), kind == distinct[0]) for kind in distinct}
 
 
 def read_h5mu(path: Path, notices: list[str]) -> Modalities:
@@ -141,6 +184,26 @@ def read_h5mu(path: Path, notices: list[str]) -> Modalities:
     if not data.mod:
         raise InputError(f"{path} holds no modalities")
     return Modalities(path, dict(data.mod), data.obs, data.axis == 1)
+
+
+def _further(member: Any, asked: str | None, path: Path) -> dict[str, Any]:
+    """The matrices of ``obsm`` that are asked for. Measurements are not passed over unasked, but embeddings are."""
+    obsm = dict(getattr(member, "obsm", {}))
+    measured = [key for key, x in obsm.items() if not key.startswith("X_") and key != "spatial" and _is_measured(x)]
+    if measured and asked is None:
+        doubt = f"{path} has measurements in obsm, {listed(measured)} (to leave them out, pass --obsm none)"
+        raise Ambiguous(doubt, {"--obsm": ",".join(measured)})
+    return {key: obsm[key] for key in items(asked) if key in obsm}
+
+
+def _is_measured(x: Any) -> bool:
+    """A table of numbers with named columns, or counts; neither has the centred columns of an embedding."""
+    if hasattr(x, "columns") and any(dtype.kind not in "iuf" for dtype in x.dtypes):
+        return False
+    some = np.asarray(dense(x[:1000]) if hasattr(x, "nnz") else x[:1000])
+    if some.ndim != 2 or some.shape[1] < 3 or some.dtype.kind not in "iuf" or (some < 0).any():
+        return False
+    return not np.allclose(some.sum(1), 1) and (hasattr(x, "columns") or not (some % 1).any())
 
 
 def only_count(ids: Sequence[str]) -> bool:
@@ -155,9 +218,7 @@ def _read(read: Any, path: Path, kind: str) -> Any:
 
 
 def _ids(frame: Any, pattern: str | None, where: str) -> Ids:
-    sample_names = [str(name).strip() for name in frame.index]
-    require_distinct(sample_names, where)
-    return cut(sample_names, pattern, where)
+    return cut([str(name).strip() for name in frame.index], pattern, where)
 
 
 def _annotation(column: Any) -> Array:

@@ -52,13 +52,17 @@ def open_zarr(path: Path, notices: list[str]) -> tuple[dict[str, Any], list[Call
             raise InputError(
                 f"{path} holds {node.attrs['encoding-type']}, which is read from .h5ad or .h5mu; save it so"
             )
-        members = (
-            {"X": node} if isinstance(node, zarr.Array) else dict(sorted(node.arrays(), key=lambda member: member[0]))
-        )
+        members = {"X": node} if isinstance(node, zarr.Array) else _arrays_in(node, zarr)
         arrays: dict[str, Any] = {name: StoredArray(array, f"{path}:{name}") for name, array in members.items()}
         for name, array in members.items():
             notices += _absent_chunks(array, path, name, bool(node.attrs.get(EVERY_CHUNK)))
         return arrays | {name: np.array(node.attrs[name]) for name in ATTRIBUTES if name in node.attrs}, []
+
+
+def _arrays_in(group: Any, zarr: Any) -> dict[str, Any]:
+    """Those of subgroups go by ``subgroup.name``, as a struct's fields do."""
+    members = sorted(group.members(max_depth=None), key=lambda member: member[0])
+    return {name.replace("/", "."): member for name, member in members if isinstance(member, zarr.Array)}
 
 
 def _absent_chunks(array: Any, path: Path, name: str, wrote_all: bool) -> list[str]:

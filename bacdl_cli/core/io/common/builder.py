@@ -12,9 +12,9 @@ from scipy import sparse
 from bacdl_cli.core.data.dataset import Dataset, View, is_known
 from bacdl_cli.core.data.scan import Rows, scan
 from bacdl_cli.core.io.common.classes import Labels, align
-from bacdl_cli.core.io.common.ids import require_distinct, require_no_shared_prefix, unify
+from bacdl_cli.core.io.common.ids import require_no_shared_prefix, unify
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory
 from bacdl_cli.core.utils.notices import Notice
 from bacdl_cli.core.utils.wording import counted, listed, sample_name
@@ -58,6 +58,32 @@ class RawView:
         vars(part)["rows"] = self.rows
         return part
 
+    def merged(self, how: str | None) -> "RawView":
+        """With one row for each ID: the ``mean``, ``sum`` or ``first`` of its rows. Annotations are the first's."""
+        ids = self.ids or ()
+        if len(places := {name: at for at, name in enumerate(dict.fromkeys(ids))}) == len(ids):
+            return self
+        if how is None:
+            name, count = Counter(ids).most_common(1)[0]
+            doubt = (
+                f"{self.where}: the ID {name!r} occurs {count} times (to keep its rows apart, pass --id-column none)"
+            )
+            raise Ambiguous(doubt, {"--repeats": "mean"})
+        groups = np.array([places[name] for name in ids])
+        first, x = np.unique(groups, return_index=True)[1], self.values
+        members = sparse.csr_array((np.ones(len(ids)), (groups, np.arange(len(ids)))))
+        if how == "first":
+            x = x[first]
+        elif is_sparse(x):
+            x = sparse.diags_array(members.sum(axis=1) ** -float(how == "mean")) @ members @ x
+        else:
+            counts = members @ (~np.isnan(x)).astype(np.float64)
+            x = members @ np.where(np.isnan(x), 0, x) / np.where(counts > 0, counts if how == "mean" else 1, np.nan)
+        annotations = {name: column[first] for name, column in self.annotations.items()}
+        return replace(
+            self, values=sparse.csr_array(x) if is_sparse(x) else x, ids=tuple(places), annotations=annotations
+        )
+
     def spread(self, rows: Array, samples: int) -> "RawView":
         """The view with a row for every sample, given which sample each of its rows is."""
         stored = np.zeros(samples, bool)
@@ -100,14 +126,13 @@ class DatasetBuilder:
         """A sample as messages name it."""
         return sample_name(row, self.ids) if self.ids else sample_name(self.offset + row, None)
 
-    def join(self, order: Sequence[str] = (), patterned: bool = False) -> None:
+    def join(self, order: Sequence[str] = (), patterned: bool = False, repeats: str | None = None) -> None:
         """Give every part a row for each ID in ``order`` or in any part, by first appearance.
 
         ``order`` spells the IDs as the parts do. ``patterned`` says that ``--id-pattern`` has cut the IDs, so that no
         other pattern is asked for.
         """
-        for part in self.parts:
-            require_distinct(part.ids or (), part.where)
+        self.parts = [part.merged(repeats) for part in self.parts]
         lists, notices = unify([part.ids or () for part in self.parts])
         self.notices += notices
         if not patterned:

@@ -62,13 +62,21 @@ FORMATS = {
     ".zarr": Format(Reading.VARIABLES, "zarrfile:read_zarr", "zarrfile:open_zarr", is_folder=True),
     ".h5mu": Format(Reading.MODALITIES, "modalities:read_h5mu", alone=True),
     ".h5ad": Format(Reading.MODALITIES, "modalities:read_h5ad"),
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz"), Format(Reading.TABLE)),
+    ".h5": Format(Reading.MODALITIES, "tenx:read_h5"),
+    **dict.fromkeys((".rds", ".rda", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz"), Format(Reading.TABLE)),
 }
 """Any other suffix is a table's too."""
+MATRIX = "matrix.mtx"
+"""How the name of a 10x folder's matrix ends, before any .gz."""
 
 
 def format_of(path: Path) -> Format:
-    """The format that a file's name declares."""
+    """The format that a file's name declares, or the names in a folder."""
+    is_folder = path.suffix.lower() != ".zarr" and path.is_dir()
+    if path.name.removesuffix(".gz").endswith(MATRIX) or (is_folder and any(path.glob(f"*{MATRIX}*"))):
+        return Format(Reading.MODALITIES, "tenx:read_folder", is_folder=True)
+    if is_folder and any(path.glob("*.parquet")):
+        return Format(Reading.TABLE, is_folder=True)
     return FORMATS.get(path.suffix.lower(), Format(Reading.TABLE))
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import counted
 
 Ids = tuple[str, ...]
@@ -18,6 +18,7 @@ Ids = tuple[str, ...]
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
 _DASHES = dict.fromkeys(range(0x2010, 0x2016), "-") | {0x2212: "-"}
 _MARK = re.compile(r"[\W_]")
+_BARCODE = "[A-Z]{8,}"
 _PROBE = 200
 
 
@@ -140,10 +141,9 @@ def require_no_shared_prefix(lists: Sequence[Sequence[str]], wheres: Sequence[st
         for name, short in zip(id_list, cut(id_list, pattern, where), strict=True):
             twin, place = seen.setdefault(loose(short), (name, where))
             if loose(twin) != loose(name):
-                raise InputError(
-                    f"the IDs of {place} and {where} share only their beginnings, as {twin!r} and {name!r} do; "
-                    f"if those are one sample, pass --id-pattern {shlex.quote(pattern)}"
-                )
+                part = "their beginnings" if pattern.startswith("^") else "a part"
+                doubt = f"the IDs of {place} and {where} share only {part}, as {twin!r} and {name!r} do"
+                raise Ambiguous(doubt, {"--id-pattern": pattern})
 
 
 def suggest_pattern(*lists: Sequence[str]) -> str | None:
@@ -153,15 +153,16 @@ def suggest_pattern(*lists: Sequence[str]) -> str | None:
         return None
     probes = [id_list[:_PROBE] for id_list in lists]
     best, most = None, max(min(map(len, lists)) // 2, 1)
-    for fields, last in itertools.product(range(8), (r"[^-._ ]*\d", r"[^-._ ]+")):
-        pattern = "^" + f"([^-._ ]+[-._ ]){{{fields}}}" * bool(fields) + last
+    ends = itertools.product(range(8), (r"[^-._ ]*\d", r"[^-._ ]+"))
+    beginnings = ["^" + f"([^-._ ]+[-._ ]){{{fields}}}" * bool(fields) + last for fields, last in ends]
+    for pattern in (*beginnings, _BARCODE):
         shortened = _prefixes(probes, pattern)
         if shortened in (None, [tuple(probe) for probe in probes]) or not (prefixes := _prefixes(lists, pattern)):
             continue
         joined = _count(lists) - _count(prefixes)
         if joined > most:
             lengths = set(map(len, itertools.chain(*prefixes)))
-            best, most = f"^.{{{lengths.pop()}}}" if len(lengths) == 1 else pattern, joined
+            best, most = f"^.{{{lengths.pop()}}}" if len(lengths) == 1 and pattern != _BARCODE else pattern, joined
     return best
 
 

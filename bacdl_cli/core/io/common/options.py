@@ -15,17 +15,24 @@ SOURCES = ("views", "labels", "mask", "batch")
 """The flags that may point at a file."""
 LISTED_SOURCES = ("views", "batch")
 """Those that may point at several."""
-TABLE_FLAGS = ("id_column", "ignore_columns", "header", "decimal", "sheet", "columns", "long", "categorical")
+TABLE_FLAGS = ("ignore_columns", "ignore_rows", "header", "decimal", "sheet", "columns", "long", "categorical")
+MODALITY_FLAGS = ("layer", "obsm")
+NAMED_FLAGS = ("id_column", "repeats")
+"""For tables and modalities alike."""
 
-_WHOLE = ("labels", "mask", "fold", "index_lists", "index_base", "batch")
+_WHOLE = ("labels", "mask", "fold", "index_lists", "index_base", "batch", "stack", "repeats")
 """The flags that describe a dataset rather than one of its files."""
 _CHOICES = {
     "index_lists": ("present", "missing"),
     "index_base": ("0", "1"),
     "zero_rows": ("observed", "missing"),
     "decimal": ("point", "comma"),
+    "repeats": ("mean", "sum", "first"),
 }
-_LISTS = ("views", "samples_in", "sheet", "ignore_columns", "columns", "long", "categorical", "batch")
+READ_LISTS = (
+    *("views", "samples_in", "sheet", "ignore_columns", "ignore_rows", "columns", "long", "categorical"),
+    *("batch", "na", "obsm"),
+)
 _SWITCH = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 
 
@@ -55,6 +62,11 @@ class ReadOptions:
     categorical: str | None = None
     layer: str | None = None
     batch: str | None = None
+    na: str | None = None
+    ignore_rows: str | None = None
+    repeats: str | None = None
+    stack: bool | None = None
+    obsm: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in self.given().items():
@@ -95,8 +107,15 @@ class Input:
 
     @classmethod
     def of(cls, entry: "Input | Path | str") -> "Input":
-        """The entry itself, or a plain file as an input."""
-        return entry if isinstance(entry, Input) else cls(Path(entry))
+        """The entry itself, or ``FILE`` or ``NAME=FILE`` as an input. A file that really has such a name wins."""
+        if isinstance(entry, Input):
+            return entry
+        name, _, file = str(entry).partition("=")
+        return (
+            cls(Path(file), name=name)
+            if name and file and "/" not in name and not Path(entry).exists()
+            else cls(Path(entry))
+        )
 
     def without(self, flags: Collection[str]) -> "Input":
         """The input with no values of its own for these flags."""
@@ -142,9 +161,9 @@ def switch(flag: str, value: Any) -> bool:
 
 def _converted(name: str, value: Any) -> Any:
     flag = "--" + name.replace("_", "-")
-    if name == "header":
-        return switch(flag, value)
-    if name in _LISTS and isinstance(value, list | tuple):
+    if name in ("header", "stack"):
+        return switch(flag, value) or (False if name == "header" else None)
+    if name in READ_LISTS and isinstance(value, list | tuple):
         value = ",".join(map(str, value))
     text = str(value) if type(value) is int else value
     if name in _CHOICES and text not in _CHOICES[name]:

@@ -1,7 +1,6 @@
 """Columns that may be something else than they were taken for."""
 
 import itertools
-import shlex
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ from bacdl_cli.core.io.common.cells import is_whole
 from bacdl_cli.core.io.tables.column_types import is_text
 from bacdl_cli.core.io.tables.roles import FEWEST_TELLING
 from bacdl_cli.core.io.tables.table import Table
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 _FEW = 3
@@ -41,9 +40,11 @@ def look_for_numeric_ids(tables: list[Table]) -> None:
 
 
 def _could_be_ids(table: Table, at: int, other: str = "a feature") -> InputError:
-    return InputError(
-        f"{table.grid.where}: {table.title(at)} ({listed(table.column(at)[:3])}, ...) could be IDs or "
-        f"{other}; pass --id-column {table.flag_name(at)}, or --id-column none"
+    cells = table.column(at)
+    return Ambiguous(
+        f"{table.grid.where}: {table.title(at)} ({listed(cells[:3])}, ...) could be IDs or {other} "
+        "(if it is no ID, pass --id-column none)",
+        {"--id-column": table.flag_name(at)} | ({"--repeats": "mean"} if len(set(cells)) < len(cells) else {}),
     )
 
 
@@ -67,24 +68,38 @@ def look_for_text_ids(table: Table) -> None:
     if table.id_column is None or table.numbered:
         for at in table.annotations + table.unread[:_FEW] + table.unread[-_FEW:]:
             cells = table.column(at)
-            if len(set(cells)) > max(2, 0.9 * len(cells)) and is_text(cells):
+            # A first column of many names that recur a few times is a subject's, with a row per visit.
+            recurs = at == 0 and len(set(cells)) > max(2 * FEWEST_TELLING, len(cells) / 8) and _are_numbered(cells)
+            if (recurs or len(set(cells)) > max(2, 0.9 * len(cells))) and is_text(cells):
                 raise _could_be_ids(table, at, "an annotation")
+
+
+def _are_numbered(cells: list[str]) -> bool:
+    return all(any(map(str.isdigit, cell)) for cell in cells[:100])
 
 
 def look_for_long_form(table: Table) -> None:
     """Refuse a table that has a row per measurement, with the flag that reads it."""
     if not table.header or table.grid.cells.transposed or not table.annotations or len(table.features) > _FEW:
         return
-    keys = table.annotations[:_FEW] if table.id_column is None or table.numbered else [table.id_column]
-    for sample, feature in itertools.product(keys, table.annotations[:_FEW]):
-        samples, features = table.column(sample), table.column(feature)
-        repeated = FEWEST_TELLING <= len(samples) >= 2 * len(set(samples))
-        if repeated and len(set(zip(samples, features, strict=True))) == len(samples):
-            columns = [table.flag_name(at) for at in (sample, feature, *table.features[-1:])]
-            raise long_form(table.grid.where, columns, "; if not, --id-column none" * (sample != table.id_column))
+    texts = sorted(table.annotations)[: 2 * _FEW]
+    has_ids = table.id_column is not None and not table.numbered
+    for sample, feature in itertools.product([table.id_column] if has_ids else texts, texts):
+        samples, features = table.column(sample or 0), table.column(feature)
+        pairs = list(zip(samples, features, strict=True))
+        if not FEWEST_TELLING <= len(distinct := set(pairs)) >= 2 * len(set(samples)):
+            continue
+        # A value may be listed again for each of the feature's parts.
+        is_grid = len(distinct) >= 2 * len(set(features)) >= 2 * FEWEST_TELLING
+        for value in (*table.features[::-1], None):
+            cells = [""] * len(pairs) if value is None else table.column(value)
+            is_measured = len(set(zip(pairs, cells, strict=True))) == len(distinct)
+            is_measured = is_measured and len(set(cells)) > max(len(set(samples)), len(set(features)))
+            if len(distinct) == len(pairs) or (is_grid and is_measured):
+                columns = [table.flag_name(at) for at in (sample, feature, value) if at is not None]
+                raise long_form(table.grid.where, columns, "" if has_ids else " (if not, pass --id-column none)")
 
 
 def long_form(where: str, columns: Sequence[str], otherwise: str = "") -> InputError:
     """The refusal of a long table."""
-    flag = f"--long {shlex.quote(','.join(columns))}"
-    return InputError(f"{where} seems to have a row per measurement; if so, pass {flag}{otherwise}")
+    return Ambiguous(f"{where} seems to have a row per measurement{otherwise}", {"--long": ",".join(columns)})

@@ -1,5 +1,6 @@
 """A table file of any format as grids."""
 
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -14,8 +15,19 @@ from bacdl_cli.core.utils.limits import reading, require_memory
 
 WORKBOOKS = (".xlsx", ".xlsm")
 PARQUET = (".parquet", ".pq")
-_PACKED = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "zip", ".tar": "tar", ".tgz": "tar"}
-_FOREIGN = (".xls", ".ods", ".h5", ".hdf5", ".loom", ".feather", ".rds", ".rdata", ".pkl", ".pt", ".mtx", ".7z", ".rar")
+R_FILES = (".rds", ".rda", ".rdata")
+_R_PACKING = {b"\x1f\x8b": "gzip", b"BZ": "bz2", b"\xfd7": "xz"}
+_PACKED = {
+    ".gz": "gzip",
+    ".bgz": "gzip",
+    ".bz2": "bz2",
+    ".xz": "xz",
+    ".zst": "zstd",
+    ".zip": "zip",
+    ".tar": "tar",
+    ".tgz": "tar",
+}
+_FOREIGN = (".xls", ".ods", ".hdf5", ".loom", ".feather", ".pkl", ".pt", ".mtx", ".7z", ".rar")
 _BYTES_PER_CHARACTER = 4
 """A number for every two characters."""
 _BYTES_PER_LINE = 250
@@ -40,21 +52,28 @@ def read_grids(path: Path, sheets: Sequence[str] = (), decimal: str | None = Non
     packed = path.suffix.lower() in _PACKED
     if inner in _FOREIGN:
         raise InputError(f"{path}: {inner} is not read; save it as .csv, .tsv, .xlsx, .parquet, .mat, .npz or .h5mu")
-    if packed and (inner in (*WORKBOOKS, *PARQUET) or format_of(_unpacked_name(path)).holds_data):
+    if packed and (inner in (*WORKBOOKS, *PARQUET, *R_FILES) or format_of(_unpacked_name(path)).holds_data):
         raise InputError(f"{path}: only text tables are read while packed; unpack it first")
     if inner in WORKBOOKS:
         from bacdl_cli.core.io.tables.workbook import read_workbook
 
         return read_workbook(path, sheets)
-    if inner in PARQUET:
+    if inner in R_FILES:
+        from bacdl_cli.core.io.tables.rfiles import read_r
+
+        with path.open("rb") as start:
+            _require_unpacked_fits(path, _R_PACKING.get(start.read(2)))
+        return read_r(path)
+    if inner in PARQUET or path.is_dir():
         from bacdl_cli.core.io.tables.parquet import read_parquet
 
         return [read_parquet(path)]
+    method = "tar" if ".tar" in map(str.lower, path.suffixes[-2:]) else _PACKED.get(path.suffix.lower())
     if packed:
-        _require_unpacked_fits(path)
+        _require_unpacked_fits(path, method)
     else:
         require_memory(path.stat().st_size * _BYTES_PER_CHARACTER, str(path))
-    with path.open("rb") as file, _unpacking(file, path) if packed else file as text:
+    with path.open("rb") as file, _unpacking(file, path, method) if packed else file as text:
         return [replace(parse_text(text, str(path), decimal), name=stem(path))]
 
 
@@ -74,10 +93,10 @@ def _unpacked_name(path: Path) -> Path:
     return path
 
 
-def _require_unpacked_fits(path: Path) -> None:
+def _require_unpacked_fits(path: Path, method: str | None) -> None:
     """Unpack the file without keeping it, and refuse it as soon as it shows to be too large, or if it is damaged."""
     need, where = 0, f"{path}, unpacked,"
-    with path.open("rb") as file, reading(path, "packed table"), _unpacking(file, path) as text:
+    with path.open("rb") as file, reading(path, "packed table"), _unpacking(file, path, method) as text:
         while block := text.read(_TELLING_BYTES):
             need += len(block) * _BYTES_PER_CHARACTER + block.count(b"\n") * _BYTES_PER_LINE
             share = file.tell() / path.stat().st_size if len(block) == _TELLING_BYTES else 1
@@ -85,10 +104,20 @@ def _require_unpacked_fits(path: Path) -> None:
 
 
 @contextmanager
-def _unpacking(file: IO[bytes], path: Path) -> Iterator[IO[bytes]]:
+def _unpacking(file: IO[bytes], path: Path, method: str | None) -> Iterator[IO[bytes]]:
     from pandas.io.common import get_handle
 
-    method = "tar" if ".tar" in map(str.lower, path.suffixes[-2:]) else _PACKED[path.suffix.lower()]
+    if method == "zip":
+        with zipfile.ZipFile(file) as archive:
+            # The Finder adds a hidden twin of each file.
+            inside = [
+                entry for entry in archive.infolist() if not entry.is_dir() and Path(entry.filename).name[0] != "."
+            ]
+            if len(inside) != 1:
+                raise InputError(f"{path} does not hold exactly one file; unpack it, and give the tables in it")
+            with archive.open(inside[0]) as member:
+                yield member
+        return
     if method == "zstd":
         # pandas would use zstandard, whose reader ends quietly where a file is cut off.
         with require_extra("pyarrow", "parquet", path).CompressedInputStream(file, "zstd") as text:

@@ -13,6 +13,7 @@ def frame_grid(frame: pd.DataFrame, name: str, where: str) -> Grid:
     """The frame's columns, after its index unless that only counts the rows."""
     if frame.columns.nlevels > 1:
         raise InputError(f"{where} has {frame.columns.nlevels} levels of column names; keep one")
+    indexed = frame.index.name is not None and frame.index.is_unique
     if frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame))):
         index = pd.DataFrame({at: frame.index.get_level_values(at) for at in range(frame.index.nlevels)})
         index.columns = [level or "" for level in frame.index.names]
@@ -21,7 +22,7 @@ def frame_grid(frame: pd.DataFrame, name: str, where: str) -> Grid:
         raise InputError(f"{where} is empty")
     rows = np.arange(len(frame) + 1)
     cells = Cells(_Frame(frame), rows, np.arange(frame.shape[1]))
-    return Grid(name, where, cells, np.ones(len(rows), bool), rows + 1, headed=True)
+    return Grid(name, where, cells, np.ones(len(rows), bool), rows + 1, headed=True, indexed=indexed)
 
 
 class _Frame:

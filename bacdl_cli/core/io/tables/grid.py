@@ -57,6 +57,8 @@ class Grid:
     """Whether empty columns were dropped on the left."""
     headed: bool = False
     """Whether the format itself says that the first row holds names."""
+    indexed: bool = False
+    """Whether the format itself says that the first column holds IDs."""
     gct: Metadata | None = None
     faults: tuple[Fault, ...] = ()
     notices: list[str] = field(default_factory=list)

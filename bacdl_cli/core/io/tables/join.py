@@ -12,15 +12,17 @@ from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
 from bacdl_cli.core.io.common.cells import is_word
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.ids import cut
+from bacdl_cli.core.io.common.missing_codes import require_no_code, without_codes
 from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, items
 from bacdl_cli.core.io.tables import diagnostics
 from bacdl_cli.core.io.tables.files import is_workbook, read_grids, stem
 from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.long import long_layout, read_long, require_long_columns
+from bacdl_cli.core.io.tables.odd_lines import require_one_block
 from bacdl_cli.core.io.tables.orientation import in_columns
 from bacdl_cli.core.io.tables.roles import Context, read_table
 from bacdl_cli.core.io.tables.row_matching import match_rows, prefer_shared_ids
-from bacdl_cli.core.io.tables.selection import require_named_columns
+from bacdl_cli.core.io.tables.selection import require_named_columns, without_rows
 from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.io.tables.transpose import read_turned, with_corner
 from bacdl_cli.core.io.tables.views import wide_view
@@ -52,7 +54,7 @@ def read_views(
 ) -> DatasetBuilder:
     """Read the views. ``labels`` and ``known_ids``, from other files, only help to tell the samples."""
     context = Context(label_column, options.labels == NONE, fitted.features or {})
-    sources = [_untrimmed(source, fitted.widths or ()) for source in sources]
+    sources = without_rows([_untrimmed(source, fitted.widths or ()) for source in sources])
     tables: dict[TableFile, Table] = {}
     parts: dict[TableFile, list[RawView]] = {}
     for source in sources:
@@ -87,10 +89,21 @@ def read_views(
     prefer_shared_ids(list(tables.values()))
     by_id = match_rows(list(tables.values()), labels)
     for source in wide:
-        parts[source] = [wide_view(tables[source], source.options, context)]
+        parts[source] = [without_codes(wide_view(tables[source], source.options, context), source.options.na)]
+        if tables[source].features and not context.fitted:
+            is_alone = len(sources) == 1 and not any(known) and not fitted.widths and given.get(source) is None
+            require_one_block(tables[source], parts[source][0], source.options, is_alone)
         if label_column is None and labels is None:
             diagnostics.look_for_numeric_labels(tables[source], parts[source][0])
-    return _builder(tables, _in_order([part for source in sources for part in parts[source]], options), by_id)
+    for source in (source for source in sources if source.options.na is None):
+        for part in parts[source]:
+            require_no_code(part)
+    views = [
+        part if source in wide else without_codes(part, source.options.na)
+        for source in sources
+        for part in parts[source]
+    ]
+    return _builder(tables, _in_order(views, options), by_id, options.repeats)
 
 
 def _sources(files: Sequence[Input]) -> list[TableFile]:
@@ -159,11 +172,13 @@ def _look_again(tables: Mapping[TableFile, Table]) -> None:
     diagnostics.look_for_numeric_ids(inferred)
 
 
-def _builder(tables: Mapping[TableFile, Table], parts: list[RawView], by_id: bool) -> DatasetBuilder:
+def _builder(
+    tables: Mapping[TableFile, Table], parts: list[RawView], by_id: bool, repeats: str | None
+) -> DatasetBuilder:
     wheres = [source.grid.where for source in tables]
     builder = DatasetBuilder(parts[0].name, listed(wheres), parts, roles={"views": listed(wheres, 12)})
     if by_id:
-        builder.join(patterned=any(source.options.id_pattern for source in tables))
+        builder.join(patterned=any(source.options.id_pattern for source in tables), repeats=repeats)
         builder.roles["IDs"] = listed(dict.fromkeys(table.title(table.id_column or 0) for table in tables.values()))
     found = []
     for source, table in tables.items():

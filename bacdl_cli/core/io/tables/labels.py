@@ -92,7 +92,7 @@ def _one_hot(table: Table, columns: list[int]) -> Labels:
     probe = table.grid.cells.pick(slice(PROBE), columns).flat()
     if columns and all(is_number(cell) and not is_empty(cell) for cell in probe):
         table.features = columns
-        values = table.numbers(None)
+        values = table.numbers(ReadOptions())
         if np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
             named = np.array([table.header[at] for at in columns]) if table.header else np.arange(len(columns))
             return classes.encode(named[values.argmax(1)], where)

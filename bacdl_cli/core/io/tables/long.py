@@ -14,6 +14,7 @@ from bacdl_cli.core.io.tables.diagnostics import long_form
 from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes
 from bacdl_cli.core.io.tables.roles import Context, is_batch, take_labels
+from bacdl_cli.core.io.tables.selection import ignored
 from bacdl_cli.core.io.tables.table import Table, split_header
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
@@ -91,7 +92,14 @@ def read_long(source: TableFile, layout: Layout, context: Context) -> tuple[list
     annotations = annotation_columns(per_sample, sorted(per_sample.annotations), options.decimal)
     parts = []
     for name, view_rows in rows.groupby("view", sort=False):
-        part = pivot(view_rows, name, grid.where if view is None else f"{grid.where}:{name}", table, context.views)
+        part = pivot(
+            view_rows,
+            name,
+            grid.where if view is None else f"{grid.where}:{name}",
+            table,
+            context.views,
+            options.repeats,
+        )
         columns = {key: column[view_rows["sample"].unique()] for key, column in annotations.items()}
         parts.append(replace(part, annotations=columns, zero_rows=options.zero_rows))
     return parts, per_sample
@@ -103,8 +111,8 @@ def _per_sample(table: Table, samples: Array, used: list[int], source: TableFile
     per_sample = Table(table.grid.rows(first), table.header, table.id_column)
     asked = [context.label_column if context.label_column != NONE else None, *items(source.options.batch)]
     label, *batches = (per_sample.find(name) if name else None for name in asked)
-    ignored = items(source.options.ignore_columns)
-    free = [at for at in range(len(source.top)) if at not in used and table.name(at) not in ignored]
+    left_out = ignored(source.top, source.options.ignore_columns)
+    free = [at for at in range(len(source.top)) if at not in used and at not in left_out]
     steady = []
     for at in free:
         if at in (label, *batches) or names.is_label_column(table.name(at)) or names.may_be_batch(table.name(at)):

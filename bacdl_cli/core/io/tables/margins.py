@@ -77,6 +77,7 @@ def edges_of(source: TableFile) -> Edges:
     first, corner = grid.filled().cells.column(0)[int(headed) :], top[0]
     named = headed and (is_unnamed(corner) or names.is_id(corner) or names.is_feature_axis(corner))
     keyed = mostly_words(first[:PROBE]) or (named and all(map(str.isdigit, first)) and len(set(first)) == len(first))
+    keyed = keyed or (named and any(map(names.is_label, first[:1])))
     chosen = sorted(selected(top, options.columns)) or range(len(top))
     along = [top[at] for at in chosen if at >= keyed]
     described = {name for name in along[:PROBE] if names.describes_features(name)}

@@ -37,7 +37,7 @@ def table_marks(
     named = [table.find(name) if name in (table.header or ()) else None for name in view_names]
     if len(named) == views and None not in named:
         table.features = [at for at in named if at is not None]
-    values = table.numbers(None)
+    values = table.numbers(ReadOptions())
     row_ids = cut_leniently(table.ids() or (), None if table.numbered or not options else options.id_pattern)
     require_distinct(row_ids, grid.where)
     by_id = False

@@ -24,7 +24,9 @@ EXACT_CELLS = 10_000_000
 """In a larger table, pandas' quick conversion is used, which may miss a number's 16th digit."""
 
 
-def to_numbers(cells: Cells, decimal: str | None, separator: str, place: Callable[[int, int], str]) -> Array:
+def to_numbers(
+    cells: Cells, decimal: str | None, separator: str, place: Callable[[int, int], str], na: Sequence[str] = ()
+) -> Array:
     """Cells as float64, NaN where empty. ``place`` names a row and column for a message."""
     values = np.empty(cells.shape)
     lines, target = (cells.transpose(), values.T) if cells.transposed else (cells, values)
@@ -66,7 +68,7 @@ def to_numbers(cells: Cells, decimal: str | None, separator: str, place: Callabl
             flat, numbers = block.flat(), {}
             for cell in dict.fromkeys(flat):
                 try:
-                    numbers[cell] = _number(cell, mark, decimal is not None)
+                    numbers[cell] = np.nan if cell in na else _number(cell, mark, decimal is not None)
                 except ValueError:
                     raise refusal(cell, _complaint(cell, mark)) from None
             target[at] = np.reshape([numbers[cell] for cell in flat], block.shape)

@@ -5,7 +5,6 @@ share. Where these disagree, nothing is guessed.
 """
 
 import re
-import shlex
 from collections.abc import Collection, Sequence
 
 from bacdl_cli.core.io.common import names
@@ -14,7 +13,7 @@ from bacdl_cli.core.io.tables.accessions import are_features, are_samples
 from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.header import PROBE
 from bacdl_cli.core.io.tables.margins import Edge, Edges, edges_of
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 _FLAG = "pass --samples-in columns if the samples run along the top, or else --samples-in rows"
@@ -88,6 +87,11 @@ def _claim(table: Edges) -> tuple[bool, str] | None:
         (True, f"its corner cell {table.corner!r}", names.is_feature_axis(table.corner)),
         (True, f"features down its side, {side}", are_features(table.side.names)),
         (True, f"samples along its top, {top}", are_samples(table.top.names)),
+        (
+            True,
+            f"its row {table.side.names[0]!r}",
+            names.is_label(table.side.names[0]) and len(table.side.names[0]) > 3,
+        ),
         (True, "--id-pattern", _fits_pattern(table.top) and not _fits_pattern(table.side)),
         (False, f"features along its top, {top}", are_features(table.top.names)),
         (False, f"samples down its side, {side}", are_samples(table.side.names)),
@@ -133,24 +137,19 @@ def _require_agreement(table: Edges, reason: str, edges: list[Edges], told: Side
     every = [edge for other in others for edge in (other.top, other.side)]
     if (features.meets(every) and not features.is_made_up) or (samples.meets(every) and not samples.is_made_up):
         side, edge = ("columns", "down its side") if told[table] else ("rows", "along its top")
-        cure = _pattern_hint(samples, theirs) or (
-            "spell each sample alike in all tables, put batches of one view into one table, or say where the samples "
-            "are with --samples-in rows or columns"
-        )
-        raise InputError(
+        raise Ambiguous(
             f"{table.where} has its samples in {side} by {reason}, but shares the names {edge} and hardly an ID "
-            f"(such as {samples.names[0]!r}) with the other tables; {cure}"
+            f"(such as {samples.names[0]!r}) with the other tables (if they are views, spell each sample alike, or "
+            "see --samples-in)",
+            {"--id-pattern": pattern} if (pattern := _pattern(samples, theirs)) else {"--stack": ""},
         )
 
 
-def _pattern_hint(samples: Edge, others: Sequence[Edge]) -> str:
-    for other in (other for other in others if len(other) and not samples.pattern):
-        if pattern := suggest_pattern(*(list(dict.fromkeys(edge.names)) for edge in (samples, other))):
-            return (
-                f"if IDs like that and {other.names[0]!r} name samples by their beginnings, "
-                f"pass --id-pattern {shlex.quote(pattern)}; otherwise see --samples-in"
-            )
-    return ""
+def _pattern(samples: Edge, others: Sequence[Edge]) -> str | None:
+    pairs = ((samples, other) for other in others if len(other) and not samples.pattern)
+    return next(
+        filter(None, (suggest_pattern(*(list(dict.fromkeys(edge.names)) for edge in pair)) for pair in pairs)), None
+    )
 
 
 def _by_sharing(table: Edges, edges: list[Edges], told: Sides) -> bool:
@@ -170,10 +169,11 @@ def _by_sharing(table: Edges, edges: list[Edges], told: Sides) -> bool:
     if not by_rows and not by_columns:
         return _is_crossed(table, others)
     if not by_columns:
-        if not table.corner and not table.top.is_made_up and (hint := _pattern_hint(table.top, tops)):
-            raise InputError(
+        if not table.corner and not table.top.is_made_up and (pattern := _pattern(table.top, tops)):
+            raise Ambiguous(
                 f"{table.where} shares its row names with the other tables, and the beginnings of its column names "
-                f"(such as {table.top.names[0]!r}); {hint}"
+                f"such as {table.top.names[0]!r} (if those are no samples, see --samples-in)",
+                {"--id-pattern": pattern},
             )
         return False
     if by_rows and names.is_id(table.corner):
@@ -186,6 +186,9 @@ def _by_sharing(table: Edges, edges: list[Edges], told: Sides) -> bool:
     if by_rows and table.side.is_numbers:
         return False
     shared = "both their row names and their column names" if by_rows else "column names but hardly an ID"
+    if not by_rows:
+        otherwise = "if the samples run along the top, pass --samples-in columns"
+        raise Ambiguous(f"{table.where} and the other tables share {shared} ({otherwise})", {"--stack": ""})
     raise InputError(f"{table.where} and the other tables share {shared}; {_FLAG}")
 
 

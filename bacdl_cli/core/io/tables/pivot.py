@@ -15,7 +15,7 @@ from bacdl_cli.core.io.common.ids import cut
 from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.numeric.arrays import Array, Matrix
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory
 from bacdl_cli.core.utils.wording import counted
 
@@ -29,7 +29,7 @@ def long_rows(table: Table, feature: int, view: int | None, options: ReadOptions
     rows["sample"] = pd.factorize(rows["id"])[0]
     rows["feature"] = ["" if name == "NA" else name for name in table.levels(feature, table.keys(feature), False)]
     rows["view"] = table.grid.name if view is None else table.levels(view, table.column(view))
-    rows["value"] = table.numbers(options.decimal)[:, 0] if table.features else 1.0
+    rows["value"] = table.numbers(options)[:, 0] if table.features else 1.0
     # A row with neither feature nor value lists a sample that has no event.
     unplaced = (rows["feature"] == "") & rows["value"].notna() & bool(table.features)
     for kind, lacking in (("view", rows["view"] == ""), ("feature", unplaced)):
@@ -40,14 +40,16 @@ def long_rows(table: Table, feature: int, view: int | None, options: ReadOptions
     return rows
 
 
-def pivot(rows: pd.DataFrame, name: str, where: str, table: Table, fitted: Mapping[str, Sequence[str]]) -> RawView:
+def pivot(
+    rows: pd.DataFrame, name: str, where: str, table: Table, fitted: Mapping[str, Sequence[str]], repeats: str | None
+) -> RawView:
     """One view's rows as samples by features, both in order of first appearance."""
     ids = pd.Index(rows["id"].unique())
     rows = rows[rows["feature"] != ""]
     if rows.empty:
         raise InputError(f"{where} has no features")
     events = not table.features
-    rows = rows if events else _without_repeats(rows, table)
+    rows = rows if events else _without_repeats(rows, table, repeats)
     columns, found = pd.factorize(rows["feature"])
     values, absent = rows["value"].to_numpy(), len(ids) * len(found) - len(rows)
     zeros = events or _leave_out_zeros(values, absent)
@@ -61,15 +63,20 @@ def pivot(rows: pd.DataFrame, name: str, where: str, table: Table, fitted: Mappi
     return RawView(name, where, matrix, features, tuple(ids))
 
 
-def _without_repeats(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
-    """A measurement may be listed again, but not with another value."""
+def _without_repeats(rows: pd.DataFrame, table: Table, how: str | None) -> pd.DataFrame:
+    """A measurement may be listed again, but not with another value, unless ``--repeats`` says what to do."""
+    if how:
+        values = rows.groupby(["sample", "feature"])["value"]
+        merged = values.transform(how).where(values.transform("count") > 0)
+        return rows.assign(value=merged).drop_duplicates(["sample", "feature"])
     distinct = rows.drop_duplicates(["sample", "feature", "value"])
     if (again := distinct.duplicated(["sample", "feature"])).any():
         row = distinct.loc[again.idxmax()]
         before = ((rows["sample"] == row["sample"]) & (rows["feature"] == row["feature"])).idxmax()
-        raise InputError(
+        raise Ambiguous(
             f"{table.grid.place(row.name)} gives {row['id']!r} another value of {row['feature']!r} than line "
-            f"{table.grid.lines[before]}; keep one, or name a column that tells them apart as the VIEW of --long"
+            f"{table.grid.lines[before]} (a column that tells them apart can be the VIEW of --long)",
+            {"--repeats": "mean"},
         )
     if repeats := len(rows) - len(distinct):
         table.note(f"skipped {counted(repeats, 'repeated row')}")

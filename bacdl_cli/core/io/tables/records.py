@@ -30,6 +30,8 @@ def spelled(value: object) -> str:
     """A workbook's or a data frame's value as the cell that a text table would have."""
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(float(value))
+    if isinstance(value, bytes):
+        return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
     return "" if value is None else str(value).replace(JOINT, " ").strip()
 
 

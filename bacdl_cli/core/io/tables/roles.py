@@ -17,7 +17,7 @@ from bacdl_cli.core.io.common.options import NONE, ReadOptions, items
 from bacdl_cli.core.io.tables.column_types import is_quantity, is_text, text_columns
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, TELLING_COLUMNS, has_header, is_unnamed
-from bacdl_cli.core.io.tables.selection import ALL, selected
+from bacdl_cli.core.io.tables.selection import ALL, ignored, selected
 from bacdl_cli.core.io.tables.table import Table, split_header
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
@@ -50,8 +50,8 @@ class Context:
 def read_table(grid: Grid, options: ReadOptions, context: Context) -> Table:
     """Give each column its role. Whatever is not a feature is said in ``grid.notices`` or shown as a role."""
     table = split_header(grid, has_header(grid, options.header))
-    ignored = {table.find(name) for name in items(options.ignore_columns)}
-    free = [at for at in range(grid.cells.shape[1]) if at not in ignored]
+    left_out = ignored(table.header or [""] * grid.cells.shape[1], options.ignore_columns)
+    free = [at for at in range(grid.cells.shape[1]) if at not in left_out]
     if table.header:
         free = _without_empty(table, free)
     free = _take_asked(table, free, options, context)
@@ -102,6 +102,8 @@ def _take_asked(table: Table, free: list[int], options: ReadOptions, context: Co
         table.label_column = table.find(str(context.label_column))
     if options.id_column not in (None, NONE):
         table.id_column = table.require(str(options.id_column))
+    elif table.grid.indexed and not table.grid.cells.transposed and options.id_column is None and 0 in free:
+        table.id_column = 0
     asked = {table.find(name) for name in items(options.categorical)}
     fitted = {name[:at] for name in context.fitted if "=" in name for at, mark in enumerate(name) if mark == "="}
     table.categories = [at for at in free if at in asked or table.name(at) in fitted]

@@ -4,6 +4,9 @@ import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.options import NONE, items
 from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.table import Table
@@ -21,6 +24,29 @@ def selected(header: Sequence[str], globs: str | None) -> set[int]:
     return {at for at, name in enumerate(header) if pattern.match(name)} if readings else set()
 
 
+def ignored(header: Sequence[str], globs: str | None) -> set[int]:
+    """The columns that ``--ignore-columns`` names, by a glob or by their number from 1."""
+    numbers = {int(name) - 1 for name in items(globs) if name.isdecimal() and name not in header}
+    return selected(header, globs) | (numbers & set(range(len(header))))
+
+
+def without_rows(sources: Sequence[TableFile]) -> list[TableFile]:
+    """The tables without the rows that ``--ignore-rows`` names by their first cell, or by their ID."""
+    kept, unused = [], {glob for source in sources for glob in items(source.options.ignore_rows)} - {NONE}
+    for source in sources:
+        grid, (globs, column) = source.grid, (source.options.ignore_rows, source.options.id_column)
+        if globs not in (None, NONE):
+            places = [at for at, name in enumerate(source.top) if at == 0 or name == column or names.is_id(name)]
+            cells = [grid.cells.column(at) for at in places]
+            unused -= {glob for glob in items(globs) if any(selected(keys, glob) for keys in cells)}
+            rows = [row for keys in cells for row in selected(keys, globs)]
+            grid = grid.rows(~np.isin(np.arange(len(grid.lines)), rows))
+        kept.append(TableFile(grid, source.options))
+    if unused:
+        raise InputError(f"--ignore-rows: {min(unused)} is no row of {listed(source.grid.where for source in sources)}")
+    return kept
+
+
 def require_named_columns(tables: Mapping[TableFile, Table], label_column: str | None) -> None:
     """Refuse a name or a glob that fits no table."""
     if label_column not in (None, NONE) and all(table.find(str(label_column)) is None for table in tables.values()):
@@ -36,7 +62,12 @@ def require_named_columns(tables: Mapping[TableFile, Table], label_column: str |
             if field == "columns":
                 found = any(selected(source.top, name) for source in sources)
             else:
-                found = any(name in source.top or tables[source].find(name) is not None for source in sources)
+                found = any(
+                    name in source.top
+                    or (field == "ignore_columns" and selected(source.top, name))
+                    or tables[source].find(name) is not None
+                    for source in sources
+                )
             if not found:
                 where, flag = listed(source.grid.where for source in sources), field.replace("_", "-")
                 raise InputError(

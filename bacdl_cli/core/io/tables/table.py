@@ -7,10 +7,11 @@ import numpy as np
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.cells import is_total
 from bacdl_cli.core.io.common.classes import Labels
+from bacdl_cli.core.io.common.options import ReadOptions, items
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.levels import respelled
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.spreadsheet import from_text
 from bacdl_cli.core.utils.wording import listed
 
@@ -93,7 +94,8 @@ class Table:
         if gap := next((row + 1 for row, name in enumerate(ids) if name in ("", "#N/A")), None):
             raise InputError(f"{self.grid.place(np.flatnonzero(self.filled)[gap - 1])} has no ID")
         if ids and is_total(ids[-1]):
-            raise InputError(f"{self.grid.place(-1)} is a row of totals ({ids[-1]!r}), not a sample; delete it")
+            flag = "--ignore-columns" if self.grid.cells.transposed else "--ignore-rows"
+            raise Ambiguous(f"{self.grid.place(-1)} holds totals ({ids[-1]!r}), and is no sample", {flag: ids[-1]})
         return tuple(ids)
 
     def labels(self) -> Labels | None:
@@ -108,15 +110,16 @@ class Table:
         """A column's cells with each level in one spelling."""
         return respelled(cells, lambda words: self.note(f"in {self.title(at)}, {words}"), fold_case)
 
-    def numbers(self, decimal: str | None) -> Array:
+    def numbers(self, options: ReadOptions) -> Array:
         """The feature columns."""
         from bacdl_cli.core.io.tables.numbers import to_numbers
 
         return to_numbers(
             self.grid.cells.pick(columns=self.features),
-            decimal,
+            options.decimal,
             self.grid.separator,
             lambda row, column: f"{self.grid.place(row)}, {self.title(self.features[column])}",
+            items(options.na),
         )
 
 

@@ -2,14 +2,13 @@
 
 import itertools
 import re
-import shlex
 from dataclasses import replace
 
 import numpy as np
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.cells import counts_rows, is_empty, is_word, mostly_words
-from bacdl_cli.core.io.common.options import NONE, items
+from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.io.tables.column_types import text_columns
 from bacdl_cli.core.io.tables.data_block import is_corner
 from bacdl_cli.core.io.tables.diagnostics import long_form
@@ -18,7 +17,7 @@ from bacdl_cli.core.io.tables.header import PROBE, is_unnamed
 from bacdl_cli.core.io.tables.roles import Context, read_table
 from bacdl_cli.core.io.tables.selection import selected
 from bacdl_cli.core.io.tables.table import Table
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 _QUANTITIES = (
@@ -54,22 +53,24 @@ def read_turned(source: TableFile, context: Context) -> Table:
     """The transposed table, without the columns that only describe its features."""
     grid, options, top = source.grid.filled(), source.options, source.top
     naming = top.index(options.id_column) if options.id_column in top else 0
-    ignored = items(options.ignore_columns)
-    chosen = selected(top, options.columns)
-    columns = [at for at in range(len(top)) if at != naming and top[at] not in ignored and (not chosen or at in chosen)]
+    left_out, chosen = selected(top, options.ignore_columns), selected(top, options.columns)
+    columns = [at for at in range(len(top)) if at != naming and at not in left_out and (not chosen or at in chosen)]
     described = _describing(source, columns, naming)
     if described:
         grid.notices.append(f"{grid.where}: left out {listed(top[at] or at + 1 for at in described)}, as no samples")
     samples = np.setdiff1d(columns, described).astype(int).tolist()
     _require_samples(source, samples, described)
     # Without names down the side, the first column is a sample like the others.
-    bare = chosen and naming not in chosen and not any(map(is_word, grid.head(PROBE).column(naming)[1:]))
+    bare = chosen and naming not in chosen and options.id_column not in top
+    bare = bare and not any(map(is_word, grid.head(PROBE).column(naming)[1:]))
     bare = bare and not (names.is_feature_axis(top[naming]) or names.is_id(top[naming]) or is_unnamed(top[naming]))
     turned = grid.columns(samples if bare else [naming, *samples]).transpose()
 
     asked = options.id_column
-    asked = "1" if asked in top else asked if asked in (None, NONE) or _names_a_row(source, str(asked)) else None
-    table = read_table(turned, replace(options, id_column=asked), context)
+    asked = asked if asked in (None, NONE, *top) or _names_a_row(source, str(asked)) else None
+    # The column that names the features has become the header, whatever it holds.
+    header = True if options.id_column in top and options.header is None else options.header
+    table = read_table(turned, replace(options, id_column=asked, header=header), context)
     if table.header and described and any(is_empty(table.header[at]) for at in table.features):
         # cBioPortal knows some genes only by their Entrez ID.
         spare = grid.cells.column(described[0])
@@ -114,7 +115,4 @@ def _require_samples(source: TableFile, samples: list[int], described: list[int]
     sample_names = [top[at] for at in samples]
     found = [glob for glob in _QUANTITIES if not source.options.columns and selected(sample_names, glob)]
     if len(found) > 1:
-        raise InputError(
-            f"{where} has several quantities for each sample ({listed(found, 3)}); "
-            f"pick one, as in --columns {shlex.quote(found[0])}"
-        )
+        raise Ambiguous(f"{where} has several quantities for each sample ({listed(found, 3)})", {"--columns": found[0]})

@@ -4,7 +4,6 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import is_known
 from bacdl_cli.core.io.common.builder import RawView
-from bacdl_cli.core.io.common.cells import is_total
 from bacdl_cli.core.io.common.ids import cut
 from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.tables.column_types import annotation_columns
@@ -19,12 +18,8 @@ from bacdl_cli.core.utils.limits import require_memory
 def wide_view(table: Table, options: ReadOptions, context: Context) -> RawView:
     """The features, and after them an indicator for each level of each category."""
     grid = table.grid
-    blocks = [table.numbers(options.decimal)] if table.features else []
+    blocks = [table.numbers(options)] if table.features else []
     features = list(map(table.name, table.features))
-    if grid.cells.transposed and len(features) > 2 and is_total(features[-1]):
-        sums, last = np.nansum(blocks[0][:, :-1], 1), blocks[0][:, -1]
-        if np.allclose(sums, last, 1e-3):
-            raise InputError(f"{grid.where}: row {features[-1]!r} is a row of totals, not a feature; delete it")
     categories = annotation_columns(table, table.categories, options.decimal)
     for name, column in categories.items():
         levels, indicators = _indicators(column, context.levels(name), f"{grid.where}:{name}")
