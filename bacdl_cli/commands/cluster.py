@@ -25,7 +25,7 @@ class FitFlags:
     """The fields of ``Settings``, as flags."""
 
     clusters: Annotated[
-        str | None, _flag("N|auto", "Clusters to find.", "the labels' classes, else auto", "--clusters", "-k")
+        str | None, _flag("N|N-M|auto", "Clusters to find.", "the labels' classes, else auto", "--clusters", "-k")
     ] = None
     method: Annotated[str | None, _flag("NAME", f"One of {', '.join(METHODS)}.", "bacdl", "--method")] = None
     lam: Annotated[
@@ -62,6 +62,9 @@ def cluster(
         str | None,
         typer.Option("--scheduler", metavar="ADDRESS", help="Let a Dask cluster read and label a .zarr or .npz."),
     ] = None,
+    guide: Annotated[
+        str | None, typer.Option("--guide", metavar="[FILE:]COLUMN", help="Classes that are known for some samples.")
+    ] = None,
     config: Config = None,
     fitting: FitFlags,
     reading: InputFlags,
@@ -86,9 +89,13 @@ def cluster(
 
     if no_save and folder:
         raise InputError("--no-save and -o contradict each other; give one")
+    if folder and folder.suffix.lower() in (".h5ad", ".h5mu"):
+        data = shlex.join(map(str, inputs or ())) or "INPUT"
+        then = f"bacdl cluster {data} -o run && bacdl predict run {data} -o {shlex.quote(str(folder))}"
+        raise InputError(f"-o names the run's folder; for a copy of the input with its labels, run: {then}")
     flags = {"input": inputs, "output": folder, "threads": thread_count, "resamples": resamples, "scheduler": scheduler}
     switches = {"no_save": no_save, "force": force, "json": as_json, "quiet": quiet}
-    asked, _ = with_flags(config, flags | switches | asdict(fitting) | asdict(reading))
+    asked, _ = with_flags(config, flags | switches | {"guide": guide} | asdict(fitting) | asdict(reading))
     request, as_json, quiet = Request.of(asked | ({"no_save": False} if folder else {})), asked["json"], asked["quiet"]
     form = results.form(as_json)
     with showing_progress(quiet) as progress:

@@ -32,11 +32,12 @@ def evaluate(
     """
     from bacdl_cli.core.analysis.metrics import contingency, scores
     from bacdl_cli.core.io.common.options import ReadOptions
-    from bacdl_cli.core.io.labels_to_score import read_predicted, read_truth
+    from bacdl_cli.core.io.labels_to_score import read_predicted, read_truth, without_guided
 
     options = ReadOptions(id_pattern=id_pattern)
     predicted = read_predicted(labels)
     true = read_truth(truth, len(predicted.labels), predicted.ids, predicted.where, options)
+    true = without_guided(true, predicted.guided)
     result = scores(true.codes, predicted.labels)
     scored = predicted.labels[true.codes >= 0]
     classes, clusters = contingency(true.codes, predicted.labels).shape

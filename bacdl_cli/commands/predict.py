@@ -45,7 +45,9 @@ def predict(
     inputs: Inputs,
     table: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE.csv", help="Also write samples, labels and confidences."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Also write a .csv, or a labelled copy of an .h5ad or .h5mu."
+        ),
     ] = None,
     flags: NewSampleFlags,
     reading: InputFlags,

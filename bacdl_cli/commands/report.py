@@ -36,6 +36,13 @@ def report(
         str | None,
         typer.Option("--survival", metavar="TIME,EVENT", help="Two annotations: compare the clusters' survival."),
     ] = None,
+    covariates: Annotated[
+        str | None, typer.Option("--covariates", metavar="A,B", help="Annotations that the hazard ratios allow for.")
+    ] = None,
+    names: Annotated[str | None, typer.Option("--names", metavar="0=NAME,...", help="Names for the clusters.")] = None,
+    predicted: Annotated[
+        Path | None, typer.Option("--predicted", metavar="FILE.csv", help="Report on a cohort that predict labelled.")
+    ] = None,
     id_pattern: Annotated[
         str | None, typer.Option("--id-pattern", metavar="REGEX", help="A sample's ID is the first match in its name.")
     ] = None,
@@ -47,11 +54,12 @@ def report(
         str | None,
         typer.Option(
             "--metric",
-            metavar="NAME",
-            help="The comparison's score: acc, nmi, ari, purity, fscore, quality, stability, pac, seconds or peak_mb.",
+            metavar="A,B",
+            help="The scores: acc, nmi, ari, purity, fscore, quality, stability, pac, seconds or peak_mb.",
             show_default="acc, else quality",
         ),
     ] = None,
+    percent: Annotated[bool, typer.Option("--percent", help="Print the scores of --table in percent.")] = False,
     formats: Annotated[
         str, typer.Option("--format", metavar="LIST", help="The figure files: any of pdf, svg, png.")
     ] = "pdf,svg",
@@ -70,13 +78,16 @@ def report(
     """
     if table is not None:
         others = {"-o": page, "--json": as_json, "--truth": truth, "--annotations": annotations, "--survival": survival}
+        others |= {"--covariates": covariates, "--names": names, "--predicted": predicted}
         if given := [flag for flag, value in others.items() if value]:
             raise InputError(f"--table prints a sweep's table and takes no {given[0]}; save it with > FILE")
-        return _print_table(folder, table, metric)
+        return _print_table(folder, table, metric, percent)
+    if percent:
+        raise InputError("--percent is for a table; add --table latex or markdown")
 
     from bacdl_cli.core.report.publish import Known, publish
 
-    known = Known(truth, tuple(dict.fromkeys(annotations or ())), survival, id_pattern)
+    known = Known(truth, tuple(dict.fromkeys(annotations or ())), survival, id_pattern, covariates, names, predicted)
     done = publish(folder, page, known, metric, [kind.strip().lower() for kind in formats.split(",")], force)
     output.notices(done.notices, quiet)
     for message in done.warnings:
@@ -87,10 +98,10 @@ def report(
         print(done.path)
 
 
-def _print_table(folder: Path, style: str, metric: str | None) -> None:
+def _print_table(folder: Path, style: str, metric: str | None, percent: bool) -> None:
     from bacdl_cli.core.report.comparison_text import comparison_text
 
-    text, warnings = comparison_text(folder, style, metric)
+    text, warnings = comparison_text(folder, style, metric, percent)
     for message in warnings:
         output.warn(message)
     print(text)

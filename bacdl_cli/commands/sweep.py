@@ -38,12 +38,20 @@ class GridFlags:
     ] = None
     method: Annotated[
         Listed,
-        _grid("A,B", f"{', '.join(METHODS)}, or your own as FILE.py:NAME or MODULE:NAME.", "bacdl", "--method"),
+        _grid(
+            "A,B",
+            f"{', '.join(METHODS)}, or your own as [NAME=]FILE.py:FUNCTION or MODULE:FUNCTION.",
+            "bacdl",
+            "--method",
+        ),
     ] = None
     command: Annotated[
         Listed,
         _grid("NAME=LINE", "Your own method as a program: NAME='PROGRAM {input} {k} {seed}'.", False, "--command"),
     ] = None
+    param: Annotated[Listed, _grid("NAME.KEY=V,...", "Values of a keyword of your own method.", False, "--param")] = (
+        None
+    )
     timeout: Annotated[
         str | None, _grid("SECONDS", "Fail a run of your own method that takes longer.", False, "--timeout")
     ] = None

@@ -116,7 +116,11 @@ def _print_pick(tables: Tables, pick: Row, title: str, most: int) -> None:
     some = f"the first {most} of " if most < len(ranked) else ""
     by = "stability under resampling" if steadiest else "quality"
     output.out().print(f"{title}: {some}{counted(len(ranked), 'setting')}, by {by}", style="bold")
-    varied = [name for name in SETTING[1:-1] if len({(row["method"], row[name]) for row in ranked}) > len(methods)]
+    varied = [
+        name
+        for name in (*SETTING[1:-2], "parameters")
+        if len({(row["method"], row[name]) for row in ranked}) > len(methods)
+    ]
     output.out().print(_table(ranked[:most], ["method", *varied] if len(methods) > 1 or not varied else varied))
     if len(ranked) > 1:
         best = ranked[0]
@@ -161,5 +165,7 @@ def _text(value: Any) -> str:
 
 def _flags(row: Row) -> str:
     """The setting as flags."""
-    given = [name for name in SETTING[:-1] if row[name] not in (None, "none")]
-    return " ".join(f"{'-' if name == 'k' else '--'}{name} {shlex.quote(_text(row[name]))}" for name in given)
+    given = [name for name in SETTING[:-2] if row[name] not in (None, "none")]
+    flags = [f"{'-' if name == 'k' else '--'}{name} {shlex.quote(_text(row[name]))}" for name in given]
+    keywords = (shlex.quote(f"{row['method']}.{pair}") for pair in (row["parameters"] or "").split())
+    return " ".join([*flags, *(f"--param {keyword}" for keyword in keywords)])

@@ -7,7 +7,7 @@ from bacdl_cli.core.io.common.options import ReadOptions
 
 
 def test_every_read_option_has_a_flag():
-    assert [field.name for field in fields(InputFlags)] == [field.name for field in fields(ReadOptions)]
+    assert [*(field.name for field in fields(InputFlags)), "guide"] == [field.name for field in fields(ReadOptions)]
 
 
 def test_json(bacdl):

@@ -131,7 +131,7 @@ def test_a_batch_variable_is_never_the_labels(small, read, refusal):
     np.savez("d.npz", X0=small.views[0], site=np.arange(14) % 2 + 1, dose=np.arange(14) / 3)
     dataset = read("d.npz", batch="site")
     assert (dataset.labels, dataset.batches.tolist()) == (None, ["1", "2"] * 7)
-    assert "batches are groups" in refusal("d.npz", batch="dose")
+    assert "must hold groups" in refusal("d.npz", batch="dose")
     assert "names no column" in refusal("d.npz", batch="lane")
 
 

@@ -84,7 +84,7 @@ def test_scikit_learns_checks_that_need_no_matrix(check):
 def test_the_tags_describe_a_clusterer_of_incomplete_views():
     tags = get_tags(BACDL())
     assert (tags.estimator_type, tags.input_tags.allow_nan, tags.input_tags.two_d_array) == ("clusterer", True, False)
-    assert BACDL().get_metadata_routing().fit.requests == {"batch": None}
+    assert BACDL().get_metadata_routing().fit.requests == {"batch": None, "guide": None}
 
 
 def test_a_pipeline_gives_frames_under_the_views_index(blobs):

@@ -69,7 +69,7 @@ def test_an_input_is_never_replaced(bacdl, run):
 def test_the_figures_are_named_after_the_page(bacdl, run):
     done = bacdl("report", run, "-o", "paper/study.html", "--format", "svg", "--quiet")
     assert (done.status, done.out, done.err) == (0, f"{Path('paper/study.html')}\n", "")
-    assert {path.suffix for path in Path("paper/study-figures").glob("[!.]*")} == {".svg"}
+    assert {path.suffix for path in Path("paper/study-figures").glob("[!.]*")} == {".svg", ".csv"}
     assert not Path(run, "report.html").exists()
 
 

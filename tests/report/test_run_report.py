@@ -48,7 +48,7 @@ def test_the_one_view_that_separates_a_cluster_is_named_with_its_features(bacdl,
     assert f"Only view view2 separates cluster {d}." in html.partition("</header>")[0]
     assert result["scores"].items() <= bacdl("evaluate", "run", "--truth", "truth.csv", "--json").json.items()
     keys = {"map", "support", "features", "heatmap", "clusters", "confusion", "missing"}
-    assert {Path(path).stem for path in result["figures"]} - {"loss"} == keys
+    assert {Path(path).stem for path in result["figures"]} - {"loss", "associations"} == keys
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)"', html))
     assert not re.search(r"https?:|url\(|@import|<script", html)
 

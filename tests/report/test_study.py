@@ -28,7 +28,17 @@ def test_markers_csv_has_every_feature_for_every_cluster_as_scipy_tests_it(bacdl
     table.to_csv("view2.csv")
     bacdl("cluster", *planted, "-k", 4, *QUICK)
     markers, labels = pd.read_csv("run/markers.csv"), pd.read_csv("run/labels.csv", index_col="sample")["label"]
-    assert list(markers) == ["cluster", "view", "feature", "effect", "p", "fdr"]
+    assert list(markers) == [
+        "cluster",
+        "view",
+        "feature",
+        "effect",
+        "p",
+        "fdr",
+        "median",
+        "median_elsewhere",
+        "log2_fold_change",
+    ]
     assert len(markers) == 4 * 3 * 12
     own = markers.query("cluster == 2 and view == 'view2'").set_index("feature").loc[["'=SUM(1,2)", *table.columns[1:]]]
     inside = labels[table.index] == 2

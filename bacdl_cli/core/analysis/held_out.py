@@ -110,6 +110,11 @@ def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Gener
         some = points[training]
         memberships = expectation_maximisation(some, indicators(_starts(some, weights, k, rng), k), weights)
         found.append(Mixture.fit(some, memberships, weights).memberships(points).argmax(1))
+        if len(known := dataset.guided):
+            classes = np.unique(np.asarray(dataset.guide)[known], return_inverse=True)[1]
+            found.append(
+                Mixture.fit(points[known], indicators(classes, k), weights).memberships(points).argmax(0)[None]
+            )
     return np.where(components.present.any(1), np.concatenate(found), k)
 
 

@@ -15,7 +15,7 @@ from bacdl_cli.core.analysis.ranksum import benjamini_hochberg, rank_sum_test
 from bacdl_cli.core.analysis.stratified import draw_by_cluster
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import zero_share
-from bacdl_cli.core.data.sample import subset
+from bacdl_cli.core.data.sample import guiding_rows, subset
 from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators, is_sparse
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
@@ -31,6 +31,8 @@ LINES, SAMPLED_LINES = 500_000, 20_000
 """The tests of a view that are kept, where all its samples were tested and where they were not."""
 SIGNIFICANT = 0.05
 LEADING = 24
+MEDIAN_ROWS = 300
+"""Of a view that is sampled, about so many samples give a median."""
 RARE = 0.2
 """A feature is rare if under this share of the samples, its carriers, depart from the value of all others."""
 DEPTHS = 4
@@ -65,10 +67,19 @@ class ViewMarkers:
     """The rank-biserial correlation: 1 if every member is higher than every other sample, -1 if lower."""
     p: Array
     fdr: Array
+    medians: Array
+    """Two such tables, inside the cluster and outside it. NaN for a feature that is no marker."""
     significant: Array
     """Per cluster, the number of its markers, kept or not."""
     leading: list[list[Marker]]
     """Per cluster, its strongest markers."""
+
+    @property
+    def log2_fold_changes(self) -> Array:
+        """Of the medians, with 1 added to counts. Only for counts and skewed amounts: others may be logarithms."""
+        inside, outside = self.medians + (self.depth is not None)
+        is_ratio = (inside > 0) & (outside > 0) & (self.view.scale != "linear")
+        return np.asarray(np.log2(np.divide(inside, outside, out=np.full_like(inside, np.nan), where=is_ratio)))
 
     def values(self, rows: Array, columns: list[int]) -> Array:
         """Some samples' values, counts as shares of their depth; NaN in gaps and where a sample lacks the view."""
@@ -94,8 +105,10 @@ class ViewMarkers:
 def find_markers(dataset: Dataset, labels: Array, k: int, corrected: Dataset | None = None) -> list[ViewMarkers]:
     """Test every view's features. ``corrected`` is the dataset as the fit saw it, where batches were removed."""
     rng = np.random.default_rng(0)
-    tested = [_tested_rows(view, labels, rng) for view in dataset.views]
-    rows = np.unique(np.concatenate(tested))
+    found = labels.copy()
+    found[dataset.guided] = -1
+    tested = [_tested_rows(view, found, rng) for view in dataset.views]
+    rows = np.unique(np.concatenate([*tested, np.intersect1d(guiding_rows(dataset), np.flatnonzero(labels >= 0))]))
     held_out = HeldOut.of(subset((corrected or dataset).without_labels(), rows), labels[rows], k)
     return [
         _of_view(view, at, labels[at], k, dataset.batches, held_out.part(r, np.searchsorted(rows, at)))
@@ -138,7 +151,16 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
         leading.append([_marker(view, *measures) for measures in found])
     significant, order = (fdr < SIGNIFICANT).sum(1), np.lexsort((-np.abs(effect), p))[:, :kept]
     effect, p, fdr = (np.take_along_axis(table, order, 1) for table in (effect, p, fdr))
-    return ViewMarkers(view, rows, depth, tested[order], effect, p, fdr, significant, leading)
+    medians = np.full((2, *order.shape), np.nan)
+    step = 1 if np.count_nonzero(view.observed) <= STUDY else len(rows) // MEDIAN_ROWS + 1
+    for c in range(k):
+        sides = [
+            side[:: step if len(side) > MEDIAN_ROWS else 1] for side in map(np.flatnonzero, (labels == c, labels != c))
+        ]
+        for block in row_blocks(min(significant[c], kept), len(rows)):
+            values = _at_median_depth(dense(x[:, order[c, block]]), depth).T
+            medians[:, c, block] = [_median(values[:, side]) for side in sides]
+    return ViewMarkers(view, rows, depth, tested[order], effect, p, fdr, medians, significant, leading)
 
 
 def _marker(view: View, column: int, *measures: float) -> Marker:
@@ -186,6 +208,12 @@ def _test_in_blocks(x: Matrix, depth: Array | None, labels: Array, k: int, strat
 def _means(x: Array, members: Array) -> tuple[Array, Array]:
     x = x.astype(np.float64)
     return np.nanmean(x[members], axis=0), np.nanmean(x[~members], axis=0)
+
+
+def _median(x: Array) -> Array:
+    """Of each row's values that are not NaN. Sorting short rows is faster than ``nanmedian``."""
+    x, counts = np.sort(x), np.count_nonzero(x == x, axis=1)
+    return np.asarray((x[np.arange(len(x)), (counts - 1) // 2] + x[np.arange(len(x)), counts // 2 % x.shape[1]]) / 2)
 
 
 def _totals(x: Matrix) -> Array:

@@ -1,5 +1,6 @@
 """What the data say about the clusters, worked out at fit time so that a report needs only the run folder."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from bacdl_cli.core.analysis.markers import ViewMarkers, find_markers
 from bacdl_cli.core.analysis.stratified import draw_by_cluster
 from bacdl_cli.core.analysis.support import support_and_rivals
+from bacdl_cli.core.data.components import Reducer
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.masks import missing_patterns
 from bacdl_cli.core.data.representations import angular_components
@@ -60,12 +62,20 @@ class Profile:
     covariates: Covariates
 
 
-def profile(dataset: Dataset, labels: Array, k: int, corrected: Dataset | None = None) -> Profile:
-    """Describe the clusters. ``corrected`` is the dataset as the fit saw it, where batches were removed."""
+def profile(
+    dataset: Dataset,
+    labels: Array,
+    k: int,
+    corrected: Dataset | None = None,
+    reducers: Mapping[int, Reducer] | None = None,
+) -> Profile:
+    """Describe the clusters. ``corrected`` is the dataset as the fit saw it, and ``reducers`` are the fit's own."""
+    corrected, known = corrected or dataset, reducers or {}
     rng = np.random.default_rng(0)
     markers = find_markers(dataset, labels, k, corrected)
     rows = _shown_rows(dataset, labels, k, rng)
-    points = parallel_map(_reduced, subset((corrected or dataset).without_labels(), rows).views)
+    views = subset(corrected.without_labels(), rows).views
+    points = parallel_map(lambda r: _reduced(views[r], known.get(r)), range(len(views)))
 
     def judged(x: Array) -> tuple[Array, Array]:
         seen = np.isfinite(x).any(1)
@@ -92,8 +102,8 @@ def _shown_rows(dataset: Dataset, labels: Array, k: int, rng: np.random.Generato
     return rows
 
 
-def _reduced(view: View) -> Array:
-    x = angular_components(view, np.flatnonzero(view.observed))
+def _reduced(view: View, reducer: Reducer | None) -> Array:
+    x = angular_components(view, np.flatnonzero(view.observed), reducer)
     points = np.full((len(view.observed), x.shape[1]), np.nan, np.float32)
     points[view.observed] = x
     return points

@@ -1,5 +1,6 @@
 """Kaplan-Meier curves of the clusters, and the log-rank test between them."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,12 +24,17 @@ class Curve:
     steps: Array
     """The times at which the estimate is given, rising from 0."""
     surviving: Array
+    band: Array
+    """Two rows: the pointwise 95% interval, by Greenwood's variance on the log-log scale; NaN where it has none."""
 
     @classmethod
     def of(cls, cluster: int, times: Array, events: Array) -> "Curve":
         """``events`` is false for a censored sample."""
         estimate = stats.ecdf(stats.CensoredData.right_censored(times, ~events)).sf
-        return cls(cluster, times, events, np.r_[0, estimate.quantiles], np.r_[1, estimate.probabilities])
+        with warnings.catch_warnings(action="ignore"):
+            interval = estimate.confidence_interval(method="log-log")
+        band = np.array([np.r_[1, end.probabilities] for end in (interval.low, interval.high)])
+        return cls(cluster, times, events, np.r_[0, estimate.quantiles], np.r_[1, estimate.probabilities], band)
 
     @property
     def median(self) -> float | None:

@@ -137,6 +137,13 @@ class Dataset:
     """Columns that describe the samples and are no features: floats with NaN, or text with "", where unknown."""
     batches: Array | None = None
     """Per sample, the name of the group that ``--batch`` puts it in, as text; "" where unknown."""
+    guide: Array | None = None
+    """Per sample, the class that ``--guide`` gives it, as text; "" for none. No other label reaches a fit."""
+
+    @property
+    def guided(self) -> Array:
+        """The rows of the samples that the guide gives a class."""
+        return np.zeros(0, np.int64) if self.guide is None else np.flatnonzero(self.guide != "")
 
     @property
     def samples(self) -> int:

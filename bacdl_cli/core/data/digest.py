@@ -45,7 +45,9 @@ def annotations_digest(dataset: Dataset) -> str:
 def _block(dataset: Dataset, at: slice) -> bytes:
     ids = dataset.ids and dataset.ids[at]
     batches = None if dataset.batches is None else dataset.batches[at].tolist()
-    block = xxhash.xxh3_128(json.dumps([ids, batches]).encode())
+    block = xxhash.xxh3_128(
+        json.dumps([ids, batches, *([] if dataset.guide is None else [dataset.guide[at].tolist()])]).encode()
+    )
     for view in dataset.views:
         observed = view.observed[at]
         block.update(observed.tobytes())

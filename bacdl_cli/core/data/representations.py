@@ -47,9 +47,9 @@ def represented(points: Points, representations: Sequence[Representation]) -> Po
     return points.with_coordinates(list(map(_represented, points.xs, representations)))
 
 
-def angular_components(view: View, rows: Array) -> Array:
+def angular_components(view: View, rows: Array, reducer: Reducer | None = None) -> Array:
     """These observed samples in the view's flattened components at unit length, with no column if nothing varies."""
-    reducer, _ = fit_reducer(0, view)
+    reducer = reducer or fit_reducer(0, view)[0]
     (at, x), placed = reduce_view(view, reducer, rows), np.zeros((len(rows), reducer["basis"].shape[1]), np.float32)
     if x.size:
         placed[at] = _represented(x, fit_representation(x, width_of(reducer), None, True, True))

@@ -20,6 +20,7 @@ from bacdl_cli.core.utils.threads import row_blocks
 LARGE = 100_000
 """Up to this many samples, an input is its own learning sample."""
 SIZE = 30_000
+GUIDING = 1500
 RARE = 20
 """A rare view, link between views or batch gets this part of ``SIZE``, or all that it has."""
 
@@ -79,8 +80,20 @@ def learning_sample(dataset: Dataset, seed: int) -> tuple[Array, Dataset]:
     if dataset.batches is not None:
         _, batch, sizes = np.unique(dataset.batches, return_inverse=True, return_counts=True)
         chances = np.maximum(chances, SIZE / max(RARE, len(sizes)) / sizes[batch])
+    chances[guiding_rows(dataset)] = 1
     rows = np.flatnonzero(tickets(dataset, seed) < chances)
     return rows, with_own_fill(subset(dataset, rows))
+
+
+def guiding_rows(dataset: Dataset) -> Array:
+    """The guide's samples that a fit learns from: all of them, or ``GUIDING`` in equal parts from the classes."""
+    rows = dataset.guided
+    if dataset.guide is None or len(rows) <= GUIDING:
+        return rows
+    rows = np.random.default_rng(0).permutation(rows)
+    rows = rows[np.argsort(dataset.guide[rows], kind="stable")]
+    turns = np.arange(len(rows)) - np.searchsorted(dataset.guide[rows], dataset.guide[rows])
+    return np.sort(rows[np.argsort(turns, kind="stable")[:GUIDING]])
 
 
 def subset(dataset: Dataset, rows: Array) -> Dataset:
@@ -92,6 +105,7 @@ def subset(dataset: Dataset, rows: Array) -> Dataset:
         ids=dataset.ids and tuple(dataset.ids[row] for row in rows.tolist()),
         annotations={name: column[rows] for name, column in dataset.annotations.items()},
         batches=None if dataset.batches is None else dataset.batches[rows],
+        guide=None if dataset.guide is None else dataset.guide[rows],
     )
 
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from bacdl_cli.core.data.dataset import Kind
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, row_sums
 from bacdl_cli.core.numeric.linalg import dense
+from bacdl_cli.core.utils.threads import row_blocks
 
 DESCRIPTIONS: dict[Kind, str] = {
     "sparse": "logarithm, idf, unit rows",
@@ -122,7 +123,9 @@ def _fit_spreads(x: Array, scaling: Scaling) -> None:
     scaling["centre"] = _column_means(x)
     # In units of the range, where no square overflows or vanishes.
     ranges = np.where(high > low, high - low, np.inf)
-    variances = _column_means(np.square((x - scaling["centre"].astype(x.dtype)) / ranges.astype(x.dtype)))
+    centre, unit, variances = scaling["centre"].astype(x.dtype), ranges.astype(x.dtype), np.zeros(x.shape[1])
+    for columns in row_blocks(x.shape[1], 16 * len(x)):
+        variances[columns] = _column_means(np.square((x[:, columns] - centre[columns]) / unit[columns]))
     scaling["scale"] = 1 / ranges / np.maximum(variances, 1e-12) ** 0.25
 
 

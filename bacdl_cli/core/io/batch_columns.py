@@ -1,4 +1,4 @@
-"""The groupings that ``--batch`` names, as text per sample."""
+"""The groupings that ``--batch`` and ``--guide`` name, as text per sample."""
 
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from bacdl_cli.core.io.common.formats import format_of, split_source
 from bacdl_cli.core.io.common.options import ReadOptions, items
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.notices import Notice
 from bacdl_cli.core.utils.wording import counted, listed
 
 
@@ -20,9 +21,10 @@ def with_batches(dataset: Dataset, options: ReadOptions, files: Files, builder: 
     """The dataset with its batches, which are among its annotations too. ``builder`` has made it."""
     groupings, notices = {}, []
     for source in dict.fromkeys(items(options.batch)):
-        name, levels, said = _grouping(source, dataset, options, files, builder)
+        name, levels, said = _grouping("--batch", source, dataset, options, files, builder)
         groupings[source if name in groupings else name] = levels
-        notices += said
+        unknown = int((levels == "").sum())
+        notices += said + [f"--batch {source} gives no batch for {counted(unknown, 'sample')}"] * bool(unknown)
     return replace(
         dataset,
         batches=crossed(list(groupings.values())),
@@ -32,8 +34,20 @@ def with_batches(dataset: Dataset, options: ReadOptions, files: Files, builder: 
     )
 
 
+def with_guide(dataset: Dataset, options: ReadOptions, files: Files, builder: DatasetBuilder) -> Dataset:
+    """The dataset with the classes that ``--guide`` gives some of its samples."""
+    _, known, said = _grouping("--guide", str(options.guide), dataset, options, files, builder)
+    # Most samples are expected to have no row.
+    notices: list[str] = [notice for notice in said if isinstance(notice, Notice)]
+    notices.append(
+        f"the guide gives {counted(int((known != '').sum()), 'sample')} a class; scores and tests leave those out"
+    )
+    roles = dataset.roles | {"guide": str(options.guide)}
+    return replace(dataset, guide=known, notices=(*dataset.notices, *notices), roles=roles)
+
+
 def _grouping(
-    source: str, dataset: Dataset, options: ReadOptions, files: Files, builder: DatasetBuilder
+    flag: str, source: str, dataset: Dataset, options: ReadOptions, files: Files, builder: DatasetBuilder
 ) -> tuple[str, Array, list[str]]:
     """The name of one column, each sample's level in it, and notices."""
     notices: list[str] = []
@@ -42,9 +56,11 @@ def _grouping(
         name = place[1]
     if path is None:
         columns = dataset.annotations
+        if name not in columns and dataset.labels is not None and dataset.roles["labels"].endswith(f":{name}"):
+            columns = {str(name): np.array([*(dataset.class_names or ()), ""])[dataset.labels]}
     elif format_of(path).holds_data:
         if name is None:
-            raise InputError(f"--batch needs a column or variable; name it as {path}:NAME")
+            raise InputError(f"{flag} needs a column or variable; name it as {path}:NAME")
         found = side_files.read_labels(source, files, options)
         if found.ids is None:
             builder.require_order(found.where)
@@ -58,19 +74,16 @@ def _grouping(
             name = next(iter(columns))
     if name is None or name not in columns:
         has = f"there are {listed(columns)}" if columns else "there are none, so write FILE:COLUMN"
-        raise InputError(f"--batch {source} names no column that describes the samples; {has}")
-    batches = _as_names(columns[name], source)
-    if unknown := int((batches == "").sum()):
-        notices.append(f"--batch {source} gives no batch for {counted(unknown, 'sample')}")
-    return name, batches, notices
+        raise InputError(f"{flag} {source} names no column that describes the samples; {has}")
+    return name, _as_names(columns[name], f"{flag} {source}"), notices
 
 
 def _as_names(column: Array, source: str) -> Array:
     if column.dtype.kind == "f":
         numbers, codes = np.unique(column, return_inverse=True)
         if (numbers[np.isfinite(numbers)] % 1).any() and 2 * len(numbers) > len(column):
-            raise InputError(f"--batch {source} holds measurements such as {numbers[0]:g}, but batches are groups")
+            raise InputError(f"{source} holds measurements such as {numbers[0]:g}, but it must hold groups")
         column = np.array(["" if np.isnan(number) else f"{number:.15g}" for number in numbers])[codes]
     if (column == "").all():
-        raise InputError(f"--batch {source} gives no sample a batch")
+        raise InputError(f"{source} gives no sample a group")
     return np.array(column.tolist(), str)

@@ -30,6 +30,8 @@ class Predicted:
     """From 0, with -1 for a sample that has none."""
     ids: tuple[str, ...] | None
     where: str
+    guided: Array | None = None
+    """Per sample of a guided run, whether the guide gave its class."""
 
 
 def read_predicted(source: str | Path) -> Predicted:
@@ -52,7 +54,17 @@ def read_predicted(source: str | Path) -> Predicted:
         labels = np.array([*map(int, found.names), -1])[found.codes]
     else:
         labels = found.codes
-    return Predicted(labels, found.ids if has_ids else None, found.where)
+    return Predicted(labels, found.ids if has_ids else None, found.where, _guided(path))
+
+
+def _guided(path: Path) -> Array | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        if not file.readline(100).rstrip().endswith(b",name,guided"):
+            return None
+    marks = side_files.read_labels(f"{path}:guided", Files())
+    return np.asarray(np.array([*marks.names, ""])[marks.codes] == "1")
 
 
 def _run_has_ids(record: Path) -> bool | None:
@@ -60,6 +72,16 @@ def _run_has_ids(record: Path) -> bool | None:
         return bool(json.loads(record.read_bytes())["ids"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
+
+
+def without_guided(truth: Labels, guided: Array | None) -> Labels:
+    """The true classes of the samples that a guide did not give, which alone can be scored."""
+    if guided is None or not guided.any():
+        return truth
+    codes = np.where(guided, -1, truth.codes)
+    if (codes < 0).all():
+        raise InputError(f"{truth.where} gives a class only to samples of the guide, so nothing is left to score")
+    return replace(truth, codes=codes, notices=(*truth.notices, f"left out the {guided.sum():,} samples of the guide"))
 
 
 def read_truth(

@@ -9,7 +9,7 @@ from bacdl_cli.core.data.settle import settle
 from bacdl_cli.core.io import side_files
 from bacdl_cli.core.io.arrays.layout import read_arrays
 from bacdl_cli.core.io.arrays.variables import Files
-from bacdl_cli.core.io.batch_columns import with_batches
+from bacdl_cli.core.io.batch_columns import with_batches, with_guide
 from bacdl_cli.core.io.common.builder import DatasetBuilder, with_coverage_notices
 from bacdl_cli.core.io.common.formats import Reading, format_of, require_data, split_source
 from bacdl_cli.core.io.common.missing_codes import without_codes
@@ -49,6 +49,7 @@ def load(entries: Sequence[Input | Path], options: ReadOptions | None = None, fi
     builder.notices[:0] = [notice for file in files.opened.values() for notice in file.notices]
     dataset = replace(builder.finish(options.zero_rows), suffix=inputs[0].path.suffix.lower())
     dataset = with_coverage_notices(dataset if is_new else settle(dataset))
+    dataset = with_guide(dataset, options, files, builder) if options.guide else dataset
     return with_batches(dataset, options, files, builder) if options.batch else dataset
 
 

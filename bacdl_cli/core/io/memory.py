@@ -1,6 +1,7 @@
 """A dataset from arrays, sparse matrices or data frames that are already in memory."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,25 @@ def from_arrays(Xs: Iterable[Any] | Mapping[str, Any], is_new: bool = False) -> 
 
     The kinds and rows of zeros of new samples are left for their model to settle.
     """
+    builder = _of_annotated(Xs) if hasattr(Xs, "obs_names") else _of_matrices(Xs)
+    return with_coverage_notices(builder.finish() if is_new else settle(builder.finish()))
+
+
+def _of_annotated(data: Any) -> DatasetBuilder:
+    """A MuData's modalities, or an AnnData's types of feature, in the order of its ``obs_names``."""
+    from bacdl_cli.core.io.arrays.modalities import Modalities, by_feature_type
+
+    members = dict(data.mod) if hasattr(data, "mod") else by_feature_type("X0", data, data.var.get("feature_types"))
+    file = Modalities(Path("data"), members, data.obs, getattr(data, "axis", 0) == 1).only(list(members))
+    builder = DatasetBuilder("data", "the input")
+    builder.parts = file.parts(list(members), None, None, builder.notices)
+    for part in builder.parts:
+        require_distinct(part.ids or (), part.where)
+    builder.join(file.ids(None)[0])
+    return builder
+
+
+def _of_matrices(Xs: Any) -> DatasetBuilder:
     if getattr(Xs, "ndim", None) == 2 or not isinstance(Xs, Iterable):
         raise InputError("expected a list with one matrix per view; for a single view, pass [X]")
     named = Xs.items() if isinstance(Xs, Mapping) else ((f"X{r}", x) for r, x in enumerate(Xs))
@@ -32,7 +52,7 @@ def from_arrays(Xs: Iterable[Any] | Mapping[str, Any], is_new: bool = False) -> 
         raise InputError("the data frames' indexes differ, so a plain array cannot be matched to them")
     elif indexed:
         builder.ids = indexed[0]
-    return with_coverage_notices(builder.finish() if is_new else settle(builder.finish()))
+    return builder
 
 
 def _part(name: str, x: Any) -> RawView:

@@ -51,7 +51,7 @@ def read_named(
     if beside and (beside.labels or (label_column and not in_obs)):
         builder.labels = beside.labels
     elif label_column != NONE:
-        builder.labels = _obs_labels(builder, files, label_column, items(options.batch))
+        builder.labels = _obs_labels(builder, files, label_column, options.groupings)
     return builder
 
 

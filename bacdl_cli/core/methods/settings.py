@@ -1,5 +1,6 @@
 """What a fit is asked to do. No numerical imports, so that flags are checked at once."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
@@ -11,6 +12,7 @@ from bacdl_cli.core.utils.errors import InputError
 AUTO = "auto"
 ABLATIONS = ("shared", "specific", "alienation", "consensus", "rotation", "view-weights", "cluster-weights")
 MAX_CLUSTERS = 1000
+MOST_ESTIMATED = 128
 MAX_WEIGHT = 1e9
 
 _COMMON = ("method", "clusters", "seed")
@@ -32,7 +34,7 @@ class Settings:
 
     method: str = "bacdl"
     clusters: int | str | None = None
-    """A number, ``auto``, or None for the number of classes in the labels, failing that ``auto``."""
+    """A number, a range such as ``2-8``, or ``auto``; None is the labels' classes, failing that ``auto``."""
     lam: float | None = None
     beta: float | None = None
     seed: int = 0
@@ -47,8 +49,11 @@ class Settings:
         if not isinstance(self.method, str) or self.method not in METHODS:
             raise InputError(f"--method takes {', '.join(METHODS)}, not {self.method!r}")
         clean: dict[str, Any] = {"seed": whole("--seed", self.seed, 0), "without": _parts(self.without)}
-        if self.clusters not in (None, AUTO):
-            clean["clusters"] = whole("-k", self.clusters, 2, MAX_CLUSTERS, " or auto")
+        if ranged := re.fullmatch(r"(\d+) *- *(\d+)", str(self.clusters)):
+            least = whole("-k", ranged[1], 2, MOST_ESTIMATED - 1)
+            clean["clusters"] = f"{least}-{whole(f'-k {least}-N', ranged[2], least + 1, MOST_ESTIMATED)}"
+        elif self.clusters not in (None, AUTO):
+            clean["clusters"] = whole("-k", self.clusters, 2, MAX_CLUSTERS, ", a range such as 2-8, or auto")
         for name in ("lam", "beta", "tol"):
             if getattr(self, name) is not None:
                 clean[name] = number(flag_of(name), getattr(self, name), MAX_WEIGHT)
@@ -62,6 +67,12 @@ class Settings:
             )
         for name, value in clean.items():
             object.__setattr__(self, name, value)
+
+    @property
+    def span(self) -> range:
+        """The values that k may take."""
+        ends = [2, MOST_ESTIMATED] if self.clusters in (None, AUTO) else list(map(int, str(self.clusters).split("-")))
+        return range(ends[0], ends[-1] + 1)
 
     @property
     def weights(self) -> tuple[float, float]:

@@ -40,14 +40,15 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
     """Cluster samples described by several views, some of them missing.
 
     ``Xs`` is a list of arrays, sparse matrices or data frames, or a dict of them by name, with samples in rows and
-    a row of NaN where a sample lacks a view. Data frames are joined by their index.
+    a row of NaN where a sample lacks a view. Data frames are joined by their index. It may also be a MuData or an
+    AnnData.
 
     The methods for new samples take ``batch``, ``rescale`` and ``as_is``, as the flags of ``bacdl predict``.
 
     Parameters
     ----------
     n_clusters : int or "auto"
-        The number of clusters, or estimate it.
+        The number of clusters, or estimate it; ``"2-8"`` estimates it within that range.
     method : {"bacdl", "paper", "cbg", "kmeans"}
     lam, beta, max_iter, tol, without, anchors
         As the flags of ``bacdl cluster``; None is the method's default.
@@ -65,6 +66,8 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
     sample_ids_
         The joined index as text, in the order of ``labels_``; None without data frames.
     n_clusters_, n_iter_, view_weights_, loss_curve_
+    cluster_names_
+        The guide's classes by label, and then the further clusters; None without a guide.
     k_evidence_
         The candidates' scores, where k was estimated.
     """
@@ -101,10 +104,13 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         self.random_state = random_state
         self.n_threads = n_threads
 
-    def fit(self, Xs: Views, y: Any = None, *, batch: Any = None) -> Self:
-        """Cluster the samples. ``batch`` gives each a group that the clusters must not follow; ``y`` is ignored."""
+    def fit(self, Xs: Views, y: Any = None, *, batch: Any = None, guide: Any = None) -> Self:
+        """Cluster the samples. ``batch`` gives each a group that the clusters must not follow; ``y`` is ignored.
+
+        ``guide`` has the classes of some samples, and None, NaN, "" or -1 for the others.
+        """
         with self._working():
-            settings, dataset = self._settings(), dataset_of(held(Xs), batch)
+            settings, dataset = self._settings(), dataset_of(held(Xs), batch, guide=guide)
             result = fit(dataset, settings, heard := _Notes())
             doubts = result.warnings
             self.model_ = result.model.remembering(dataset)
@@ -115,6 +121,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         self.embedding_ = result.prediction.embedding
         self.sample_ids_ = dataset.ids
         self.n_clusters_ = len(result.sizes)
+        self.cluster_names_ = result.model.names
         self.n_iter_ = result.history.iterations
         self.view_weights_ = result.model.weights
         self.loss_curve_ = [step.loss for step in result.history.steps]
@@ -122,10 +129,10 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         self._n_features_out = self.embedding_.shape[1]
         return self
 
-    def fit_transform(self, Xs: Views, y: Any = None, *, batch: Any = None) -> Any:
+    def fit_transform(self, Xs: Views, y: Any = None, *, batch: Any = None, guide: Any = None) -> Any:
         """Fit, and return the samples' embedding."""
         Xs = held(Xs)
-        self.fit(Xs, batch=batch)
+        self.fit(Xs, batch=batch, guide=guide)
         return self._indexed(self.embedding_.copy(), Xs, self.sample_ids_)
 
     def predict(self, Xs: Views, *, batch: Any = None, rescale: bool = False, as_is: bool = False) -> Array:
@@ -159,7 +166,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
                 for r, view in enumerate(export.dataset.views):
                     values = np.concatenate(list(blocks(r)))
                     views[view.name] = as_frame(values, Xs, dataset.ids, view.features) if dataset.ids else values
-                return views if isinstance(Xs, Mapping) else list(views.values())
+                return views if isinstance(Xs, Mapping) or hasattr(Xs, "mod") else list(views.values())
 
             complete = gathered(export.blocks)
             result = (complete, gathered(export.cell_blocks)) if return_mask else complete

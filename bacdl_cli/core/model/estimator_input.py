@@ -24,7 +24,7 @@ _PARAMETERS = {
     "--as-is": "as_is=True",
     **{
         f"--{name}": name.replace("-", "_")
-        for name in ("method", "beta", "max-iter", "tol", "without", "anchors", "view-weights", "batch")
+        for name in ("method", "beta", "max-iter", "tol", "without", "anchors", "view-weights", "batch", "guide")
     },
 }
 
@@ -39,13 +39,18 @@ def in_parameters(message: str) -> str:
 
 def held(Xs: Views) -> Views:
     """The views in something that can be gone through twice."""
+    if hasattr(Xs, "obs_names"):
+        return Xs
     plain = isinstance(Xs, Mapping | Sequence) or not isinstance(Xs, Iterable) or hasattr(Xs, "ndim")
     return Xs if plain else list(Xs)
 
 
-def dataset_of(Xs: Views, batch: Any, is_new: bool = False) -> Dataset:
+def dataset_of(Xs: Views, batch: Any, is_new: bool = False, guide: Any = None) -> Dataset:
     """The views, and per sample its batch: a series by its index where the views are data frames, else by position."""
     dataset = from_arrays(Xs, is_new)
+    if guide is not None:
+        levels = _levels("guide", guide, hasattr(guide, "iloc"), Xs, dataset)
+        dataset = replace(dataset, guide=np.where(levels == "-1", "", levels))
     if batch is None:
         return dataset
     import pandas as pd
@@ -54,22 +59,22 @@ def dataset_of(Xs: Views, batch: Any, is_new: bool = False) -> Dataset:
         raise InputError("batch takes one value per sample, or a table with a column for each grouping")
     columns = [batch] if np.ndim(batch) == 1 else [column for _, column in pd.DataFrame(batch).items()]
     by_index = isinstance(batch, pd.Series | pd.DataFrame)
-    return replace(dataset, batches=crossed([_levels(column, by_index, Xs, dataset) for column in columns]))
+    return replace(dataset, batches=crossed([_levels("batch", column, by_index, Xs, dataset) for column in columns]))
 
 
-def _levels(batch: Any, by_index: bool, Xs: Views, dataset: Dataset) -> Array:
+def _levels(name: str, values: Any, by_index: bool, Xs: Views, dataset: Dataset) -> Array:
     import pandas as pd
 
-    names = pd.Series(batch).astype(object).infer_objects().convert_dtypes().astype("string").fillna("")
+    names = pd.Series(values).astype(object).infer_objects().convert_dtypes().astype("string").fillna("")
     if dataset.ids and by_index:
         names.index = names.index.map(str)
         if not names.index.is_unique:
-            raise InputError("batch repeats a sample in its index")
+            raise InputError(f"{name} repeats a sample in its index")
         names = names.reindex(list(dataset.ids), fill_value="")
     elif any(tuple(map(str, frame.index)) != dataset.ids for frame in _frames(Xs)):
-        raise InputError("the data frames' indexes differ, so batch must be a series with the samples as its index")
+        raise InputError(f"the data frames' indexes differ, so {name} must be a series with the samples as its index")
     elif len(names) != dataset.samples:
-        raise InputError(f"batch has {len(names)} values for {dataset.samples} samples")
+        raise InputError(f"{name} has {len(names)} values for {dataset.samples} samples")
     return np.array(names.tolist(), str)
 
 

@@ -94,6 +94,7 @@ class PreparedFit:
         seen = self._dataset
         model = Model(settings.method, seen.normalized, seen.suffix, self._views, outcome.predictor, self._correction)
         learned = outcome.prediction.unlabelling(np.asarray(~seen.mask.any(1)))
+        model = replace(model, names=_names(outcome.details.get("guide"), self._fixed["clusters"]))
         prediction = model.label(self._whole) if self._whole else learned[self._back]
 
         def doubts() -> list[str]:
@@ -105,6 +106,11 @@ class PreparedFit:
     @cached_property
     def _doubts(self) -> list[str]:
         return check_data(self._dataset, self._fixed["clusters"], self._fixed["seed"])
+
+
+def _names(known: list[str] | None, k: int) -> list[str] | None:
+    """The guide's classes, and then the further clusters."""
+    return known and [*known, *(f"new {number + 1}" for number in range(k - len(known)))]
 
 
 def require_enough_samples(dataset: Dataset, k: int) -> None:
@@ -126,14 +132,22 @@ def with_classes(settings: Settings, classes: int | None) -> Settings:
 
 def count_clusters(dataset: Dataset, settings: Settings, progress: Progress = SILENT) -> tuple[int, Choice | None]:
     """The k that was asked for, else the number of classes, else an estimate with its evidence."""
-    settings = with_classes(settings, dataset.classes)
+    known = 0 if dataset.guide is None else len(np.unique(dataset.guide[dataset.guided]))
+    settings = with_classes(settings, dataset.classes or (known if known > 1 else None))
+    if known and settings.method != "bacdl":
+        raise InputError(f"--method {settings.method} takes no --guide; use the default method")
+    if known > settings.span[-1]:
+        raise InputError(f"--guide has {known} classes, more than -k {settings.clusters} allows")
     if isinstance(settings.clusters, int):
         check_linked(dataset, settings.clusters)
         return settings.clusters, None
     check_clusterable(dataset)
     progress.stage("Choosing k")
     sample = learning_sample(dataset.without_labels(), settings.seed)[1]
-    choice = choose_k(_weighted(without_batches(_in_id_order(sample)[0]), settings))
+    choice = choose_k(
+        _weighted(without_batches(_in_id_order(sample)[0]), settings),
+        range(max(known, settings.span[0]), settings.span.stop),
+    )
     check_linked(dataset, choice.k)
     return choice.k, choice
 

@@ -27,6 +27,8 @@ class Model:
     """The batch effects that were removed before the fit."""
     reference: Reference | None = None
     """None until ``remembering``, and in a model of format 1."""
+    names: list[str] | None = None
+    """Of the clusters, where a guide gave them."""
 
     @property
     def weights(self) -> Array:

@@ -1,20 +1,20 @@
 """A sweep's comparison table, before it is set in LaTeX, Markdown or HTML: methods across, problems down."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from pandas import DataFrame
 
 from bacdl_cli.core.analysis.comparison import SIGNIFICANCE, Repeats, Standing, mean_ranks, standings
 from bacdl_cli.core.report.measures import MEASURES, Measure
-from bacdl_cli.core.report.phrases import joined
+from bacdl_cli.core.report.phrases import SCORES, joined
 from bacdl_cli.core.report.saved_sweep import SavedSweep
 from bacdl_cli.core.report.sweep_scores import ordered, worded
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted
 
-TUNED = ("k", "lambda", "beta", "anchors")
+TUNED = ("k", "lambda", "beta", "anchors", "parameters")
 """Of several values of these, a method is shown at its best. An ablation gets a column of its own."""
 WORSE, BY_LABELS, BY_QUALITY = "*", "†", "‡"
 
@@ -58,11 +58,17 @@ class Comparison:
     problems: list[Problem]
     remarks: list[str]
     """What the reader must know beside the marks' meanings."""
+    percent: bool = False
 
     @property
     def measure(self) -> Measure:
         """How the metric is named and printed."""
-        return MEASURES[self.metric]
+        measure = MEASURES[self.metric]
+        return (
+            replace(measure, words=f"{measure.words} (%)", decimals=2, factor=100)
+            if self.percent and self.metric in SCORES
+            else measure
+        )
 
     @property
     def ranks(self) -> tuple[dict[str, float], int]:
@@ -128,6 +134,41 @@ class Comparison:
             marks=WORSE * standing.worse + (pick.mark if pick else ""),
             remark=f"({standing.failed} of {standing.runs} failed)" if standing.failed else "",
         )
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Several scores in one table, a block of rows for each, as papers in this field print them."""
+
+    blocks: list[Comparison]
+
+    @property
+    def methods(self) -> list[str]:
+        return self.blocks[0].methods
+
+    @property
+    def stub(self) -> list[str]:
+        return ["score", *self.blocks[0].stub]
+
+    def rows(self) -> Iterator[tuple[list[str], list[Cell]]]:
+        """As a ``Comparison``'s, after the score's name. Each block ends in its mean ranks."""
+        for block in self.blocks:
+            title = {"acc": "ACC", "purity": "Purity"}.get(block.metric, MEASURES[block.metric].words)
+            title += " (%)" * (block.measure.factor > 1)
+            yield from (([title, *names], cells) for names, cells in block.rows())
+            if (ranks := block.rank_row()) and len(block.problems) > 1:
+                yield [title, "mean rank", *[""] * (len(block.stub) - 1)], ranks
+
+    def rank_row(self) -> list[Cell]:
+        return []
+
+    def caption(self) -> list[str]:
+        captions = [block.caption() for block in self.blocks]
+        scores, runs = joined(block.measure.words for block in self.blocks), captions[0][0].rpartition(", ")[2]
+        return [
+            f"{scores[0].upper()}{scores[1:]}, {runs}",
+            *dict.fromkeys(said for rest in captions for said in rest[1:]),
+        ]
 
 
 def compare(sweep: SavedSweep, metric: str | None = None) -> Comparison:

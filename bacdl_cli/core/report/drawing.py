@@ -83,6 +83,11 @@ def short(name: str, most: int = 22) -> str:
     return f"{name[:head]}…{name[-tail:]}"
 
 
+def titled(name: str) -> str:
+    """A cluster in a legend: ``cluster 2``, or the name that it was given."""
+    return f"cluster {name}" if name.isdecimal() else short(name)
+
+
 def colours(count: int) -> Array:
     """A colour for each cluster or line; they repeat after 20."""
     paired = colormaps["tab20"](np.arange(20))
@@ -102,13 +107,15 @@ def level_key(levels: Sequence[str], palette: Array, letters: int = 24) -> list[
     return [Patch(facecolor=palette[at], label=short(level, letters)) for at, level in enumerate(levels)]
 
 
-def cluster_band(axes: Axes, labels: Array, k: int, width: float) -> None:
-    """A strip with the colour of each of these sorted labels, ``width`` inches long, numbered where there is room."""
-    axes.imshow(colours(k)[labels][None], aspect="auto", interpolation="none")
+def cluster_band(axes: Axes, labels: Array, names: Sequence[str], width: float) -> None:
+    """A strip with the colour of each of these sorted labels, ``width`` inches long, named where there is room."""
+    axes.imshow(colours(len(names))[labels][None], aspect="auto", interpolation="none")
     for cluster, first, size in zip(*np.unique(labels, return_index=True, return_counts=True), strict=True):
-        if width * size / len(labels) > 0.075 * len(str(cluster)):
+        if width * size / len(labels) > 0.075 * len(short(names[cluster])):
             ink = "white" if cluster % 20 < 10 else "#1c2530"
-            axes.text(first + (size - 1) / 2, 0, str(cluster), ha="center", va="center_baseline", size=7, color=ink)
+            axes.text(
+                first + (size - 1) / 2, 0, short(names[cluster]), ha="center", va="center_baseline", size=7, color=ink
+            )
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(False)
 

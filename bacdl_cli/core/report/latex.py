@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from bacdl_cli.core.report.comparison import BY_LABELS, BY_QUALITY, WORSE, Cell, Comparison
+from bacdl_cli.core.report.comparison import BY_LABELS, BY_QUALITY, WORSE, Blocks, Cell, Comparison
 
 _MARKS = {WORSE: r"\ast", BY_LABELS: r"\dagger", BY_QUALITY: r"\ddagger"}
 _SIGNS = {
@@ -36,7 +36,7 @@ _GREEK = {
 }
 
 
-def latex_table(comparison: Comparison) -> str:
+def latex_table(comparison: Comparison | Blocks) -> str:
     """A ``table`` to paste or ``\\input``."""
     stub, rule = comparison.stub, r"\hline"
     lines = [_row([escaped(title) for title in (*stub, *comparison.methods)]), rule]

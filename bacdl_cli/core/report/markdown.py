@@ -2,13 +2,13 @@
 
 import re
 
-from bacdl_cli.core.report.comparison import Cell, Comparison
+from bacdl_cli.core.report.comparison import Blocks, Cell, Comparison
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 """An underscore within a word is no markup."""
 
 
-def markdown_table(comparison: Comparison) -> str:
+def markdown_table(comparison: Comparison | Blocks) -> str:
     """A pipe table, and under it how to read it."""
     header = [escaped(title) for title in (*comparison.stub, *comparison.methods)]
     rows = [[*map(escaped, names), *map(_cell, cells)] for names, cells in comparison.rows()]

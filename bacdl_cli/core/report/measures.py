@@ -14,10 +14,11 @@ class Measure:
     """What a sweep must have had for the column to be filled."""
     lower_is_better: bool = False
     decimals: int = 3
+    factor: int = 1
 
     def text(self, value: float) -> str:
         """A value as a table prints it."""
-        return f"{value:z.{self.decimals}f}"
+        return f"{value * self.factor:z.{self.decimals}f}"
 
 
 MEASURES = {

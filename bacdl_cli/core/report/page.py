@@ -54,6 +54,8 @@ class Page:
     sections: Sequence[Section]
     result: Mapping[str, Any] = field(default_factory=dict)
     """The numbers behind the sentences, for ``--json``."""
+    tables: Mapping[str, bytes] = field(default_factory=dict)
+    """CSV files by name, which go beside the figures."""
 
     def record(self) -> dict[str, Any]:
         """The page's content as JSON."""

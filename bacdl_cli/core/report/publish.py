@@ -1,24 +1,27 @@
 """From a run or sweep folder to the report's files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bacdl_cli.core.io.common.formats import split_source
-from bacdl_cli.core.io.common.options import ReadOptions
-from bacdl_cli.core.io.labels_to_score import read_truth
+from bacdl_cli.core.io.common.options import ReadOptions, items
+from bacdl_cli.core.io.labels_to_score import read_truth, without_guided
 from bacdl_cli.core.io.tables.annotations import read_annotations
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.report.cohort_page import cohort_page, second_cohort
 from bacdl_cli.core.report.destination import Destination
 from bacdl_cli.core.report.drawing import export, styled
+from bacdl_cli.core.report.manuscript import manuscript_tables
 from bacdl_cli.core.report.page import Page, render
 from bacdl_cli.core.report.run_page import run_page
 from bacdl_cli.core.report.saved_sweep import read_sweep
 from bacdl_cli.core.report.sections.associations import artefact_warnings
 from bacdl_cli.core.report.sweep_page import sweep_page
-from bacdl_cli.core.report.tested import study
+from bacdl_cli.core.report.tested import Tested, study
 from bacdl_cli.core.runs.folder import is_run
-from bacdl_cli.core.runs.read import read_run
+from bacdl_cli.core.runs.read import SavedRun, read_run
 from bacdl_cli.core.sweep.manifest import is_sweep
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.scratch import require_whole
@@ -35,10 +38,14 @@ class Known:
     annotations: tuple[str, ...] = ()
     survival: str | None = None
     id_pattern: str | None = None
+    covariates: str | None = None
+    names: str | None = None
+    predicted: Path | None = None
 
     def files(self) -> list[Path]:
         """The files that these name."""
-        return [path for source in (self.truth, *self.annotations) if source and (path := split_source(source)[0])]
+        sources = (self.truth, *self.annotations, str(self.predicted or ""))
+        return [path for source in sources if source and (path := split_source(source)[0])]
 
 
 @dataclass(frozen=True)
@@ -61,13 +68,18 @@ def publish(
             raise InputError(f"--format takes {', '.join(FORMATS)}, not {kind!r}")
     _check_folder(folder, known, metric)
     inputs = [entry for entry in folder.iterdir() if entry.suffix.lower() not in (".html", ".htm")]
-    destination = Destination(path or folder / "report.html", force, [*inputs, *known.files()])
+    destination = Destination(
+        path or (known.predicted.with_suffix(".html") if known.predicted else folder / "report.html"),
+        force,
+        [*inputs, *known.files()],
+    )
     destination.check()
 
     with styled():
         page, notices, warnings = _run(folder, known) if is_run(folder) else _sweep(folder, metric)
         drawn = {part.key: export(part.figure, formats) for part in page.sections if part.figure}
     figures = {f"{key}.{kind}": files[kind] for key, (files, _) in drawn.items() for kind in formats}
+    figures |= page.tables
     notices += destination.write(render(page, {key: files["svg"] for key, (files, _) in drawn.items()}), figures)
 
     if figures:
@@ -82,13 +94,21 @@ def _check_folder(folder: Path, known: Known, metric: str | None) -> None:
     if is_run(folder):
         if metric:
             raise InputError(f"--metric picks the score of a sweep's comparison, and {folder} is a run")
+        if known.covariates and not known.survival:
+            raise InputError("--covariates adjusts the clusters' hazard ratios, so it needs --survival")
+        if known.predicted and known.truth:
+            raise InputError("--truth scores the run; for a second cohort, use bacdl evaluate on its file")
         if known.id_pattern and not (known.truth or known.annotations):
             raise InputError("--id-pattern applies to the file of --annotations or --truth; give one")
     elif is_sweep(folder):
+        if "," in (metric or ""):
+            raise InputError("the page shows one --metric; for several in one table, add --table latex or markdown")
         if known.truth:
             raise InputError("--truth scores a run; a sweep is scored as it runs, so give bacdl sweep the --labels")
         if known != Known():
-            raise InputError(f"--annotations, --survival and --id-pattern are for a run, and {folder} is a sweep")
+            raise InputError(
+                f"--annotations, --survival and the other flags about samples are for a run, and {folder} is a sweep"
+            )
     elif folder.exists():
         raise InputError(f"{folder} is not a run or sweep folder: it has no run.json or sweep.json")
     else:
@@ -101,17 +121,53 @@ def _sweep(folder: Path, metric: str | None) -> tuple[Page, list[str], list[str]
 
 def _run(folder: Path, known: Known) -> tuple[Page, list[str], list[str]]:
     """The page, the notices and the warnings."""
-    run, options = read_run(folder), ReadOptions(id_pattern=known.id_pattern)
-    samples, ids = len(run.labels), run.ids()
-    truth = read_truth(known.truth, samples, ids, options=options) if known.truth else None
+    first, options = _named(read_run(folder), known.names), ReadOptions(id_pattern=known.id_pattern)
+    run = second_cohort(first, known.predicted) if known.predicted else first
+    truth = read_truth(known.truth, len(run.labels), run.ids(), options=options) if known.truth else None
+    truth = truth and without_guided(truth, run.guided)
+    found, notices = _study(run, known)
+    notices += truth.notices if truth else ()
+    warnings = with_code("by-position", notices)
+    warnings += [*([truth.by_position] if truth and truth.by_position else []), *artefact_warnings(found.tests)]
+    page = (
+        cohort_page(first, run, _if_known(first, known), found, warnings)
+        if known.predicted
+        else run_page(run, truth, found, warnings)
+    )
+    page = replace(page, tables=manuscript_tables(found, run.found, run.names))
+    return page, [said for said in notices if said not in warnings], warnings
+
+
+def _study(run: SavedRun, known: Known) -> tuple[Tested, list[str]]:
+    """The tests, and notices. Of two files' columns with one name, the second goes by its file's too."""
     columns: dict[str, Array] = {}
     notices: list[str] = []
     for source in known.annotations:
-        more, said = read_annotations(source, ids, samples, options)
+        more, said = read_annotations(source, run.ids(), len(run.labels), ReadOptions(id_pattern=known.id_pattern))
         columns |= {f"{name} ({Path(source).stem})" if name in columns else name: cells for name, cells in more.items()}
         notices += said
-    found = study(run, columns, known.survival)
-    notices += [*(truth.notices if truth else ()), *(found.follow_up.notices if found.follow_up else ())]
-    warnings = with_code("by-position", notices)
-    warnings += [*([truth.by_position] if truth and truth.by_position else []), *artefact_warnings(found.tests)]
-    return run_page(run, truth, found, warnings), [said for said in notices if said not in warnings], warnings
+    found = study(run, columns, known.survival, items(known.covariates))
+    return found, [*notices, *(found.follow_up.notices if found.follow_up else ())]
+
+
+def _if_known(first: SavedRun, known: Known) -> Tested | None:
+    """The first cohort's tests, if the files that describe the second have its IDs too, or else from what is stored."""
+    for asked in (known, replace(known, annotations=()), Known())[not first.record.has_ids :]:
+        with suppress(InputError):
+            found, notices = _study(first, asked)
+            if not with_code("by-position", notices):
+                return found
+    return None
+
+
+def _named(run: SavedRun, asked: str | None) -> SavedRun:
+    """The run with the names of ``--names``."""
+    names = list(run.names)
+    for entry in items(asked):
+        number, _, name = map(str.strip, entry.partition("="))
+        if not number.isdecimal() or int(number) >= len(names) or not name:
+            raise InputError(f"--names takes CLUSTER=NAME for clusters from 0 to {len(names) - 1}, not {entry!r}")
+        names[int(number)] = name
+    if len(set(names)) < len(names):
+        raise InputError("--names gives two clusters one name")
+    return replace(run, record=replace(run.record, names=names))

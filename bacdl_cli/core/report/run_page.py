@@ -16,10 +16,10 @@ from bacdl_cli.core.report.sections.loss import loss_section
 from bacdl_cli.core.report.sections.map import map_section
 from bacdl_cli.core.report.sections.markers import markers_section
 from bacdl_cli.core.report.sections.missing import missing_section
-from bacdl_cli.core.report.sections.stability import stability_section
+from bacdl_cli.core.report.sections.stability import by_k_section, stability_section
 from bacdl_cli.core.report.sections.start import start_section
 from bacdl_cli.core.report.sections.support import support_section
-from bacdl_cli.core.report.sections.survival import survival_section
+from bacdl_cli.core.report.sections.survival import cox_section, survival_section
 from bacdl_cli.core.report.sections.truth import class_names, truth_section
 from bacdl_cli.core.report.tested import Tested
 from bacdl_cli.core.report.verdicts import judge
@@ -40,9 +40,11 @@ def run_page(run: SavedRun, truth: Labels | None, study: Tested, doubts: list[st
     sections.append(support_section(run, verdicts))
     if run.stability:
         sections.append(stability_section(run, run.stability))
+    if run.stability and run.stability.by_k:
+        sections.append(by_k_section(run.stability, record.k))
     if truth and scores:
-        sections.append(truth_section(run.labels, truth, scores))
-    sections += _study_sections(run, study)
+        sections.append(truth_section(run.labels, run.names, truth, scores))
+    sections += study_sections(run, study)
     sections.append(markers_section(run, verdicts))
     if shown and any(shown.marker_names):
         tracks = [test for test in study.tests if not test.column.technical or test.fdr < SIGNIFICANT]
@@ -63,15 +65,22 @@ def run_page(run: SavedRun, truth: Labels | None, study: Tested, doubts: list[st
     result = {"scores": scores, "clusters": [verdict.record() for verdict in verdicts], **study.record()}
     name = joined(record.views, 2) if record.name in record.views else record.name
     summary = _summary(record, sections)
+    if run.guided.any():
+        summary.append(
+            f"A guide gave the classes of {run.guided.sum():,} samples. Scores, markers and tests leave those out."
+        )
     return Page("run", f"Clusters of {name}", _facts(record), summary, list(dict.fromkeys(warnings)), sections, result)
 
 
-def _study_sections(run: SavedRun, study: Tested) -> list[Section]:
+def study_sections(run: SavedRun, study: Tested) -> list[Section]:
+    """The clusters against what else is known of the samples."""
     sections = []
     if any(annotations := study.part(technical=False)):
         sections.append(annotations_section(run, *annotations))
     if study.survival and study.follow_up:
-        sections.append(survival_section(study.survival, study.follow_up, run.record.k))
+        sections.append(survival_section(study.survival, study.follow_up, run.names))
+    if study.cox and study.cox.terms:
+        sections.append(cox_section(study.cox))
     if any(technical := study.part(technical=True)):
         sections.append(artefacts_section(run, *technical))
     return sections

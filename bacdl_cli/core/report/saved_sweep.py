@@ -16,7 +16,7 @@ from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.spreadsheet import from_text
 from bacdl_cli.core.utils.wording import counted
 
-_ADDED_IN_FORMAT_2 = ("fold", "resamples", "pac", "pac_mean", "peak_mb", "peak_mb_mean")
+_ADDED_LATER = ("parameters", "fold", "resamples", "pac", "pac_mean", "peak_mb", "peak_mb_mean")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ def read_sweep(folder: Path) -> SavedSweep:
 def _table(path: Path, only: str) -> DataFrame:
     """A table as text. One of format 1 gets the columns that it lacks, and the name of its ``only`` data set."""
     table = pd.read_csv(path, dtype=str, na_filter=False)
-    table = table.assign(**{column: "" for column in _ADDED_IN_FORMAT_2 if column not in table})
+    table = table.assign(**{column: "" for column in _ADDED_LATER if column not in table})
     names = table["dataset"].map(from_text) if "dataset" in table else only
     return table.assign(dataset=names, method=table["method"].map(from_text))
 

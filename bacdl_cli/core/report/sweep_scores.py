@@ -77,7 +77,7 @@ def worded(column: str, value: str) -> str:
     """A setting as a sentence names it."""
     if column == "without":
         return "the full model" if value == "none" else f"without {value}"
-    return value if column == "method" else f"{column.replace('_', ' ')} {value}"
+    return value if column in ("method", "parameters") else f"{column.replace('_', ' ')} {value}"
 
 
 def ordered(values: Any) -> list[str]:

@@ -1,19 +1,21 @@
 """A run set against what else is known of its samples: the stored annotations, a file's, and the follow-up."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from bacdl_cli.core.analysis.artefacts import technical_columns
 from bacdl_cli.core.analysis.associations import Association, Column, associate
+from bacdl_cli.core.analysis.cox import Cox, cox_model
 from bacdl_cli.core.analysis.followup import FollowUp, read_follow_up
 from bacdl_cli.core.analysis.survival import Survival, compare_survival
 from bacdl_cli.core.data.personal import masked
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.read import SavedRun
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Tested:
     batches: Array | None
     follow_up: FollowUp | None
     survival: Survival | None
+    cox: Cox | None
 
     def part(self, technical: bool) -> tuple[list[Association], dict[str, str]]:
         """The tests and the untested names of the technical columns, or of the others."""
@@ -50,10 +53,11 @@ class Tested:
             {"cluster": c.cluster, "samples": len(c.times), "events": int(c.events.sum()), "median": c.median}
             for c in self.survival.curves
         ]
-        return {key: getattr(self.survival, key) for key in ("p", "samples", "events", "test")} | {"clusters": clusters}
+        figures = {key: getattr(self.survival, key) for key in ("p", "samples", "events", "test")}
+        return figures | {"clusters": clusters, "cox": list(map(asdict, self.cox.terms if self.cox else ()))}
 
 
-def study(run: SavedRun, given: Mapping[str, Array], survival: str | None) -> Tested:
+def study(run: SavedRun, given: Mapping[str, Array], survival: str | None, covariates: Sequence[str] = ()) -> Tested:
     """``given`` has a file's columns, which replace stored ones of their names. ``survival`` is ``TIME,EVENT``."""
     annotations, technical, batches = dict(given), [], None
     if stored := run.profile.covariates:
@@ -76,6 +80,14 @@ def study(run: SavedRun, given: Mapping[str, Array], survival: str | None) -> Te
     columns = [
         Column(name, masked(name, values, rare=False)) for name, values in annotations.items() if name not in used
     ]
-    tests, untested = associate([*columns, *technical], run.labels)
-    compared = compare_survival(follow_up.times, follow_up.events, run.labels) if follow_up else None
-    return Tested(tests, untested, batches, follow_up, compared)
+    tests, untested = associate([*columns, *technical], run.found)
+    if not follow_up:
+        return Tested(tests, untested, batches, None, None, None)
+    if absent := [name for name in covariates if name not in annotations or name in used]:
+        raise InputError(f"--covariates: {absent[0]!r} is none of {listed((column.name for column in columns), 30)}")
+    times, events = follow_up.times, follow_up.events
+    adjusted = [column for name in covariates for column in columns if column.name == name]
+    compared = compare_survival(times, events, run.found)
+    return Tested(
+        tests, untested, batches, follow_up, compared, cox_model(times, events, run.found, run.names, adjusted)
+    )

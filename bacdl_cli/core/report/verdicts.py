@@ -37,13 +37,14 @@ class Verdict:
 
 def judge(run: SavedRun, cluster: int) -> Verdict:
     """Say which views separate a cluster, and through which features."""
+    name = run.names[cluster]
     views, size, features = run.record.views, int(run.sizes[cluster]), run.profile.markers[cluster]
     support = run.profile.support[:, cluster]
     ranked = [r for r in np.argsort(-support, kind="stable") if not np.isnan(support[r])]
     good = [views[r] for r in ranked if support[r] >= SEPARATES]
     if not ranked:
         why = "has too few samples in any view to judge" if size else "is empty"
-        return Verdict(cluster, size, [], None, f"Cluster {cluster} {why}.", features)
+        return Verdict(cluster, size, [], None, f"Cluster {name} {why}.", features)
 
     best, others = ranked[0], ranked[1:]
     alone = len(good) == 1 and len(views) > 1 and all(support[best] - support[r] >= LEAD for r in others)
@@ -51,21 +52,21 @@ def judge(run: SavedRun, cluster: int) -> Verdict:
     through = f", through {_features(cited)}" if cited else ", though no single feature stands out"
     if alone:
         against = f"; at most {support[others[0]]:.2f} elsewhere" if others else "; other views lack its samples"
-        said = f"Only view {good[0]} separates cluster {cluster} (support {support[best]:.2f}{against}){through}."
+        said = f"Only view {good[0]} separates cluster {name} (support {support[best]:.2f}{against}){through}."
     elif len(good) > 1:
         which = f"Views {joined(good)}" if len(good) <= 3 else f"{len(good)} of the {len(views)} views"
         which = f"All {len(good)} views" if len(good) == len(views) > 2 else which
-        said = f"{which} separate cluster {cluster}; {good[0]} does it best (support {support[best]:.2f}){through}."
+        said = f"{which} separate cluster {name}; {good[0]} does it best (support {support[best]:.2f}){through}."
     elif good:
-        said = f"View {good[0]} separates cluster {cluster} (support {support[best]:.2f}){through}."
+        said = f"View {good[0]} separates cluster {name} (support {support[best]:.2f}){through}."
     else:
-        said = f"No view separates cluster {cluster} by itself; the best support is {support[best]:.2f}"
+        said = f"No view separates cluster {name} by itself; the best support is {support[best]:.2f}"
         said += f", in {views[best]}{through}." if support[best] >= NEAR_CHANCE else ", which is near chance."
     mixed = [r for r in ranked if support[r] < SEPARATES and not np.isnan(run.profile.rivals[r, cluster])]
     if mixed:
         rivals = run.profile.rivals[:, cluster]
         where = joined((views[r] for r in mixed if rivals[r] == rivals[mixed[0]]), 3)
-        said += f" In {where} it mixes with cluster {rivals[mixed[0]]:.0f}."
+        said += f" In {where} it mixes with cluster {run.names[int(rivals[mixed[0]])]}."
     return Verdict(cluster, size, good, good[0] if alone else None, said, features)
 
 

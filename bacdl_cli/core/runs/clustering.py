@@ -68,10 +68,18 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
             progress.stage("Saving")
         labelled = label_chunks(chunks, _writing_in(draft, job, result) if draft else job)
         summary = _summary(inventory, result, stability, labelled.tally)
+        by_k = _by_k(request, inventory, result, stability, progress) if stability else {}
+        if by_k:
+            summary["stability"]["by_k"] = [
+                {"k": k, "pac": found.pac, "ari": found.ari} for k, (_, found) in by_k.items()
+            ]
         if draft:
             if stability:
-                write_consensus(draft, inventory.rows[stability.rows], stability.consensus)
-            repeat = config_text(request.inputs, request.options, result.settings.record() | request.extras)
+                write_consensus(draft, inventory.rows[stability.rows], stability.consensus, by_k)
+            settings = (
+                result.settings.record() | request.extras | ({"clusters": request.settings.clusters} if by_k else {})
+            )
+            repeat = config_text(request.inputs, request.options, settings)
             write_description(
                 draft,
                 result,
@@ -145,11 +153,31 @@ def _stability(request: Request, inventory: Inventory, result: Fit, progress: Pr
     )
 
 
+def _by_k(
+    request: Request, inventory: Inventory, result: Fit, stability: "Stability", progress: Progress
+) -> dict[int, tuple[Array, "Stability"]]:
+    """With a range for k: each one's labels and stability."""
+    if "-" not in str(request.settings.clusters):
+        return {}
+    from bacdl_cli.core.analysis.stability import resample
+
+    def tried(k: int) -> tuple[Array, "Stability"]:
+        progress.stage(f"Refitting with k = {k}")
+        other = fit(inventory.sample, replace(request.settings, clusters=k))
+        return other.prediction.labels, resample(
+            inventory.sample, other.settings, other.prediction.labels, stability.resamples
+        )
+
+    assert result.choice
+    ks = range(result.choice.evidence[0].k, result.choice.evidence[-1].k + 1)
+    return {k: (result.prediction.labels, stability) if k == result.choice.k else tried(k) for k in ks}
+
+
 def _job(request: Request, inventory: Inventory, result: Fit, stability: "Stability | None", form: Form | None) -> Job:
     """What the fit has not worked out already is left to the models."""
     known = inventory.is_whole and not request.scheduler
     predict = partial(rows_of, result.prediction) if known else partial(_label, result.model)
-    job = Job(len(result.sizes), predict, form)
+    job = Job(len(result.sizes), predict, form, names=result.model.names, marks_guided=bool(result.model.names))
     if stability is None:
         return job
     if inventory.is_whole:

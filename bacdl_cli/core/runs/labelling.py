@@ -42,6 +42,10 @@ class Job:
     judge: Callable[[Dataset, slice, Array], Array] | None = None
     """The samples' stability, given their labels too."""
     stability: Path | None = None
+    names: list[str] | None = None
+    """Of the clusters. The table then has a column ``name``."""
+    marks_guided: bool = False
+    """Whether it has a column ``guided`` too, with 1 for a sample whose class the guide gave."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +110,10 @@ def label_chunks(chunks: Chunks, job: Job) -> Labelled:
     labelled = Labelled(Tally(np.zeros(job.k + 1, np.int64), np.zeros(job.k + 1), np.zeros(job.k + 1)))
     with ExitStack() as stack:
         headers = {
-            job.table: samplefiles.LABELS_HEADER,
+            job.table: samplefiles.LABELS_HEADER[:-1]
+            + b",name" * bool(job.names)
+            + b",guided" * job.marks_guided
+            + b"\n",
             job.stability: samplefiles.STABILITY_HEADER,
             job.embedding: _npy_header(chunks.source.samples, job.dimensions),
         }
@@ -155,7 +162,9 @@ def _label(job: Job, files: dict[Path, _InParts], chunk: Dataset, at: slice) -> 
     prediction = job.predict(chunk, at)
     stability = job.judge(chunk, at, prediction.labels) if job.judge else np.zeros(chunk.samples)
     if job.table:
-        files[job.table].write_part(at, samplefiles.label_rows(at.start, chunk.ids, prediction))
+        more = [samplefiles.name_cells(prediction.labels, job.names)] if job.names else []
+        more += [label_cells(np.isin(np.arange(chunk.samples), chunk.guided).astype(int))] * job.marks_guided
+        files[job.table].write_part(at, samplefiles.label_rows(at.start, chunk.ids, prediction, *more))
     if job.stability:
         files[job.stability].write_part(at, samplefiles.table_rows(at.start, chunk.ids, share_cells(stability)))
     if job.embedding:

@@ -32,6 +32,7 @@ def save_model(model: Model, path: Path) -> None:
         "predictor": predictor and {"id": predictor.ID, "state": predictor.state},
         "correction": correction and {"names": correction.names, "views": correction.views},
         "reference": model.reference and model.reference.state(),
+        "names": model.names,
     }
     arrays: dict[str, Any] = {}
     outline = json.dumps(_outline(state, "model", arrays)).encode()
@@ -65,7 +66,16 @@ def load_model(path: Path) -> Model:
         batches = state["correction"]
         correction = Correction(batches["names"], batches["views"]) if batches else None
         reference = Reference.from_state(state["reference"]) if state["reference"] else None
-        return Model(state["method"], state["normalized"], state["suffix"], views, predictor, correction, reference)
+        return Model(
+            state["method"],
+            state["normalized"],
+            state["suffix"],
+            views,
+            predictor,
+            correction,
+            reference,
+            state.get("names"),
+        )
 
 
 def _outline(value: Any, key: str, arrays: dict[str, Array]) -> Any:

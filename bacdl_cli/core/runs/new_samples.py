@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.io.common.options import Fitted, ReadOptions
+from bacdl_cli.core.io.common.options import Fitted, Input, ReadOptions
 from bacdl_cli.core.io.load import load, source_files
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.settings import MAX_CLUSTERS
@@ -15,8 +15,9 @@ from bacdl_cli.core.model.cohort import Choices, Cohort
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_chunks
 from bacdl_cli.core.runs.inventory import take_inventory
-from bacdl_cli.core.runs.labelling import Form, Job, Labelled, label_chunks
+from bacdl_cli.core.runs.labelling import Form, Job, Labelled, label_chunks, rows_of
 from bacdl_cli.core.runs.modelfile import load_model
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.storage import atomic_write, require_replaceable
 
 Notify = Callable[[str], None]
@@ -68,6 +69,10 @@ def predict(
     """Label the input, write the table if one is asked for, and keep the labels to be printed in this form."""
     if table:
         require_replaceable(table, force, request.files)
+    source = Input.of(request.inputs[0]).path
+    is_copy = table is not None and table.suffix.lower() in (".h5ad", ".h5mu")
+    if table and is_copy and (len(request.inputs) > 1 or source.suffix.lower() != table.suffix.lower()):
+        raise InputError(f"-o {table} is a copy of the input, which must then be one {table.suffix}; or write a .csv")
     model = load_model(request.run)
     model.require_predictor()
     with atomic_write(table) if table else nullcontext() as draft, open_input(request, model, notify) as opened:
@@ -78,7 +83,26 @@ def predict(
         cohort = Cohort.of(model, opened.sample, request.choices)
         for notice in cohort.notices:
             notify(notice)
-        return label_chunks(opened.chunks, Job(MAX_CLUSTERS, partial(_label, cohort), form, draft)), cohort
+        job = Job(MAX_CLUSTERS, partial(_label, cohort), form, draft, names=model.names)
+        if draft and is_copy:
+            job = replace(
+                job, table=None, predict=partial(rows_of, _write_copy(request, source, draft, cohort, opened.sample))
+            )
+        return label_chunks(opened.chunks, job), cohort
+
+
+def _write_copy(request: NewSamples, source: Path, draft: Path, cohort: Cohort, dataset: Dataset) -> Prediction:
+    from bacdl_cli.core.methods.default.latent import joint_embedding
+    from bacdl_cli.core.runs.annotated import write_annotated
+
+    found, aligned = cohort.predict(dataset), cohort.aligned(dataset)
+    k = max(found.embedding.shape[1], int(found.labels.max()) + 1)
+    seen = cohort.adjusted(aligned, cohort.groups(aligned))
+    latent = joint_embedding(replace(seen, views=tuple(view for view in seen.views if view.observed.any())), k)
+    write_annotated(
+        source, draft, request.options, dataset, found, cohort.model.names or list(map(str, range(k))), latent
+    )
+    return found
 
 
 def _label(cohort: Cohort, chunk: Dataset, at: slice) -> Prediction:

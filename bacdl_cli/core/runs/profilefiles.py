@@ -45,7 +45,7 @@ class SavedProfile:
 
 def write_profile(folder: Path, profile: Profile, rows: Array | None) -> None:
     """``rows`` are the rows in labels.csv of the samples that were profiled, unless those are all."""
-    header = ("cluster", "view", "feature", "effect", "p", "fdr")
+    header = ("cluster", "view", "feature", "effect", "p", "fdr", "median", "median_elsewhere", "log2_fold_change")
     write_csv(folder / "markers.csv", header, _marker_lines(profile.markers))
 
     shown, covariates = profile.shown, profile.covariates
@@ -78,14 +78,16 @@ def write_profile(folder: Path, profile: Profile, rows: Array | None) -> None:
 
 
 def _marker_lines(views: list[ViewMarkers]) -> Iterator[Sequence[Any]]:
+    described = [(*found.medians, found.log2_fold_changes) for found in views]
     for cluster in range(len(views[0].columns)):
-        for found in views:
+        for found, tables in zip(views, described, strict=True):
             columns, names = found.columns[cluster].tolist(), found.view.features
             yield from zip(
                 [cluster] * len(columns),
                 [as_text(found.view.name)] * len(columns),
                 [as_text(names[column]) for column in columns] if names else columns,
                 *(map("{:.6g}".format, table[cluster].tolist()) for table in (found.effect, found.p, found.fdr)),
+                *(["" if value != value else f"{value:.6g}" for value in table[cluster].tolist()] for table in tables),
                 strict=True,
             )
 

@@ -50,6 +50,7 @@ class Record:
     views: list[str]
     observed: Array
     """Per view, its samples."""
+    names: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,18 @@ class SavedRun:
     """The sample column of labels.csv, as it is stored."""
     labels: Array
     confidence: Array
+    guided: Array
+    """Per sample, whether ``--guide`` gave its class."""
+
+    @property
+    def names(self) -> list[str]:
+        """What the report calls each cluster."""
+        return self.record.names
+
+    @cached_property
+    def found(self) -> Array:
+        """The labels that count as a finding: -1 for a guided sample."""
+        return np.where(self.guided, -1, self.labels)
 
     def ids(self) -> tuple[str, ...] | None:
         """The samples' IDs, if the input had any."""
@@ -122,15 +135,27 @@ def read_run(folder: Path) -> SavedRun:
         steps = 0 if stored["loss"] is None else stored["iterations"] + 1
         require(len(history) == steps, "it does not have a row for every iteration")
         require(history.columns[0] == "loss" and history.notna().all(axis=None), "it lacks some of the loss")
-    with reading(path := folder / "labels.csv", "bacdl label table"):
-        kinds = {"sample": str if record.has_ids else int, "label": int, "confidence": float}
+    cells, labels, confidence, guided = read_labels(folder / "labels.csv", record.k, record)
+    losses = {str(name): column.to_numpy() for name, column in history.items()} if steps else {}
+    return SavedRun(record, profile, read_stability(folder, stored), losses, cells, labels, confidence, guided)
+
+
+def read_labels(path: Path, k: int, record: Record | None = None) -> tuple[Array, Array, Array, Array]:
+    """The samples, labels and confidences of labels.csv or a table of ``predict``; and which samples were guided."""
+    import pandas as pd
+
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    with reading(path, "bacdl label table"):
+        kinds = {"sample": int if record and not record.has_ids else str, "label": int, "confidence": float}
         table = pd.read_csv(path, dtype=kinds, na_filter=False)
         cells, labels, confidence = (table[name].to_numpy() for name in kinds)
-        require(len(table) == record.samples, f"it has {len(table)} of {record.samples} samples")
-        require(labels.min() >= -1 and 0 <= labels.max() < record.k, f"its labels are not those of k = {record.k}")
+        require(
+            not record or len(table) == record.samples, f"it has {len(table)} of {record and record.samples} samples"
+        )
+        require(labels.min() >= -1 and 0 <= labels.max() < k, f"its labels are not those of k = {k}")
         require(((confidence >= 0) & (confidence <= 1)).all(), "a confidence is not from 0 to 1")
-    losses = {str(name): column.to_numpy() for name, column in history.items()} if steps else {}
-    return SavedRun(record, profile, read_stability(folder, stored), losses, cells, labels, confidence)
+    return cells, labels, confidence, np.asarray(table.get("guided", np.zeros(len(table))) == 1)
 
 
 def _record(stored: dict[str, Any]) -> Record:
@@ -150,4 +175,5 @@ def _record(stored: dict[str, Any]) -> Record:
         starts={str(row["name"]): float(row["score"]) for row in details.get("starts", ())},
         views=[str(view["view"]) for view in views],
         observed=np.array([int(view["observed"]) for view in views]),
+        names=[str(name) for _, name in zip(range(k), stored.get("names") or range(k), strict=True)],
     )

@@ -28,6 +28,11 @@ def label_cells(labels: Array) -> Array:
     return spellings.take(labels + 1)
 
 
+def name_cells(labels: Array, names: Sequence[str]) -> Array:
+    """The clusters' names, as text; nothing for -1."""
+    return np.array([*map(as_text, names), ""]).take(labels)
+
+
 def share_cells(shares: Array) -> Array:
     """Numbers from 0 to 1 with four decimals; nothing for NaN."""
     steps = np.rint(np.clip(shares, 0, 1, dtype=np.float64) * _STEPS)
@@ -45,18 +50,20 @@ def joined(*columns: Array | bytes) -> bytes:
 
 def table_rows(start: int, ids: Sequence[str] | None, *columns: Array) -> bytes:
     """CSV rows: a sample's ID, or else its row counted from ``start``; then its cells."""
-    if not ids:
+    if not ids and all(column.dtype.kind == "S" for column in columns):
         separated = (part for column in columns for part in (b",", column))
         return joined(*_row_cells(start, len(columns[0])), *separated, b"\n")
     text = io.StringIO()
     cells = (column.astype(str).tolist() for column in columns)
-    csv.writer(text, lineterminator="\n").writerows(zip(map(as_text, ids), *cells, strict=True))
+    csv.writer(text, lineterminator="\n").writerows(
+        zip(map(as_text, ids) if ids else range(start, start + len(columns[0])), *cells, strict=True)
+    )
     return text.getvalue().encode()
 
 
-def label_rows(start: int, ids: Sequence[str] | None, prediction: Prediction) -> bytes:
+def label_rows(start: int, ids: Sequence[str] | None, prediction: Prediction, *more: Array) -> bytes:
     """These samples' rows of labels.csv."""
-    return table_rows(start, ids, label_cells(prediction.labels), share_cells(prediction.confidence))
+    return table_rows(start, ids, label_cells(prediction.labels), share_cells(prediction.confidence), *more)
 
 
 def write_labels(path: Path, prediction: Prediction, ids: Sequence[str] | None) -> None:

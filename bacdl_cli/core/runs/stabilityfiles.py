@@ -1,15 +1,20 @@
 """What ``--resamples`` leaves in a run folder, beside stability.csv."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.limits import reading
 
+if TYPE_CHECKING:
+    from bacdl_cli.core.analysis.stability import Stability
+
 CONSENSUS = "consensus.npz"
+SHOWN_BY_K = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +30,17 @@ class SavedStability:
     """The matrix's samples, as rows of labels.csv."""
     consensus: Array
     """From 0 to 1; NaN for a pair that no subsample had."""
+    by_k: dict[int, tuple[float, Array]]
+    """Where k was chosen in a range: each one's PAC and sorted matrix."""
 
 
-def write_consensus(folder: Path, rows: Array, consensus: Array) -> None:
-    """Store the matrix, and its samples' rows in labels.csv."""
-    np.savez_compressed(folder / CONSENSUS, rows=rows, consensus=consensus.astype(np.float16))
+def write_consensus(folder: Path, rows: Array, consensus: Array, by_k: Mapping[int, tuple[Array, "Stability"]]) -> None:
+    """Store the matrix and its samples' rows in labels.csv; and for each k, a smaller matrix sorted by its labels."""
+    matrices: dict[str, Any] = {"consensus": consensus.astype(np.float16)}
+    for k, (labels, found) in by_k.items():
+        order = np.argsort(labels[found.rows], kind="stable")[:: len(found.rows) // SHOWN_BY_K + 1]
+        matrices[f"consensus_{k}"] = found.consensus[np.ix_(order, order)].astype(np.float16)
+    np.savez_compressed(folder / CONSENSUS, rows=rows, **matrices)
 
 
 def read_stability(folder: Path, summary: dict[str, Any]) -> SavedStability | None:
@@ -42,6 +53,8 @@ def read_stability(folder: Path, summary: dict[str, Any]) -> SavedStability | No
     with reading(path := folder / CONSENSUS, "bacdl consensus matrix"), np.load(path) as file:
         rows = file["rows"].astype(np.int64).ravel()
         consensus = file["consensus"].astype(np.float32).reshape(len(rows), len(rows))
+        tried = stored.get("by_k", ())
+        by_k = {int(row["k"]): (float(row["pac"]), file[f"consensus_{row['k']}"].astype(np.float32)) for row in tried}
         if not 0 <= rows.min() <= rows.max() < summary["input"]["samples"]:
             raise ValueError("its samples are not those of the run")
-    return SavedStability(*figures, clusters, rows, consensus)
+    return SavedStability(*figures, clusters, rows, consensus, by_k)

@@ -39,6 +39,7 @@ def record(fit: Fit, dataset: Dataset, digest: str) -> dict[str, Any]:
         "stopped": "converged" if history.converged else "max-iter",
         "loss": history.loss,
         "sizes": fit.sizes,
+        **({"names": fit.model.names, "guided_samples": len(dataset.guided)} if fit.model.names else {}),
         "views": csvfiles.view_table(fit, dataset),
         "warnings": fit.warnings,
     }
@@ -56,5 +57,8 @@ def write_description(
     csvfiles.write_history(folder / "history.csv", fit)
     save_model(fit.model.remembering(dataset), folder / "model.npz")
     (folder / "config.yaml").write_text(config, encoding="utf-8")
-    write_profile(folder, profile(dataset, fit.prediction.labels, len(fit.sizes), fit.model.corrected(dataset)), rows)
+    sources = fit.model.predictor.state.get("sources", ()) if fit.model.predictor else ()
+    reducers = {first["view"]: first for first, *_ in sources if first["columns"] is None}
+    described = profile(dataset, fit.prediction.labels, len(fit.sizes), fit.model.corrected(dataset), reducers)
+    write_profile(folder, described, rows)
     (folder / "run.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from bacdl_cli.core.io.common.options import items
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import AUTO, Settings, flag_of, key_of, number, whole
-from bacdl_cli.core.sweep.outside.user_method import UserMethod, command_method, names_code, python_method
+from bacdl_cli.core.sweep.outside.user_method import PLACEHOLDER, UserMethod, command_method, names_code, python_method
 from bacdl_cli.core.utils.errors import InputError
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ AXES = ("clusters", "lam", "beta", "anchors", "without")
 """The fields of ``Settings`` that take lists, beside the method. Seeds, folds and missing ratios repeat their grid."""
 PLAN_KEYS = (
     *("method", *AXES, "max_iter", "tol", "view_weights", "missing_ratio", "missing_scheme", "seeds", "fold"),
-    *("resamples", "timeout", "command"),
+    *("resamples", "timeout", "command", "param"),
 )
 MAX_RUNS = 100_000
 MAX_TIMEOUT = 1e9
@@ -68,7 +68,8 @@ class Run:
         values["without"] = ("+".join(asked.without) or "none") if has_parts else None
         named = {key_of(name): value for name, value in values.items()}
         repeats = {"missing_ratio": self.ratio, "resamples": self.resamples}
-        return {"method": self.method, "k": asked.clusters, **named, **repeats}
+        parameters = " ".join(map("=".join, self.user_method.parameters)) if self.user_method else None
+        return {"method": self.method, "k": asked.clusters, **named, "parameters": parameters or None, **repeats}
 
     @cached_property
     def name(self) -> str:
@@ -127,13 +128,20 @@ class Plan:
             warnings.append("--timeout is for your own methods; it was ignored")
 
         grids = {m: {name: axis for name, axis in axes.items() if name in has[m]} for m in methods}
-        require_few(sum(prod(map(len, grid.values())) for grid in grids.values()) * len(ratios) * len(seeds))
+        keywords = _keywords(asked.get("param", []), methods)
+        cells = (prod(map(len, (*grid.values(), *keywords[method]))) for method, grid in grids.items())
+        require_few(sum(cells) * len(ratios) * len(seeds))
         runs = []
         for method, grid in grids.items():
             for cell in product(*grid.values()):
                 values, user_method = dict(zip(grid, cell, strict=True)), methods[method]
                 settings = Settings(**values) if user_method else replace(base, method=method, **values).effective()
-                runs.append(Run(settings, user_method, resamples=resamples))
+                variants = (
+                    [replace(user_method, parameters=chosen) for chosen in product(*keywords[method])]
+                    if user_method
+                    else [None]
+                )
+                runs += [Run(settings, variant, resamples=resamples) for variant in variants]
         scheme = str(asked.get("missing_scheme", "samples"))
         return cls(tuple(runs), ratios, seeds, folds, scheme, tuple(notices), tuple(warnings))
 
@@ -180,15 +188,40 @@ def _methods(asked: Mapping[str, Any]) -> dict[str, UserMethod | None]:
     for name in _values("--method", asked["method"], str):
         if name not in commands and not names_code(name) and name not in METHODS:
             raise InputError(f"--method takes {', '.join(METHODS)}, FILE.py:NAME or MODULE:NAME, not {name!r}")
-        methods[name] = commands.get(name) or (python_method(name, timeout) if names_code(name) else None)
+        method = commands.get(name) or (python_method(name, timeout) if names_code(name) else None)
+        if methods.setdefault(method.name if method else name, method) != method:
+            raise InputError(f"two methods are called {name.partition('=')[0]}; give each a name of its own")
     return methods | commands
+
+
+def _keywords(
+    given: list[str] | str, methods: Mapping[str, UserMethod | None]
+) -> dict[str, list[list[tuple[str, str]]]]:
+    """Per method, the axes of ``--param``: each is a keyword paired with each of its values."""
+    axes: dict[str, dict[str, list[str]]] = {name: {} for name in methods}
+    for entry in [given] if isinstance(given, str) else given:
+        (name, _, key), values = entry.partition("=")[0].rpartition("."), entry.partition("=")[2]
+        if not (method := methods.get(name)) or not key.isidentifier():
+            raise InputError(f"--param takes NAME.KEY=V,... for a method of your own in this sweep, not {entry!r}")
+        if method.words and (f"{{{key}}}" not in "".join(method.words) or PLACEHOLDER.match(f"{{{key}}}")):
+            raise InputError(f"--param {entry}: the command {name} needs a {{{key}}} of its own to put the value in")
+        axes[name].setdefault(key, []).extend(_values(f"--param {name}.{key}", values, str))
+    return {
+        name: [[(key, value) for value in dict.fromkeys(values)] for key, values in sorted(keys.items())]
+        for name, keys in axes.items()
+    }
 
 
 def _axis(name: str, given: Any) -> tuple[Any, ...]:
     def checked(entry: Any) -> Any:
         return getattr(Settings(**{name: entry}), name)
 
-    return _values(flag_of(name), given, checked)
+    values = _values(flag_of(name), given, checked)
+    if name == "clusters":
+        values = tuple(
+            dict.fromkeys(k for value in values for k in ([AUTO] if value == AUTO else Settings(clusters=value).span))
+        )
+    return values
 
 
 def _values(flag: str, given: Any, parse: Callable[[str], T]) -> tuple[T, ...]:

@@ -94,7 +94,11 @@ def sweep(request: Request, compute: Compute, listener: Listener) -> Study:
 
 def _with_code(plan: Plan) -> Plan:
     known = {name: identified(user_method) for name, user_method in plan.methods.items() if user_method}
-    return replace(plan, grid=tuple(replace(run, user_method=known.get(run.method)) for run in plan.grid))
+    grid = [
+        replace(run, user_method=run.user_method and replace(known[run.method], parameters=run.user_method.parameters))
+        for run in plan.grid
+    ]
+    return replace(plan, grid=tuple(grid))
 
 
 def _outlines(request: Request, plan: Plan, workers: Workers, listener: Listener) -> Outlines:

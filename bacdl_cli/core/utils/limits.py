@@ -32,12 +32,17 @@ def require_memory(size: float, where: str, cure: str = "") -> None:
 
 def require_hdf5_fits(path: Path, where: str) -> None:
     """Refuse an HDF5 file whose arrays, unpacked, exceed the free memory."""
+    require_memory(unpacked_size(path), where)
+
+
+def unpacked_size(path: Path) -> int:
+    """The bytes of an HDF5 file's arrays."""
     import h5py
 
     sizes: list[int] = []
     with h5py.File(path, "r") as file:
         file.visititems(lambda _, item: sizes.append(getattr(item, "nbytes", 0)))
-    require_memory(sum(sizes), where)
+    return sum(sizes)
 
 
 @contextmanager

@@ -64,3 +64,11 @@ def _overwrite(place: Path, draft: Path, backup: Path) -> None:
     except BaseException:
         shutil.copyfile(backup, place)
         raise
+
+
+def require_room(path: Path, size: int) -> None:
+    """Reserve and free the room for a new file, since HDF5 crashes the process once a write has failed."""
+    with path.open("wb") as file:
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, size)
+    path.unlink()

@@ -57,7 +57,7 @@ def _require_one_data_set(files: Sequence[Variables], groups: Sequence[list[Foun
 
 def taken(path: Path, options: ReadOptions, files: Files) -> set[str]:
     """The variables of this file that ``--labels``, ``--mask`` and ``--batch`` name."""
-    places = [files.locate(source) for source in (options.labels, options.mask, *items(options.batch)) if source]
+    places = [files.locate(source) for source in (options.labels, options.mask, *options.groupings) if source]
     return {variable for place, variable in places if variable and place and place.resolve() == path.resolve()}
 
 

@@ -27,7 +27,7 @@ from bacdl_cli.core.io.arrays.variables import Files, Variables, is_measurement
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
 from bacdl_cli.core.io.common.classes import Labels
-from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, items
+from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions
 from bacdl_cli.core.io.common.presence import Marks, apply_marks, explains_zeros, place_rows, require_one_order
 from bacdl_cli.core.io.common.shapes import is_numeric, is_vector
 from bacdl_cli.core.numeric.arrays import is_sparse
@@ -201,7 +201,7 @@ class _Layout:
         if builder.ordered:
             as_labels = {name for name in main.values if builder.labels and main.where(name) == builder.labels.where}
             builder.annotations |= members.vector_annotations(
-                main, self.used | as_labels, builder.count(), items(options.batch)
+                main, self.used | as_labels, builder.count(), options.groupings
             )
         if self.alone and not options.views:
             self._mention_unused({*self.used, *self.measured})

@@ -16,7 +16,7 @@ from bacdl_cli.core.utils.errors import InputError
 def has_names(views: Sequence[Found], file: Variables, options: ReadOptions) -> bool:
     """Whether a view is a table that says more than its matrix does. ``array2table`` only numbers the columns."""
     flagged = options.given().keys() & {*TABLE_FLAGS, *NAMED_FLAGS} or any(
-        map(file.column, [options.labels, *items(options.batch)])
+        map(file.column, [options.labels, *options.groupings])
     )
     return any(
         flagged
@@ -41,7 +41,7 @@ def join_tables(
 
     tables = [view for view in views if view.table is not None]
     sides = [side for side, view in zip(items(options.samples_in) * len(views), views, strict=False) if view in tables]
-    column, *batches = (_column_of(tables, file, name) for name in (options.labels, *items(options.batch)))
+    column, *batches = (_column_of(tables, file, name) for name in (options.labels, *options.groupings))
     shared = replace(
         options, views=None, samples_in=",".join(sides) or None, batch=",".join(filter(None, batches)) or None
     )
@@ -79,9 +79,7 @@ def labels(file: Variables, table: str, column: str | None, options: ReadOptions
 def annotate(builder: DatasetBuilder, file: Variables, used: set[str], options: ReadOptions) -> None:
     """Take the tables that are no views as annotations, and a label column of theirs as the labels."""
     for table, frame in file.tables.items():
-        passed_over = (
-            options.views and frame.shape == file.get(table).shape and not set(items(options.batch)) & set(frame)
-        )
+        passed_over = options.views and frame.shape == file.get(table).shape and not set(options.groupings) & set(frame)
         if passed_over or table.partition("{")[0] in used:
             continue
         from bacdl_cli.core.io.tables.annotations import grid_annotations
@@ -95,7 +93,7 @@ def annotate(builder: DatasetBuilder, file: Variables, used: set[str], options: 
             continue
         used.add(table)
         builder.notices += [*notices, f"{grid.where} describes the samples, and is no view; --views can name it"]
-        named = [name for name in columns if names.is_label_column(name) and name not in items(options.batch)]
+        named = [name for name in columns if names.is_label_column(name) and name not in options.groupings]
         if len(named) == 1 and not options.labels and not builder.labels and classes.plausible(columns[named[0]]):
             found = classes.encode(columns.pop(named[0]), f"{grid.where}:{named[0]}")
             builder.labels = replace(found, ids=builder.ids)

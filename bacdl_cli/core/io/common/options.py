@@ -11,7 +11,7 @@ from bacdl_cli.core.utils.errors import InputError
 NONE = "none"
 """The value of ``labels``, ``mask`` or ``id_column`` that turns the search for one off."""
 
-SOURCES = ("views", "labels", "mask", "batch")
+SOURCES = ("views", "labels", "mask", "batch", "guide")
 """The flags that may point at a file."""
 LISTED_SOURCES = ("views", "batch")
 """Those that may point at several."""
@@ -20,7 +20,7 @@ MODALITY_FLAGS = ("layer", "obsm")
 NAMED_FLAGS = ("id_column", "repeats")
 """For tables and modalities alike."""
 
-_WHOLE = ("labels", "mask", "fold", "index_lists", "index_base", "batch", "stack", "repeats")
+_WHOLE = ("labels", "mask", "fold", "index_lists", "index_base", "batch", "stack", "repeats", "guide")
 """The flags that describe a dataset rather than one of its files."""
 _CHOICES = {
     "index_lists": ("present", "missing"),
@@ -67,6 +67,7 @@ class ReadOptions:
     repeats: str | None = None
     stack: bool | None = None
     obsm: str | None = None
+    guide: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in self.given().items():
@@ -81,6 +82,11 @@ class ReadOptions:
     def given(self) -> dict[str, Any]:
         """The flags that are set."""
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+    @property
+    def groupings(self) -> list[str]:
+        """The columns that ``--batch`` and ``--guide`` name, which are no features."""
+        return [*items(self.batch), *filter(None, [self.guide])]
 
     def in_columns(self, views: int) -> list[bool] | None:
         """Per view, whether ``samples_in`` puts its samples in columns."""

@@ -109,7 +109,7 @@ def _per_sample(table: Table, samples: Array, used: list[int], source: TableFile
     """Each sample's first row, with the labels and batches. These must be the same in all of its rows."""
     first = np.unique(samples, return_index=True)[1]
     per_sample = Table(table.grid.rows(first), table.header, table.id_column)
-    asked = [context.label_column if context.label_column != NONE else None, *items(source.options.batch)]
+    asked = [context.label_column if context.label_column != NONE else None, *source.options.groupings]
     label, *batches = (per_sample.find(name) if name else None for name in asked)
     left_out = ignored(source.top, source.options.ignore_columns)
     free = [at for at in range(len(source.top)) if at not in used and at not in left_out]

@@ -8,18 +8,21 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 
 from bacdl_cli.core.io.common.cells import EMPTY, MINUS, TRUTH, is_empty, is_number
 from bacdl_cli.core.io.tables.records import JOINT, Cells, Records
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.threads import row_blocks
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?") for mark, other in (",.", ".,")}
 _GAPS = [spell(word) for word in EMPTY for spell in (str.lower, str.upper, str.title)] + ["NaN"]
+_AT_ONCE = 8
+SMALL_CELLS = 1_000_000
+"""So many plain numbers take NumPy less time than importing pandas does."""
 EXACT_CELLS = 10_000_000
 """In a larger table, pandas' quick conversion is used, which may miss a number's 16th digit."""
 
@@ -60,11 +63,19 @@ def to_numbers(
         return "point"
 
     mark = decimal or infer_mark()
-    for at in blocks:
-        block = lines.pick(at)
-        try:
-            target[at] = _parse(block.joined(), mark, values.size <= EXACT_CELLS).reshape(block.shape)
-        except ValueError:
+
+    def parse(job: tuple[slice, str]) -> slice | None:
+        """The block, if it has to be read cell by cell."""
+        with suppress(ValueError):
+            target[job[0]] = _parse(job[1], mark, values.size).reshape(target[job[0]].shape)
+            return None
+        return job[0]
+
+    # The text is fetched here, as it may come from one temporary file.
+    for start in range(0, len(blocks), _AT_ONCE):
+        jobs = [(at, lines.pick(at).joined()) for at in blocks[start : start + _AT_ONCE]]
+        for at in filter(None, parallel_map(parse, jobs)):
+            block = lines.pick(at)
             flat, numbers = block.flat(), {}
             for cell in dict.fromkeys(flat):
                 try:
@@ -84,13 +95,18 @@ def parse_cells(cells: Sequence[str], decimal: str | None, separator: str, where
     return to_numbers(row, decimal, separator, lambda *_: where).ravel()
 
 
-def _parse(text: str, mark: str, exact: bool) -> Array:
-    """The cells as one long column, since pandas pays for every column."""
+def _parse(text: str, mark: str, size: int) -> Array:
+    """The cells as one long column, since pandas pays for every column. ``size`` is the table's."""
     if mark == "comma" and "." in text:
         raise ValueError
     raw = ((text.replace(",", ".") if mark == "comma" else text) + JOINT).encode()
     if b"," in raw:
         raise ValueError
+    if size <= SMALL_CELLS and not raw.translate(None, b"0123456789.+-eE" + JOINT.encode()):
+        with suppress(ValueError):
+            return np.array(raw.split(JOINT.encode())[:-1], np.float64)
+    import pandas as pd
+
     frame = pd.read_csv(
         io.BytesIO(raw),
         names=["cell"],
@@ -102,7 +118,11 @@ def _parse(text: str, mark: str, exact: bool) -> Array:
         na_values=_GAPS,
         keep_default_na=False,
         # From 3.1 on, the default is exact, and the option is deprecated.
-        **({"float_precision": "round_trip"} if exact and np.lib.NumpyVersion(pd.__version__) < "3.1.0" else {}),
+        **(
+            {"float_precision": "round_trip"}
+            if size <= EXACT_CELLS and np.lib.NumpyVersion(pd.__version__) < "3.1.0"
+            else {}
+        ),
     )
     return np.asarray(frame)
 

@@ -9,7 +9,8 @@ import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import IO, Protocol
+from operator import methodcaller
+from typing import IO, Protocol, cast
 
 import numpy as np
 
@@ -22,6 +23,7 @@ IN_MEMORY = 1 << 27
 """Characters. Further records wait in a temporary file, since text can be twice the size of its numbers."""
 _LEAD, _LEADING_FIELDS = 128, 8
 """Of each record, so many characters are at hand, for the first fields, which are asked for most."""
+_MANY = 10_000
 Selection = Array | Sequence[int] | slice
 _ALL = slice(None)
 
@@ -67,21 +69,22 @@ class Records:
 
     def append(self, record: str) -> None:
         """Add a record at the end."""
-        self._kept.append("")
-        self._leads.append("")
-        self[-1] = record
+        self._kept.append(record)
+        self._leads.append(record[:_LEAD])
+        self._characters += len(record)
+        self.has_commas = self.has_commas or "," in record
+        if self._characters > IN_MEMORY:
+            self._spill(-1, record)
 
     def __setitem__(self, row: int, record: str) -> None:
-        self.has_commas = self.has_commas or "," in record
-        self._leads[row] = record[:_LEAD]
-        self._characters += len(record)
-        if self._characters <= IN_MEMORY:
-            self._kept[row] = record
-        else:
-            if self._file.tell() != self._end:
-                self._file.seek(self._end)
-            self._kept[row] = self._end, (length := self._file.write(record.encode()))
-            self._end += length
+        vars(self).pop("_split", None)
+        self._leads[row], self._kept[row] = record[:_LEAD], record
+
+    def _spill(self, row: int, record: str) -> None:
+        if self._file.tell() != self._end:
+            self._file.seek(self._end)
+        self._kept[row] = self._end, (length := self._file.write(record.encode()))
+        self._end += length
 
     def __getitem__(self, row: int) -> str:
         kept = self._kept[row]
@@ -93,6 +96,8 @@ class Records:
     def joined(self, records: Array, fields: Array) -> str:
         """The cells as one string. A record is split no further than they reach."""
         first, last, size = int(fields.min()), int(fields.max()), self.size
+        if len(records) > _MANY and self._split is not None:
+            return JOINT.join(self._split[np.ix_(records, fields)].ravel().tolist())
         if last < min(_LEADING_FIELDS, size - 1):
             places = fields.tolist()
             leading = (self._leading(row, last + 1) for row in records.tolist())
@@ -109,6 +114,16 @@ class Records:
         elif last < size - 1:
             kept = (record.rsplit(JOINT, size - 1 - last)[0] for record in kept)
         return JOINT.join(kept)
+
+    @cached_property
+    def _split(self) -> Array | None:
+        """All cells of a narrow table, which is read a column at a time and many times over."""
+        if self.size > _LEADING_FIELDS or self._characters > IN_MEMORY // 2:
+            return None
+        kept = cast("list[str]", self._kept)
+        if set(map(methodcaller("count", JOINT), kept)) != {self.size - 1}:
+            return None
+        return np.array(JOINT.join(kept).split(JOINT), object).reshape(-1, self.size)
 
     def _leading(self, row: int, count: int) -> list[str]:
         cells = self._leads[row].split(JOINT, count)

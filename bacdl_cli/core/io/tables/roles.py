@@ -110,8 +110,8 @@ def _take_asked(table: Table, free: list[int], options: ReadOptions, context: Co
     if twice := [at for at in table.categories if at in (table.id_column, table.label_column)]:
         raise InputError(f"{table.grid.where}: {table.title(twice[0])} cannot be a feature, as it holds IDs or labels")
     pointed = {
-        *items(options.batch),
-        *(_own_column(source, table) for source in (*items(options.batch), options.labels)),
+        *options.groupings,
+        *(_own_column(source, table) for source in (*options.groupings, options.labels)),
     }
     pointed |= {options.labels} - {context.label_column}
     table.annotations = [at for at, name in enumerate(table.header or ()) if name in pointed]

@@ -1,6 +1,5 @@
 """A MuData file, with a modality per view."""
 
-import os
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +13,7 @@ from bacdl_cli.core.io.common.formats import require_extra
 from bacdl_cli.core.io.writers.csv_folder import sample_columns
 from bacdl_cli.core.io.writers.export import Export
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.storage import require_room
 
 OVERHEAD, TEXT = 100_000, 100
 """The bytes allowed for a modality's structure, and for a name."""
@@ -22,7 +22,7 @@ OVERHEAD, TEXT = 100_000, 100
 def write_h5mu(export: Export, path: Path) -> None:
     """A modality has the samples that have values. Of estimates, its ``obs`` and a layer say what was ``observed``."""
     mudata, anndata = (require_extra(module, "h5mu", path) for module in ("mudata", "anndata"))
-    _require_room(export, path)
+    require_room(path, _size(export))
     dataset, modalities = export.dataset, {}
     samples = pd.Index(dataset.ids or map(str, range(dataset.samples)), dtype=object)
     keys = [view.name.replace("/", "_") for view in dataset.views]
@@ -46,18 +46,15 @@ def write_h5mu(export: Export, path: Path) -> None:
                 _stream(group["layers"], "observed", view.observed, view.width, np.dtype(bool), export.cell_blocks(r))
 
 
-def _require_room(export: Export, path: Path) -> None:
-    """Reserve and free the file's room first, since HDF5 crashes the process once a write has failed."""
+def _size(export: Export) -> int:
+    """The file's bytes at most."""
     dataset = export.dataset
     size = OVERHEAD * (len(dataset.views) + 1) + TEXT * dataset.samples * (len(dataset.annotations) + 2)
     for r, view in enumerate(dataset.views):
         row = 16 * view.row_cost if export.is_sparse(r) else export.dtype(r).itemsize * view.width
         row += TEXT + view.width * export.has_cell_mask(r)
         size += row * int(view.observed.sum()) + 2 * TEXT * view.width
-    with path.open("wb") as file:
-        if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(file.fileno(), 0, size)
-    path.unlink()
+    return size
 
 
 def _stream(group: Any, name: str, kept: Array, width: int, dtype: np.dtype[Any], blocks: Iterable[Array]) -> None:

@@ -19,6 +19,7 @@ from bacdl_cli.core.utils.threads import parallel_map
 
 CANDIDATES = (*range(2, 13), 14, 16, 20, 25, 30, 40, 50, 64, 80, 100, 128)
 """Coarser as k grows, since the score then changes slowly. The search closes in on the best."""
+ANY = range(2, CANDIDATES[-1] + 1)
 PROVISIONAL = 6
 """The k that sets the number of neighbours, which must be the same for all candidates."""
 
@@ -51,10 +52,10 @@ class Choice:
         return "is the largest with separate clusters"
 
 
-def choose_k(dataset: Dataset) -> Choice:
+def choose_k(dataset: Dataset, span: range = ANY) -> Choice:
     """Try the candidates on a bounded sample, then close in on the best. The answer depends on no seed."""
     subsample = Subsample.of(dataset, PROVISIONAL, 0, 2 * SIZE // 3)
-    most = int(np.clip(len(subsample) // 3, 2, CANDIDATES[-1]))
+    most = int(np.clip(len(subsample) // 3, span[0], span[-1]))
     walks = subsample.walks(FEW_STARTS, PROVISIONAL, most, np.random.default_rng(0))
     embedding = walks["angles"].embedding
 
@@ -72,6 +73,7 @@ def choose_k(dataset: Dataset) -> Choice:
     # Separate clusters end in a sharp fall of the embedding's spectrum, which the coarse candidates would step over.
     spreads = np.sort(row_squares(embedding.T))[::-1][1 : most + 1]
     ks = {k for k in CANDIDATES if k <= most} | set((2 + np.argsort(spreads[1:] / spreads[:-1])[:2]).tolist())
+    ks = {k for k in ks if span[0] <= k <= most} | {span[0], *([most] if most == span[-1] else [])}
     tried: dict[int, tuple[Evidence, Array]] = {}
     while ks:
         tried |= zip(sorted(ks), parallel_map(trial, sorted(ks)), strict=True)

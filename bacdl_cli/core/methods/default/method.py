@@ -10,6 +10,7 @@ from bacdl_cli.core.methods.default.ballot import Ballot, by_size, elect
 from bacdl_cli.core.methods.default.confidence import calibration, cross_fitted
 from bacdl_cli.core.methods.default.consensus import solver_for
 from bacdl_cli.core.methods.default.diagnostics import warnings_for
+from bacdl_cli.core.methods.default.guide import guided
 from bacdl_cli.core.methods.default.starts import ALL_STARTS, MANY_CLUSTERS, build_starts
 from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT, SIZE, Subsample
 from bacdl_cli.core.methods.default.training import train
@@ -21,6 +22,7 @@ from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array, best_and_margin, softmax
 from bacdl_cli.core.solvers import loop
 from bacdl_cli.core.solvers.bacdl import Solver
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.progress import Progress, Step
 from bacdl_cli.core.utils.wording import listed
 
@@ -47,10 +49,13 @@ class Started:
         solver = solver_for(subsample, self.ballot, settings)
         history = loop.run(_PerView(solver, sources.parts), *settings.stop, progress)
         labels = by_size(solver.votes().argmax(1), k)
+        names, classes = self._guide()
+        if names:
+            labels = guided(subsample, self.walks, self.ballot, labels, classes, len(names))
 
         progress.stage("Labelling")
         is_clear = self.ballot.is_separate or has_clear_structure(subsample, labels, k)
-        classifier = train(subsample, self.walks, labels, k, np.random.default_rng([settings.seed, 3]))
+        classifier = train(subsample, self.walks, labels, k, np.random.default_rng([settings.seed, 3]), bool(names))
         margins, chances = self._calibration(classifier, is_clear)
         weights = solver.factors.a @ sources.parts
         predictor = ClassifierPredictor(
@@ -65,9 +70,20 @@ class Started:
             "view_kinds": [view.kind for view in self.dataset.views],
             "view_trust": _view_weights(subsample).tolist(),
         }
-        warnings = warnings_for(self.dataset, subsample, k, is_clear, self.agreement)
+        details |= {"guide": names} if names else {}
+        warnings = warnings_for(self.dataset, subsample, k, is_clear, 1 if names else self.agreement)
         b = np.sqrt(solver.factors.b**2 @ sources.parts)
         return Outcome(self._labelled(predictor), predictor, history, b, details | solver.details(), warnings)
+
+    def _guide(self) -> tuple[list[str], Array]:
+        """The guide's classes, and per sample of the subsample its place among them, or -1."""
+        if self.dataset.guide is None:
+            return [], np.zeros(0)
+        known = self.dataset.guide[self.subsample.sources.rows[self.subsample.rows]]
+        names, places = np.unique(np.append(known, ""), return_inverse=True)
+        if len(names) == 1:
+            raise InputError("--guide gives a class only to samples that are in no view")
+        return names[1:].tolist(), places[:-1] - 1
 
     def _calibration(self, classifier: Classifier, is_clear: bool) -> tuple[Array, Array]:
         subsample, k = self.subsample, self.ballot.k

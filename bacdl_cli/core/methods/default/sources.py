@@ -13,6 +13,7 @@ from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import NARROW
 from bacdl_cli.core.data.panels import panels_of
 from bacdl_cli.core.data.representations import width_of
+from bacdl_cli.core.data.sample import guiding_rows
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.linalg import dense, gram, inverse_root
 from bacdl_cli.core.numeric.points import Points
@@ -54,6 +55,7 @@ class Sources:
             raise NothingVaries(f"{dataset.name} has nothing to cluster by: no feature varies between its samples")
         reducers, signals = [reducer for reducer, _ in fitted], np.array([signal for _, signal in fitted])
         rows = draw(dataset.mask[:, [reducer["view"] for reducer in reducers]], size, stream(seed))
+        rows = np.union1d(rows, guiding_rows(dataset))
         points = project(dataset, [[reducer] for reducer in reducers], rows)
         groups = _group_repeats(dataset, reducers, signals, rows, points)
         sources = list(groups.values())

@@ -10,6 +10,7 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import NARROW
 from bacdl_cli.core.data.representations import Representation, fit_representation, represented
+from bacdl_cli.core.data.sample import guiding_rows
 from bacdl_cli.core.methods.default.sources import Sources
 from bacdl_cli.core.methods.default.walk import Walk
 from bacdl_cli.core.numeric.arrays import Array, row_squares
@@ -51,6 +52,7 @@ class Subsample:
         sources, is_large = Sources.of(dataset, k, size or POOL, seed), dataset.samples > POOL
         size = size or int(np.clip(30 * k, SIZE // 2 if is_large else SIZE, 2 * SIZE))
         rows = draw(sources.points.present, size, np.random.default_rng([seed, 1]))
+        rows = np.union1d(rows, np.flatnonzero(np.isin(sources.rows, guiding_rows(dataset))))
         components, widths = sources.points[rows], sources.widths
         # Angles suit text and images, but lose the distance from the mean, in which ordered classes differ. With few
         # samples or few links, all but the leading components are noise.

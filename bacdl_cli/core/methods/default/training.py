@@ -23,11 +23,14 @@ CENTRES = 256
 
 
 def train(
-    subsample: Subsample, walks: Mapping[str, Walk], labels: Array, k: int, rng: np.random.Generator
+    subsample: Subsample, walks: Mapping[str, Walk], labels: Array, k: int, rng: np.random.Generator, is_guided: bool
 ) -> Classifier:
-    """The classifier of these labels; or a mixture of many more samples, if that scores better on fresh ones."""
+    """The classifier of these labels; or a mixture of many more samples, if that scores better on fresh ones.
+
+    That score knows nothing of a guide, so guided labels have no rival.
+    """
     classifier, training = _imitating(subsample, walks, labels, k), subsample.sources.points
-    if len(training) >= 2 * len(subsample):
+    if len(training) >= 2 * len(subsample) and not is_guided:
         points = represented(training, classifier["representation"])
         mixture = _refitted(points, softmax(log_odds(classifier["discriminant"], points)), subsample.weights, rng)
         rivals: list[Classifier] = [classifier, {**classifier, "discriminant": mixture.discriminant(), "voters": None}]

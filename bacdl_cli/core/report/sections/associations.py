@@ -80,14 +80,14 @@ def _figure(run: SavedRun, tests: Sequence[Association]) -> Figure | None:
     columns = 1 if k > 20 else 2
     figure, plots = drawing.panels(NARROW if len(tests) == 1 and k <= 10 else WIDE, 2.3, len(tests), columns)
     for axes, test in zip(plots, tests, strict=True):
-        rows = test.column.known() & (run.labels >= 0)
+        rows = test.column.known() & (run.found >= 0)
         if not test.categorical:
             _boxes(axes, test.column.values[rows], run.labels[rows], k)
         else:
             levels, codes = test.column.categories(len(drawing.LEVELS))
             _shares(axes, levels, codes[rows], run.labels[rows], k)
         axes.set(title=short(test.column.name, 34), xlabel="cluster", xlim=(-0.6, k - 0.4))
-        drawing.name_columns(axes, list(map(str, range(k))))
+        drawing.name_columns(axes, list(map(drawing.short, run.names)))
     return figure
 
 

@@ -39,13 +39,13 @@ def sizes_section(run: SavedRun) -> Section:
     right.set_ylim(0, 1)
     for axes, name in ((left, "samples"), (right, "confidence")):
         axes.set(xlabel="cluster", ylabel=name, xlim=(-0.6, k - 0.4))
-        drawing.name_columns(axes, list(map(str, range(k))))
+        drawing.name_columns(axes, list(map(drawing.short, run.names)))
     least = int(np.nanargmin(median))
     findings = [
         f"The clusters hold from {sizes.min():,} to {sizes.max():,} samples."
         if np.ptp(sizes)
         else f"Every cluster holds {sizes[0]:,} samples.",
-        f"The least sure is cluster {least}, with a median confidence of {median[least]:.2f}.",
+        f"The least sure is cluster {run.names[least]}, with a median confidence of {median[least]:.2f}.",
     ]
     meaning = (
         "Confidence is the estimated chance that a sample belongs to its cluster."
@@ -63,7 +63,7 @@ def doubtful_section(run: SavedRun, classes: list[str] | None, codes: Array | No
     placed, count = int(run.sizes.sum()), int((confidence < doubtful_below(run)).sum())
     rows = []
     for i in np.argsort(confidence, kind="stable")[: min(LISTED, placed)]:
-        row = [from_text(str(run.cells[i])), str(run.labels[i]), f"{confidence[i]:.3f}"]
+        row = [from_text(str(run.cells[i])), [*run.names, "-1"][run.labels[i]], f"{confidence[i]:.3f}"]
         if classes is not None and codes is not None:
             row.append(classes[codes[i]] if codes[i] >= 0 else "unknown")
         rows.append(row)

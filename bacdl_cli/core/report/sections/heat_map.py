@@ -40,7 +40,7 @@ def heat_map_section(run: SavedRun, shown: Shown, tracks: Sequence[Association],
     figure, plots = _stack(heights, BOTTOM + TRACK * len(tracks))
     for line, (axes, track) in enumerate(zip(plots, tracks, strict=False)):
         _track(figure, axes, track, rows, len(tracks) - 1 - line)
-    drawing.cluster_band(plots[len(tracks)], labels, run.record.k, WIDE - LEFT - RIGHT)
+    drawing.cluster_band(plots[len(tracks)], labels, run.names, WIDE - LEFT - RIGHT)
     plots[len(tracks)].set_yticks([0], ["cluster"], size=8)
     for axes, r in zip(plots[len(tracks) + 1 :], views, strict=True):
         scores = _normal_scores(shown.marker_values[r][order], strata)

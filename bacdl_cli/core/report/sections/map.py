@@ -35,7 +35,15 @@ def map_section(run: SavedRun, shown: Shown) -> Section:
         members = points[labels == cluster]
         x, y = members[np.abs(members - np.median(members, axis=0)).sum(1).argmin()]
         lift, edged = (0, 0) if k <= 15 else (0, 14), box | {"edgecolor": drawing.colours(k)[cluster]}
-        axes.annotate(str(cluster), (x, y), lift, textcoords="offset points", ha="center", va="center", bbox=edged)
+        axes.annotate(
+            drawing.short(run.names[cluster]),
+            (x, y),
+            lift,
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            bbox=edged,
+        )
     axes.set_axis_off()
     which = "Each point is a sample" if len(rows) == run.sizes.sum() else f"{len(rows):,} of the samples"
     about = (

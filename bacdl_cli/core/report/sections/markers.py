@@ -40,7 +40,7 @@ def markers_section(run: SavedRun, verdicts: list[Verdict]) -> Section:
     about = f"{_method(run)} {CIRCULAR if run.record.version < 3 else HELD_OUT}"
     about += " Open a sentence for the means. Columns without a name count from 0."
     about += f" The figure shows the {PLOTS} largest clusters." * (len(marked) > PLOTS)
-    figure = _figure(drawn) if drawn else None
+    figure = _figure(drawn, run.names) if drawn else None
     return Section("features", "What sets each cluster apart", findings, about, figure, folds=folds)
 
 
@@ -69,7 +69,7 @@ def _row(marker: Marker) -> list[str]:
     return [marker.view, marker.name, *means, f"{marker.effect:+.2f}", *fdr]
 
 
-def _figure(verdicts: list[Verdict]) -> Figure:
+def _figure(verdicts: list[Verdict], cluster_names: list[str]) -> Figure:
     names = [[f"{short(f.name, 24)} ({short(f.view, 14)})" for f in verdict.features[:DRAWN]] for verdict in verdicts]
     roomy = len(verdicts) == 4 or max(len(name) for some in names for name in some) > 26
     figure, plots = drawing.panels(WIDE, 1.8, len(verdicts), 2 if roomy else 3)
@@ -79,7 +79,7 @@ def _figure(verdicts: list[Verdict]) -> Figure:
         axes.barh(range(len(effects)), effects, 0.7, color=[RED if effect > 0 else BLUE for effect in effects])
         drawing.name_rows(axes, rows)
         axes.axvline(0, color="#55616e", linewidth=0.8)
-        axes.set(title=f"cluster {verdict.cluster}", xlim=(-reach, reach), ylim=(DRAWN - 0.5, -0.5))
+        axes.set(title=drawing.titled(cluster_names[verdict.cluster]), xlim=(-reach, reach), ylim=(DRAWN - 0.5, -0.5))
         axes.spines["left"].set_visible(False)
     figure.supxlabel("effect: lower (left) or higher (right) than in the other clusters", size=9)
     return figure

@@ -21,15 +21,15 @@ def support_section(run: SavedRun, verdicts: list[Verdict]) -> Section:
         findings.append(f"{which} separates {_some(len(good), k)}.")
     for view in views:
         if alone := [verdict.cluster for verdict in verdicts if verdict.only_view == view]:
-            findings.append(f"Only view {view} separates {named('cluster', alone)}.")
+            findings.append(f"Only view {view} separates {named('cluster', np.take(run.names, alone))}.")
     if weak := [verdict.cluster for verdict in verdicts if verdict.size and not verdict.separated_by]:
-        findings.append(f"No view by itself separates {named('cluster', weak)}.")
+        findings.append(f"No view by itself separates {named('cluster', np.take(run.names, weak))}.")
     if idle := [view for view, row in zip(views, support, strict=True) if np.fmax.reduce(row) < NEAR_CHANCE]:
         findings.append(f"Support is near chance for every cluster in {named('view', idle)}.")
 
     wide = k > 8 or (k > 6 and max(map(len, views)) > 10)
     figure, axes = drawing.canvas(WIDE if wide else NARROW, min(1.1 + (0.32 if wide else 0.6) * len(views), 5.5))
-    rows, columns = list(map(short, views)), list(map(str, range(k)))
+    rows, columns = list(map(short, views)), list(map(drawing.short, run.names))
     drawing.heat_map(axes, support, rows, columns, legend="support", texts=np.char.mod("%.2f", support))
     axes.set_xlabel("cluster")
     about = (

@@ -17,7 +17,7 @@ def class_names(truth: Labels) -> list[str]:
     return list(truth.names) or list(map(str, range(truth.codes.max() + 1)))
 
 
-def truth_section(labels: Array, truth: Labels, scores: dict[str, float]) -> Section:
+def truth_section(labels: Array, cluster_names: list[str], truth: Labels, scores: dict[str, float]) -> Section:
     """The scores, and the confusion matrix with matched classes and clusters on its diagonal."""
     table, names = contingency(truth.codes, labels), class_names(truth)
     classes = [names[code] for code in np.unique(truth.codes[truth.codes >= 0])]
@@ -29,7 +29,7 @@ def truth_section(labels: Array, truth: Labels, scores: dict[str, float]) -> Sec
     if astray.any():
         i, j = np.unravel_index(astray.argmax(), astray.shape)
         findings.append(
-            f"The commonest error is class “{classes[i]}” in cluster {clusters[j]}: "
+            f"The commonest error is class “{classes[i]}” in cluster {cluster_names[clusters[j]]}: "
             f"{astray[i, j]:,} of its samples ({percent(astray[i, j] / table[i].sum())})."
         )
 
@@ -41,7 +41,7 @@ def truth_section(labels: Array, truth: Labels, scores: dict[str, float]) -> Sec
         axes,
         stochastic_rows(table),
         [short(classes[i]) for i in rows],
-        [str(clusters[j]) for j in columns],
+        [drawing.short(cluster_names[clusters[j]]) for j in columns],
         legend="share of the class",
         texts=np.where(table > 0, table.astype(str), ""),
     )

@@ -4,6 +4,7 @@ With K and SEED it clusters FOLDER/views.npz into FOLDER/labels.npy; without, it
 made of. Either way it writes FOLDER/answer.json.
 """
 
+import ast
 import importlib
 import importlib.util
 import inspect
@@ -81,15 +82,16 @@ def _files(modules: list[ModuleType]) -> list[str]:
 def _cluster(folder: Path, method: Any, k: int, seed: int) -> dict[str, Any]:
     with np.load(folder / "views.npz") as stored:
         views = [stored[name] for name in stored.files]
+    keywords = {key: _typed(text) for key, text in json.loads((folder / "parameters.json").read_bytes()).items()}
     random.seed(seed)
     np.random.seed(seed % 2**32)
     began = time.perf_counter()
     with warnings.catch_warnings(record=True) as heard:
         if hasattr(method, "fit_predict"):
             seeded = {"random_state": seed} if "random_state" in inspect.signature(method).parameters else {}
-            labels = method(n_clusters=k, **seeded).fit_predict(views)
+            labels = method(n_clusters=k, **seeded, **keywords).fit_predict(views)
         else:
-            labels = method(views, k, seed)
+            labels = method(views, k, seed, **keywords)
     seconds = time.perf_counter() - began
     try:
         # Through a list, so that an object array of numbers becomes a plain one.
@@ -98,6 +100,14 @@ def _cluster(folder: Path, method: Any, k: int, seed: int) -> dict[str, Any]:
         return {"error": f"it returned {'None' if labels is None else type(labels).__name__}, not a label per sample"}
     doubts = [str(each.message) for each in heard if issubclass(each.category, UserWarning | RuntimeWarning)]
     return {"seconds": seconds, "warnings": list(dict.fromkeys(doubts))[:MOST_WARNINGS]}
+
+
+def _typed(text: str) -> Any:
+    """A number, True, False or None as Python reads it; anything else is text."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
 
 
 def _reason(error: Exception) -> str:

@@ -1,5 +1,7 @@
 """What a user's method gets, and the labels that it gives back."""
 
+import json
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.sweep.meter import Cost
 from bacdl_cli.core.sweep.outside.identity import require_unchanged
 from bacdl_cli.core.sweep.outside.launch import STDOUT, MethodFailed, call_python, exchange_folder, launch
-from bacdl_cli.core.sweep.outside.user_method import PLACEHOLDER, UserMethod
+from bacdl_cli.core.sweep.outside.user_method import UserMethod
 from bacdl_cli.core.utils.limits import require_memory
 from bacdl_cli.core.utils.wording import counted, sized
 
@@ -60,6 +62,7 @@ def _ask_python(method: UserMethod, dataset: Dataset, k: int, seed: int, cores: 
     cells = dataset.samples * sum(view.width for view in dataset.views)
     require_memory(16.0 * cells, "handing over the views as dense arrays", "--command gets sparse views as they are")
     np.savez(place / "views.npz", *map(_with_nan_rows, dataset.views))
+    (place / "parameters.json").write_text(json.dumps(dict(method.parameters)), encoding="utf-8")
     answer, cost = call_python(method, place, cores, k, seed)
     if "error" in answer:
         raise MethodFailed(answer["error"])
@@ -75,8 +78,8 @@ def _with_nan_rows(view: View) -> Array:
 def _ask_command(method: UserMethod, dataset: Dataset, k: int, seed: int, cores: int, place: Path) -> Answer:
     given, written = place / "input.mat", place / "labels.txt"
     write_dataset(dataset, given)
-    values = {"input": given, "output": written, "k": k, "seed": seed}
-    words = [PLACEHOLDER.sub(lambda match: str(values[match[1]]), word) for word in method.words]
+    values = {"input": given, "output": written, "k": k, "seed": seed, **dict(method.parameters)}
+    words = [re.sub(r"\{(\w+)\}", lambda match: str(values.get(match[1], match[0])), word) for word in method.words]
     cost = launch(method, words, place, cores)
     if not any("{output}" in word for word in method.words):
         written = place / STDOUT

@@ -30,6 +30,8 @@ class UserMethod:
     """A digest of what it does, once it is ``identified``."""
     files: tuple[tuple[str, str], ...] = ()
     """The user's files behind ``code``, each with its digest."""
+    parameters: tuple[tuple[str, str], ...] = ()
+    """One run's values from ``--param``, as typed."""
 
 
 def names_code(method: object) -> bool:
@@ -38,8 +40,11 @@ def names_code(method: object) -> bool:
 
 
 def python_method(entry: str, timeout: float | None) -> UserMethod:
-    """``FILE.py:NAME`` or ``MODULE:NAME``."""
-    module, _, attribute = entry.rpartition(":")
+    """``FILE.py:FUNCTION`` or ``MODULE:FUNCTION``, perhaps after ``NAME=``."""
+    name, _, code = entry.partition("=") if re.match(r"[^/:=]+=", entry) else (entry, "", entry)
+    if name in METHODS:
+        raise InputError(f"--method {entry} has the name of a built-in method; choose another")
+    module, _, attribute = code.rpartition(":")
     is_file = module.endswith(".py")
     if not attribute.isidentifier() or not (is_file or all(map(str.isidentifier, module.split(".")))):
         raise InputError(f"--method takes your own function or class as FILE.py:NAME or MODULE:NAME, not {entry!r}")
@@ -48,7 +53,7 @@ def python_method(entry: str, timeout: float | None) -> UserMethod:
         if not path.is_file():
             raise InputError(f"--method {entry}: there is no file {module}")
         module = str(path.absolute())
-    return UserMethod(entry, module, attribute, timeout=timeout)
+    return UserMethod(name, module, attribute, timeout=timeout)
 
 
 def command_method(entry: str, timeout: float | None) -> UserMethod:
