@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from bacdl_cli import BACDL
-from bacdl_cli.core.analysis.metrics import contingency
+from bacdl_cli.core.analysis.metrics import contingency, scores
 from bacdl_cli.core.io.memory import from_arrays
 from bacdl_cli.core.methods.default import subsample
 from bacdl_cli.core.methods.default.ballot import Ballot
@@ -124,3 +124,12 @@ def test_one_wild_sample_does_not_spoil_the_others(blobs, kind, stray):
     for x in views:
         x[0, ::2] = stray
     assert recalls(clean[1:], BACDL(3).fit_predict(list(map(kind, views)))[1:]).min() >= 0.97
+
+
+def test_a_sparse_view_of_nearly_all_empty_features_is_reduced_by_those_that_it_has():
+    rng, classes, width = np.random.default_rng(0), np.arange(300) % 3, 2_000_000
+    words = 1000 * (rng.integers(150, size=(300, 30)) + 100 * classes[:, None])
+    x = sparse.csr_array((np.ones(words.size), (np.repeat(np.arange(300), 30), words.ravel())), (300, width))
+    model = BACDL(3).fit([x])
+    assert scores(classes, model.labels_)["acc"] > 0.98 and (model.predict([x]) == model.labels_).all()
+    assert len(model.model_.predictor.state["sources"][0][0]["basis"]) <= 350

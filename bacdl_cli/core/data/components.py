@@ -16,6 +16,8 @@ COMPONENTS = 30
 BASIS_ROWS = 3000
 BASIS_CELLS = 6_000_000
 """A basis is learned from ``BASIS_ROWS`` samples; a sparse view's from as many more as these cells allow."""
+VERY_WIDE = 100_000
+"""Of a sparse view with more features, the basis has only those that its samples have."""
 
 
 class Reducer(Scaling):
@@ -36,7 +38,10 @@ def fit_reducer(r: int, view: View, count: int = COMPONENTS, columns: Array | No
     """The reducer of view ``r``, and how many of its components are wider than independent features would make one."""
     view = replace(view, observed=_described(view, view.kind))
     size = max(BASIS_ROWS, BASIS_CELLS // view.row_cost) if view.kind == "sparse" else BASIS_ROWS
-    scaling, x = fit_scaling(_in_panel(view.raw(view.some_rows(size)), columns, 0.5)[1], view.kind)
+    x, least_filled = view.raw(view.some_rows(size)), 0.5
+    if columns is None and is_sparse(x) and view.kind == "sparse" and view.width > VERY_WIDE and x.nnz:
+        columns, least_filled = np.unique(x.indices), 0.0
+    scaling, x = fit_scaling(_in_panel(x, columns, least_filled)[1], view.kind)
     n, mean = x.shape[0], np.zeros(x.shape[1], np.float32)
     if is_sparse(x):
         mean = x.sum(axis=0) / np.float32(max(n, 1))
@@ -48,7 +53,7 @@ def fit_reducer(r: int, view: View, count: int = COMPONENTS, columns: Array | No
     # Scaled cells are of the order of 1, so anything this small is rounding.
     values = values[values > 1e-4 * max(values.max(initial=0), np.sqrt(n))]
     basis = (vectors[:, : len(values)] * np.sqrt(n) / max(np.linalg.norm(values), 1e-30)).astype(np.float32)
-    reducer = Reducer(**scaling, view=r, columns=columns, least_filled=0.5, basis=basis, origin=-mean @ basis)
+    reducer = Reducer(**scaling, view=r, columns=columns, least_filled=least_filled, basis=basis, origin=-mean @ basis)
     signals = int(np.count_nonzero(values > noise_edge(x))) if len(values) else 0
     # A few common words set the edge of a sparse view, and hide most of its topics under it.
     return reducer, min(3 * signals, len(values)) if view.kind == "sparse" else signals
@@ -62,7 +67,11 @@ def reduce_view(view: View, reducer: Reducer, rows: Array) -> tuple[Array, Array
         inside, x = _in_panel(view.raw(rows[at[part]]), reducer["columns"], reducer["least_filled"])
         return at[part][inside], _coordinates(scaled(x, reducer), reducer, view.fill is not None)
 
-    cost = view.row_cost if reducer["kind"] == "sparse" and reducer["columns"] is None else view.width
+    cost = (
+        view.row_cost
+        if reducer["kind"] == "sparse" and (reducer["columns"] is None or not reducer["least_filled"])
+        else view.width
+    )
     blocks = parallel_map(block, row_blocks(len(at), cost))
     if not blocks:
         return at, np.zeros((0, reducer["basis"].shape[1]), np.float32)
@@ -87,6 +96,8 @@ def _described(view: View, kind: Kind, rows: Array | slice = slice(None)) -> Arr
 def _in_panel(x: Matrix, columns: Array | None, least_filled: float) -> tuple[Array | slice, Matrix]:
     if columns is None:
         return slice(None), x
+    if not least_filled:
+        return slice(None), x[:, columns]
     x = dense(x)[:, columns]
     inside = np.isnan(x).mean(1) <= 1 - least_filled
     return inside, x[inside]

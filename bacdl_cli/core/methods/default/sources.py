@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bacdl_cli.core.data.components import COMPONENTS, Reducer, fit_reducer, project, reduce_view
+from bacdl_cli.core.data.components import COMPONENTS, VERY_WIDE, Reducer, fit_reducer, project, reduce_view
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import NARROW
 from bacdl_cli.core.data.panels import panels_of
@@ -73,7 +73,7 @@ class Sources:
 
 def _fingerprint(view: View) -> tuple[int, int, bytes]:
     """What orders the views. The ranks of a few values are the same in any units."""
-    some = dense(view.take(view.some_rows(16)))
+    some = dense(view.take(view.some_rows(16))[:, :VERY_WIDE])
     return -view.width, -int(view.observed.sum()), np.argsort(some, axis=0, kind="stable").tobytes()
 
 

@@ -21,8 +21,8 @@ DIRECTIONS, ALL_DIRECTIONS = 50, 400
 PARTS, NARROW = 5, 16
 """A gap is estimated from the other parts of its view. In a narrow view each feature is a part."""
 FOLDS = 5
-HELD_OUT = 400
-"""Folds are held out in turn until they hold this many samples."""
+HELD_OUT, FULLY_TESTED = 400, 8
+"""Folds are held out in turn until they hold this many samples; with more views than this, so many times fewer."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class _Task:
     regression: Regression
 
     @classmethod
-    def fit(cls, scores: Scores, seen: Array, values: Matrix) -> "_Task":
-        links, donors = scores.links(), scores[seen]
+    def fit(cls, scores: Scores, links: Array, seen: Array, values: Matrix) -> "_Task":
+        donors = scores[seen]
         return cls(links, donors, values, Regression.fit(*donors.completed(links), values))
 
     def estimate(self, scores: Scores) -> Array:
@@ -64,7 +64,11 @@ class _Task:
         errors, count = np.zeros((2, width)), 0
         for fold in range(FOLDS):
             held, rest = np.flatnonzero((folds == fold) & tested.present.any(1)), np.flatnonzero(folds != fold)
-            if count >= HELD_OUT or not len(held) or len(rest) < FEWEST:
+            if (
+                count >= HELD_OUT * min(FULLY_TESTED / len(self.donors.values), 1)
+                or not len(held)
+                or len(rest) < FEWEST
+            ):
                 continue
             regression = Regression.fit(*self.donors[rest].completed(self.links), self.values[rest])
             for at in row_blocks(len(held), width):
@@ -97,6 +101,7 @@ class Imputer:
         ]
         self._components = parallel_map(lambda r: self._fit_components(r, self._usable[r]), range(len(rows)))
         self._scores = Scores.of(self._components, rows, present)
+        self._links = self._scores.links()
         self._views = parallel_map(self._view_task, range(len(rows)))
         self._parts: dict[int, list[_Part]] = {}
 
@@ -140,7 +145,8 @@ class Imputer:
 
     def _view_task(self, r: int) -> _Task:
         others = self._scores.only(np.arange(len(self._components)) != r)
-        return _Task.fit(others, self._reference.present[:, r], self._reference.rows[r])
+        is_other = np.repeat(np.arange(len(others.values)) != r, [x.shape[1] for x in others.values])
+        return _Task.fit(others, self._links * is_other, self._reference.present[:, r], self._reference.rows[r])
 
     def _parts_of(self, r: int) -> list[_Part]:
         rows, seen = self._reference.rows[r], self._reference.present[:, r]
@@ -151,7 +157,7 @@ class Imputer:
             columns = np.flatnonzero(part_of == part)
             components = self._fit_components(r, self._usable[r] & (part_of != part))
             scores = self._scores.with_view(r, components, rows, seen)
-            return _Part(columns, components, _Task.fit(scores, seen, rows[:, columns]))
+            return _Part(columns, components, _Task.fit(scores, scores.links(), seen, rows[:, columns]))
 
         if r not in self._parts:
             self._parts[r] = parallel_map(fit, range(part_of.max() + 1))

@@ -1,6 +1,5 @@
 """What an estimate is made from: the leading directions of the views that a sample has."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -87,13 +86,13 @@ class Scores:
         """The ridge regression of each view's scores on each other view's, as one square matrix."""
         edges = np.cumsum([0, *(x.shape[1] for x in self.values)])
         joined, links = np.hstack(self.values), np.zeros((edges[-1], edges[-1]), np.float32)
-        for r, s in itertools.permutations(np.flatnonzero(self.present.any(0)), 2):
-            both = joined[self.present[:, r] & self.present[:, s]]
-            given, wanted = slice(*edges[r : r + 2]), slice(*edges[s : s + 2])
-            square = both[:, given].T @ both[:, given]
-            links[given, wanted] = np.linalg.solve(
-                square + LINK_PENALTY * np.eye(len(square)), both[:, given].T @ both[:, wanted]
-            )
+        for r in np.flatnonzero(self.present.any(0)):
+            given, x = slice(*edges[r : r + 2]), self.values[r]
+            # An absent view is zeros, so only the squares need to be told which samples have both.
+            squares = np.tensordot(self.present.T.astype(np.float32), x[:, :, None] * x[:, None], 1)
+            inverses, products = np.linalg.inv(squares + LINK_PENALTY * np.eye(x.shape[1])), x.T @ joined
+            for s, wanted in enumerate(map(slice, edges, edges[1:])):
+                links[given, wanted] = inverses[s] @ products[:, wanted] * (s != r)
         return links
 
     def completed(self, links: Array) -> tuple[Array, Array]:
