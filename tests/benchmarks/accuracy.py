@@ -1,8 +1,8 @@
 """Accuracy on labelled sets, as Markdown tables. Name the tables, or none for all:
 
-python tests/benchmarks/accuracy.py FOLDER [main ablations grid methods confidence predict]
+python tests/benchmarks/accuracy.py FOLDER [main guide ablations grid methods confidence predict]
 
-FOLDER holds an .npz per set, with the views X0, X1, ... and the classes y. Fits get no classes, only their number.
+FOLDER holds an .npz per set, with the views X0, X1, ... and the classes y. Only guide gives a fit any classes.
 """
 
 import argparse
@@ -143,7 +143,21 @@ def predict_row(path: Path, seed: int) -> dict[str, float]:
     }
 
 
-ROWS = (main_row, ablations_row, grid_row, methods_row, confidence_row, predict_row)
+def guide_row(path: Path, seed: int) -> dict[str, float]:
+    """The accuracy on the other samples, where so many of each class are known, and a third of it at most."""
+    case, row = Case.of(path, seed), {}
+    dataset, members = from_arrays(case.views), [np.flatnonzero(case.classes == c) for c in np.unique(case.classes)]
+    for count in (1, 3, 10):
+        known = np.isin(
+            np.arange(dataset.samples), np.concatenate([at[: np.clip(len(at) // 3, 1, count)] for at in members])
+        )
+        guided = replace(dataset, guide=np.where(known, case.classes.astype(str), ""))
+        labels = fit(guided, Settings(clusters=case.k, seed=seed)).prediction.labels
+        row[f"{count} known"] = case[~known].score(labels[~known])
+    return row
+
+
+ROWS = (main_row, guide_row, ablations_row, grid_row, methods_row, confidence_row, predict_row)
 TABLES = {row.__name__.removesuffix("_row"): row for row in ROWS}
 
 

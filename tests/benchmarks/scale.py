@@ -74,6 +74,13 @@ def growth(data: Path) -> None:
             costs.setdefault(method, []).append(cluster(data, "--method", method))
             costs.setdefault(f"predict, {method}", []).append(measure(*BACDL, "predict", run, data, "--quiet"))
         costs.setdefault("--resamples 5", []).append(cluster(data, "--resamples", 5))
+        known = data.with_name("known.csv")
+        rows = (f"{row % 4},{name if row < 100 else ''}" for row, name in enumerate(truth.read_text().split()))
+        known.write_text("\n".join(["plate,class", *rows]))
+        for flag, column in (("--guide", "class"), ("--batch", "plate")):
+            costs.setdefault(flag, []).append(cluster(data, flag, f"{known}:{column}"))
+        costs.setdefault("-k auto", []).append(cluster(data, k="auto"))
+        cluster(data)
         filled = ("-o", data.with_name("filled.npz"), "--force", "--quiet")
         costs.setdefault("impute", []).append(measure(*BACDL, "impute", run, data, *filled))
         costs.setdefault("evaluate", []).append(measure(*BACDL, "evaluate", run, "--truth", truth))

@@ -74,7 +74,7 @@ class HeldOut:
 
 def _leanings(view: View, labels: Array, k: int) -> Array:
     """Two rows by features: how far the most distinct cluster's mean stands out, and which cluster that is."""
-    rows, leanings = view.some_rows(max(SIZE // 3, 10 * k)), np.zeros((2, view.width))
+    rows, leanings = view.some_rows(max(SIZE // 10, 10 * k)), np.zeros((2, view.width))
     x, members = view.take(rows), indicators(labels[rows], k)
     _, mean, variance = column_moments(x)
     at, sizes = np.flatnonzero(variance > 0), members.sum(1, keepdims=True)

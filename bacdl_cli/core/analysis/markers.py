@@ -153,13 +153,16 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
     effect, p, fdr = (np.take_along_axis(table, order, 1) for table in (effect, p, fdr))
     medians = np.full((2, *order.shape), np.nan)
     step = 1 if np.count_nonzero(view.observed) <= STUDY else len(rows) // MEDIAN_ROWS + 1
-    for c in range(k):
+
+    def describe(c: int) -> None:
         sides = [
             side[:: step if len(side) > MEDIAN_ROWS else 1] for side in map(np.flatnonzero, (labels == c, labels != c))
         ]
         for block in row_blocks(min(significant[c], kept), len(rows)):
-            values = _at_median_depth(dense(x[:, order[c, block]]), depth).T
-            medians[:, c, block] = [_median(values[:, side]) for side in sides]
+            values = _at_median_depth(dense(x[:, order[c, block]]), depth)
+            medians[:, c, block] = [_median(np.ascontiguousarray(values[side].T)) for side in sides]
+
+    parallel_map(describe, range(k))
     return ViewMarkers(view, rows, depth, tested[order], effect, p, fdr, medians, significant, leading)
 
 

@@ -55,7 +55,7 @@ def _block(dataset: Dataset, at: slice) -> bytes:
         if view.is_sparse:
             cells = sparse.csr_array(view.raw(rows))
             for array in (cells.indptr.astype(np.int64), cells.indices.astype(np.int64), cells.data):
-                block.update(array.tobytes())
+                block.update(np.ascontiguousarray(array).data)
         else:
             for some in row_blocks(len(rows), view.width):
                 block.update(np.ascontiguousarray(view.raw(rows[some])).data)

@@ -95,8 +95,8 @@ def _standardised(x: Matrix, scaling: Scaling) -> Matrix:
     if is_sparse(x):
         x.data *= scaling["scale"][x.indices]
         counts = np.diff(x.indptr)
-        squares = np.bincount(np.repeat(np.arange(len(counts)), counts), x.data**2, len(counts))
-        x.data /= np.repeat(np.sqrt(np.where(squares > 0, squares, 1)), counts).astype(np.float32)
+        squares = np.add.reduceat(np.square(x.data), x.indptr[:-1][counts > 0]) if x.nnz else x.data
+        x.data /= np.repeat(np.sqrt(np.where(squares > 0, squares, 1)), counts[counts > 0])
         return x
     if len(at := scaling["clipped"]):
         x[:, at] = np.clip(x[:, at], scaling["low"], scaling["high"])
