@@ -6,6 +6,7 @@ import shutil
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import typer
@@ -13,7 +14,7 @@ import typer
 from bacdl_cli.commands.app import app
 
 ROOT = Path(__file__).parents[1]
-README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
+README, RECIPES = ROOT / "README.md", ROOT / "docs" / "recipes.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md")), ROOT / "sample_data" / "README.md"]
 
 
@@ -86,33 +87,43 @@ def run_page(bacdl, sample_data):
     }
 
 
-def test_the_tutorial_goes_from_three_tables_to_the_rest_of_a_study(run_page):
-    text = TUTORIAL.read_text(encoding="utf-8")
-    done = run_page(TUTORIAL)
-    assert list(done) == commands(TUTORIAL)
-    assert {line.split()[1] for line in done} == {"inspect", "cluster", "report", "impute", "predict"}
-    assert not any("warning" in result.err for result in done.values())
-    assert {path.name for path in Path().iterdir()} == {"sample_data", "bacdl-runs"}
+def write_studies():
+    """The files that the recipes name, each with three classes."""
+    rng, classes = np.random.default_rng(0), np.arange(150) % 3
+    ids = pd.Index([f"P{row}" for row in range(150)], name="patient")
 
-    run = Path("bacdl-runs/digits")
-    report = (run / "report.html").read_text(encoding="utf-8")
-    titles = re.findall(r"^\| .*\? \| (.*) \|$", text, re.MULTILINE) + re.findall(r"section \*(.*?)\*", text)
-    assert len(titles) > 5
-    assert all(f"<h2>{title}</h2>" in report for title in titles)
-    assert "The clusters differ in digit and slant (" in report
-    assert (run / "report-figures" / "heatmap.pdf").read_bytes().startswith(b"%PDF")
-    assert len(pd.read_csv(run / "stability.csv")) == 600
-    assert len(pd.read_csv("bacdl-runs/new_labels.csv")) == 449
-    given = pd.read_csv("sample_data/pixels.csv", index_col=0)
-    filled = pd.read_csv("bacdl-runs/filled/pixels.csv", index_col=0)
-    assert filled.notna().sum().tolist() == [600] * 64
-    assert (filled.loc[given.index] == given).all(axis=None)
+    def table(prefix, width):
+        x = 4 * (np.arange(width) % 3 == classes[:, None]) + rng.normal(size=(150, width))
+        return pd.DataFrame(x, ids, [f"{prefix}{at}" for at in range(width)])
 
-    names = {}
-    exec("".join(code_blocks(TUTORIAL, "python")), names)
-    assert names["best"].groupby("cluster").size().tolist() == [3] * 6
-    assert names["labels"].to_dict() == pd.read_csv(run / "labels.csv", index_col="sample")["label"].to_dict()
-    assert len(names["new_labels"]) == 10
+    rna = table("G", 30).T.rename_axis("gene")
+    rna.iloc[:, :100].to_csv("rna.tsv", sep="\t")
+    rna.iloc[:, 110:].to_csv("validation_rna.tsv", sep="\t")
+    table("prot", 12)[20:110].to_csv("protein.csv")
+    known = {"site": np.arange(150) % 2, "days": rng.exponential(np.exp(classes)), "died": rng.random(150) < 0.7}
+    pd.DataFrame(known | {"age": rng.normal(60, 9, 150)}, ids).to_csv("clinical.csv")
+    pd.DataFrame({"subtype": np.array(list("ABC"))[classes]}, ids)[:9].query("subtype != 'C'").to_csv("known.csv")
+    answers = (table("q", 15) + 1).round().clip(1, 5).mask(rng.random((150, 15)) < 0.05, 99)
+    answers.assign(region=np.array(["north", "south", "west"])[classes], weight=rng.random(150)).to_csv("survey.csv")
+    Path("mine.py").write_text(
+        "def fit(views, k, seed, alpha):\n    return [i // alpha % k for i in range(len(views[0]))]\n"
+    )
+    return table("G", 30), table("CD", 9)[:100]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("recipe", RECIPES.read_text(encoding="utf-8").split("\n## ")[1:], ids=lambda text: text[:12])
+def test_a_recipe_runs_as_typed(bacdl, sample_data, recipe):
+    shutil.copytree(sample_data, "sample_data")
+    rna, adt = write_studies()
+    if ".h5mu" in recipe:
+        anndata, mudata = pytest.importorskip("anndata"), pytest.importorskip("mudata")
+        anndata.settings.allow_write_nullable_strings = True
+        mudata.MuData({"rna": anndata.AnnData(rna), "adt": anndata.AnnData(adt)}).write("cells.h5mu")
+    Path("recipe.md").write_text(recipe, encoding="utf-8")
+    done = {line: run_line(bacdl, line) for line in commands(Path("recipe.md"))}
+    assert done and not any("warning" in result.err for result in done.values())
+    assert all(len(set(result.labels)) == 3 for line, result in done.items() if line.startswith("bacdl cluster"))
 
 
 def test_a_line_may_pipe_and_redirect(bacdl, sample_data):
@@ -134,7 +145,7 @@ def test_the_readme_set_up_lines_cluster_the_sample_and_are_what_ci_runs(bacdl, 
     assert second in (ROOT / ".ci" / "run").read_text()
 
 
-@pytest.mark.parametrize("page", [page for page in ON_THE_SAMPLE if page not in (README, TUTORIAL)], ids=name_of)
+@pytest.mark.parametrize("page", [page for page in ON_THE_SAMPLE if page not in (README, RECIPES)], ids=name_of)
 def test_a_pages_examples_on_the_sample_run(run_page, page):
     assert run_page(page)
 

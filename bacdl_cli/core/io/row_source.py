@@ -107,7 +107,10 @@ class RowSource:
 
     def settled_as(self, sample: Dataset) -> "RowSource":
         """The source whose rows are all read as this sample of them is."""
-        return replace(self, readings=tuple((view.zero_rows or "observed", view.kind) for view in sample.views))
+        source = replace(self, readings=tuple((view.zero_rows or "observed", view.kind) for view in sample.views))
+        # Mapped a second time, the file's pages would count twice.
+        vars(source)["_opened"] = self._opened
+        return source
 
 
 def open_rows(entries: Sequence[Input | Path], options: ReadOptions | None = None) -> RowSource:
