@@ -14,8 +14,6 @@ from bacdl_cli.core.numeric.arrays import Array
 
 CHUNK_CELLS = 1 << 23
 """About so many cells, over all views, make a chunk."""
-WRITE_ALL = {"write_empty_chunks": True}
-"""Zarr leaves out a chunk that holds only the fill value, and a reader could not tell that from a lost one."""
 
 
 def write_zarr(export: Export, path: Path) -> None:
@@ -34,7 +32,7 @@ def create_zarr(path: Path, like: Export, samples: int, rows: int | None = None)
 
     A sparse view is written here and now, so ``like`` must then be the whole dataset.
     """
-    zarr = require_extra("zarr", "zarr", path)
+    zarr = _zarr(path)
     views = like.dataset.views
     rows = rows or chunk_rows(view.row_cost if like.is_sparse(r) else view.width for r, view in enumerate(views))
     names = like.names()
@@ -48,9 +46,7 @@ def create_zarr(path: Path, like: Export, samples: int, rows: int | None = None)
         fill = {"f": np.nan, "b": True}.get(dtype.kind)
         chunks = (max(1, min(length, shape[0])), *shape[1:])
         kind = str if dtype.kind == "U" else dtype
-        return group.create_array(
-            name, shape=shape, dtype=kind, chunks=chunks, fill_value=fill, compressors=codecs, config=WRITE_ALL
-        )
+        return group.create_array(name, shape=shape, dtype=kind, chunks=chunks, fill_value=fill, compressors=codecs)
 
     for r, view in enumerate(views):
         if like.is_sparse(r):
@@ -69,13 +65,12 @@ def create_zarr(path: Path, like: Export, samples: int, rows: int | None = None)
 
 def write_rows(path: Path, start: int, export: Export) -> None:
     """Fill the rows from ``start`` on. Processes may do so at once, provided that no two share a chunk."""
-    group = require_extra("zarr", "zarr", path).open_group(path, mode="r+")
+    group = _zarr(path).open_group(path, mode="r+")
     samples, step = export.dataset.samples, group["mask"].chunks[0]
     edges = [slice(at, min(at + step, samples)) for at in range(0, samples, step)]
 
     def fill(name: str, blocks: Iterable[Array]) -> None:
         if (array := group.get(name)) is not None:
-            array = array.with_config(WRITE_ALL)
             for at, block in zip(edges, blocks, strict=True):
                 array[start + at.start : start + at.stop] = block
 
@@ -84,3 +79,10 @@ def write_rows(path: Path, start: int, export: Export) -> None:
         fill(f"cell_mask_{r}", export.cell_blocks(r, edges))
     for name, values in export.per_sample().items():
         fill(name, (values[at] for at in edges))
+
+
+def _zarr(path: Path) -> Any:
+    """The library, told to write a chunk that holds only the fill value too: a reader would take it for a lost one."""
+    zarr = require_extra("zarr", "zarr", path)
+    zarr.config.set({"array.write_empty_chunks": True})
+    return zarr
