@@ -144,9 +144,8 @@ def test_an_h5ad_with_measurements_in_obsm_and_counts_in_raw(bacdl):
 
 
 def test_r_files_and_archives_and_named_views(bacdl):
-    rdata.write_rds(
-        "a.rds", {"rna": levels().reset_index(names="id"), "lab": levels(list("uvw")).reset_index(names="id")}
-    )
+    tables = {"rna": levels(), "lab": levels(list("uvw"))}
+    rdata.write_rds("a.rds", {name: table.reset_index(drop=True) for name, table in tables.items()})
     assert shape_of(bacdl("inspect", "a.rds", "--json")) == (30, [40, 3])
     Path("a.rds").write_bytes(Path("a.rds").read_bytes()[:200])
     assert bacdl("inspect", "a.rds").refused("damaged")

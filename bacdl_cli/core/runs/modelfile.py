@@ -86,7 +86,7 @@ def _outline(value: Any, key: str, arrays: dict[str, Array]) -> Any:
         return {name: _outline(entry, f"{key}.{name}", arrays) for name, entry in value.items()}
     if isinstance(value, list):
         return [_outline(entry, f"{key}.{i}", arrays) for i, entry in enumerate(value)]
-    return value
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _restore(outline: Any, stored: Mapping[str, Array]) -> Any:

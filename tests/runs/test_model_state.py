@@ -1,0 +1,14 @@
+from dataclasses import replace
+
+import numpy as np
+
+from bacdl_cli import BACDL
+from bacdl_cli.core.runs.modelfile import load_model, save_model
+
+
+def test_numpy_scalars_in_a_state_are_saved(blobs, tmp_path):
+    model = BACDL(3).fit(blobs()[0]).model_
+    scalars = {"flag": np.False_, "count": np.int64(3), "share": np.float32(0.5)}
+    save_model(replace(model, predictor=type(model.predictor)(model.predictor.state | scalars)), tmp_path / "model.npz")
+    state = load_model(tmp_path / "model.npz").predictor.state
+    assert [state[name] for name in scalars] == [False, 3, 0.5]
