@@ -44,7 +44,7 @@ def cohort_page(first: SavedRun, second: SavedRun, before: Tested | None, study:
 
 def _sizes_section(*cohorts: SavedRun) -> Section:
     names, k = cohorts[0].names, cohorts[0].record.k
-    figure, (left, right) = drawing.panels(drawing.WIDE, 2.8, 2, 2)
+    figure, (left, right) = drawing.panels(drawing.WIDE, 2.8, 2, 2 if k <= 8 else 1)
     columns = []
     for run, title, colour, offset in zip(cohorts, COHORTS, (drawing.GREY, drawing.BLUE), (-0.2, 0.2), strict=True):
         shares = run.sizes / run.sizes.sum()
