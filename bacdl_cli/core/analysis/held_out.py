@@ -48,7 +48,7 @@ class HeldOut:
 
     @classmethod
     def of(cls, dataset: Dataset, labels: Array, k: int) -> "HeldOut":
-        """``labels`` are the run's. They say which cluster stands for which, and reach no clustering."""
+        """``labels`` are the run's. They deal the features, stratify the training samples and match the clusters."""
         widths = [view.width for view in dataset.views]
         count = min(MORE_FOLDS, sum(widths)) if sum(widths) <= FEW else 2
         # Dealt in turn, so that no cluster has all its few markers in one fold.
@@ -120,8 +120,7 @@ def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Gener
 
 def _starts(points: Points, weights: Array, k: int, rng: np.random.Generator) -> Array:
     """k-means, and small clusters merged by likelihood, which spares a small class."""
-    weighted = points.with_coordinates([x * np.float32(np.sqrt(w)) for x, w in zip(points.xs, weights, strict=True)])
-    factors = shared_factors(weighted, k + 2, rng, steps=3)
+    factors = shared_factors(points.weighted(weights), k + 2, rng, steps=3)
     (small,) = merging.small_clusters(factors, 2 * k + 6, k, 1, rng)
     (run,) = replicate_kmeans(factors, k, rng, 1, 3)
     return np.array([run.labels, merging.by_likelihood(points, weights, small, k)])

@@ -160,6 +160,10 @@ class Dataset:
         """The number of true classes, if there are labels."""
         return None if self.labels is None else len(np.unique(self.labels[self.labels >= 0]))
 
+    def named_labels(self) -> Array | None:
+        """Per sample, the name of its true class; "" where unknown."""
+        return None if self.labels is None else np.array([*(self.class_names or ()), ""])[self.labels]
+
     def without_labels(self) -> "Dataset":
         """The dataset as a fit may see it."""
         return replace(self, labels=None, class_names=None, annotations={})

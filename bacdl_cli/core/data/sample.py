@@ -15,6 +15,7 @@ from bacdl_cli.core.data.checks import Coverage, check_clusterable
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.scan import scan
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.numeric.sampling import by_group
 from bacdl_cli.core.utils.threads import row_blocks
 
 LARGE = 100_000
@@ -90,9 +91,7 @@ def guiding_rows(dataset: Dataset) -> Array:
     rows = dataset.guided
     if dataset.guide is None or len(rows) <= GUIDING:
         return rows
-    rows = np.random.default_rng(0).permutation(rows)
-    rows = rows[np.argsort(dataset.guide[rows], kind="stable")]
-    turns = np.arange(len(rows)) - np.searchsorted(dataset.guide[rows], dataset.guide[rows])
+    rows, turns = by_group(np.random.default_rng(0).permutation(rows), dataset.guide)
     return np.sort(rows[np.argsort(turns, kind="stable")[:GUIDING]])
 
 

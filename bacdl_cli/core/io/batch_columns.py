@@ -56,8 +56,9 @@ def _grouping(
         name = place[1]
     if path is None:
         columns = dataset.annotations
-        if name not in columns and dataset.labels is not None and dataset.roles["labels"].endswith(f":{name}"):
-            columns = {str(name): np.array([*(dataset.class_names or ()), ""])[dataset.labels]}
+        known = None if name in columns else dataset.named_labels()
+        if known is not None and dataset.roles["labels"].endswith(f":{name}"):
+            columns = {str(name): known}
     elif format_of(path).holds_data:
         if name is None:
             raise InputError(f"{flag} needs a column or variable; name it as {path}:NAME")

@@ -61,22 +61,21 @@ class RowSource:
         return {name: value for name, value in vars(self).items() if name != "_opened"}
 
     @cached_property
-    def _opened(self) -> tuple[dict[str, Any], Variables, list[Callable[[], None]]]:
-        """The members with a row per sample, unread; the others; and the checks."""
-        stored, checks = format_of(self.path).open(self.path, [])
+    def _opened(self) -> tuple[dict[str, Any], Variables, list[Callable[[], None]], list[str]]:
+        """The members with a row per sample, unread; the others; the checks; and the notices."""
+        notices: list[str] = []
+        stored, checks = format_of(self.path).open(self.path, notices)
         with reading(self.shown, f"{self.suffix} file"):
             stored = with_sparse(stored, self.shown)
             rows = {name: array for name, array in stored.items() if re.fullmatch(_PER_SAMPLE, name)}
             if "bacdl_format" not in stored and (odd := [name for name in stored if not re.fullmatch(_PLAIN, name)]):
                 raise NotChunkable(f"{self.shown} has members whose meaning must be inferred ({listed(odd)})")
             small = {name: array[...] for name, array in stored.items() if name not in rows and "cell_mask" not in name}
-        return rows, variables_of(self.shown, small, []), checks
+        return rows, variables_of(self.shown, small, []), checks, notices
 
     def notices(self) -> list[str]:
         """What the user should know about the file as a whole."""
-        notices: list[str] = []
-        format_of(self.path).open(self.path, notices)
-        return notices
+        return self._opened[3]
 
     def checks(self) -> list[Callable[[], None]]:
         """Picklable calls that refuse a damaged file, where ``load`` would not notice. Run each once."""
@@ -84,7 +83,7 @@ class RowSource:
 
     def load(self, start: int, stop: int) -> Dataset:
         """These rows of what ``io.load`` would give, but with their own feature means and only their own classes."""
-        stored, small, _ = self._opened
+        stored, small, *_ = self._opened
         members = _view_members(stored)
         with reading(self.shown, f"{self.suffix} file"):
             needed = {name for name in stored if name not in members or name in self.views.values()}
@@ -125,7 +124,7 @@ def open_rows(entries: Sequence[Input | Path], options: ReadOptions | None = Non
         raise NotChunkable(f"the input flags need all of {inputs[0]} at once")
     path = inputs[0].path
     source = RowSource(path.absolute(), path, options, inputs[0].name or path.stem)
-    stored, small, _ = source._opened
+    stored, small, *_ = source._opened
     views = _chosen_views(stored, small, options)
     samples = stored[next(iter(views.values()))].shape[0]
     if not _is_regular(stored, samples, small.is_ours) or (options.labels == "y" and "y" not in stored):

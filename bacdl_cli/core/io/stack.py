@@ -34,9 +34,7 @@ def stacked(batches: Sequence[Dataset], names: Sequence[str]) -> DatasetBuilder:
     for name in dict.fromkeys(name for batch in batches for name in batch.annotations):
         builder.annotations[name] = _column([batch.annotations.get(name) for batch in batches], sizes)
     builder.annotations["file"] = np.repeat(names, sizes)
-    known = [
-        None if batch.labels is None else np.array([*(batch.class_names or ()), ""])[batch.labels] for batch in batches
-    ]
+    known = [batch.named_labels() for batch in batches]
     if any(column is not None for column in known):
         builder.labels = classes.encode(_column(known, sizes), builder.where)
     return builder

@@ -15,6 +15,7 @@ from bacdl_cli.core.model.batch_clusters import shared_clusters
 from bacdl_cli.core.model.batch_effects import ROWS, Moments, ViewEffects, closeness, moments_of
 from bacdl_cli.core.model.values import telling_rows
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.numeric.sampling import by_group
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
@@ -148,9 +149,8 @@ def _measured(dataset: Dataset, names: Sequence[str]) -> tuple[Dataset, Array]:
     groups, each = batch_numbers(names, dataset.batches), max(SIZE // len(names), ROWS)
     order, drawn = np.random.default_rng(0).permutation(np.flatnonzero(groups >= 0)), np.zeros(dataset.samples, bool)
     for view in dataset.views:
-        rows = order[view.observed[order]]
-        rows = rows[np.argsort(groups[rows], kind="stable")]
-        drawn[rows[np.arange(len(rows)) - np.searchsorted(groups[rows], groups[rows]) < each]] = True
+        rows, places = by_group(order[view.observed[order]], groups)
+        drawn[rows[places < each]] = True
     return subset(dataset, np.flatnonzero(drawn)), groups[drawn]
 
 

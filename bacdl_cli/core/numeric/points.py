@@ -36,6 +36,10 @@ class Points:
         """The same samples in the same views, placed otherwise."""
         return Points(self.samples, self.rows, xs)
 
+    def weighted(self, weights: Array) -> "Points":
+        """With each view's squared distances multiplied by its weight."""
+        return self.with_coordinates([x * np.float32(np.sqrt(w)) for x, w in zip(self.xs, weights, strict=True)])
+
     def in_views(self, views: Array) -> "Points":
         """The same samples in these views alone."""
         return Points(self.samples, [self.rows[r] for r in views], [self.xs[r] for r in views])

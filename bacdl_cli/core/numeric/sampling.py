@@ -28,3 +28,9 @@ def draw(present: Array, size: int, rng: np.random.Generator) -> Array:
     order = rng.permutation(rows)
     reserves = [order[np.flatnonzero(column[order])[: size // 20]] for column in present.T]
     return np.unique(np.concatenate([order[:size], *reserves]))
+
+
+def by_group(rows: Array, groups: Array) -> tuple[Array, Array]:
+    """The rows sorted by their group, and otherwise in their order; and each one's place in its group, from 0."""
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    return rows, np.arange(len(rows)) - np.searchsorted(groups[rows], groups[rows])

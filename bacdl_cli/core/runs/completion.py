@@ -85,8 +85,9 @@ def impute(request: NewSamples, target: Path, force: bool, notify: Notify) -> tu
     model.require_reference("impute")
     with open_input(request, model, notify, in_chunks=to_zarr) as opened:
         # What the readers say of filling and labelling is not what happens here.
+        untrue = with_code("gaps", opened.notices) + with_code("unseen", opened.notices)
         for notice in opened.notices:
-            if notice not in with_code("gaps", opened.notices) + with_code("unseen", opened.notices):
+            if notice not in untrue:
                 notify(notice)
         cohort = Cohort.of(model, opened.sample, request.choices)
         for notice in cohort.notices:

@@ -64,10 +64,9 @@ def _kernel(subsample: Subsample, walks: dict[str, Walk], ballot: Ballot, rows: 
         return np.asarray(x @ x[rows].T / (row_squares(x).mean() + 1e-9), np.float64)
 
     points, weights = subsample.points["flat distances"], subsample.weights
-    weighted = points.with_coordinates([x * np.sqrt(weight) for x, weight in zip(points.xs, weights, strict=True)])
     embeddings = (unit_rows(walks[name].embedding[:, : direction_count(ballot.k)]) for name in ("angles", "distances"))
     of_clusters = sum(map(linear, embeddings)) + linear(ballot.votes())
-    return np.asarray(of_clusters / 2 + linear(weighted.joined) + 2 * _gaussian(points, weights, rows))
+    return np.asarray(of_clusters / 2 + linear(points.weighted(weights).joined) + 2 * _gaussian(points, weights, rows))
 
 
 def _gaussian(points: Points, weights: Array, rows: Array) -> Array:

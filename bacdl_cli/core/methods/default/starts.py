@@ -43,7 +43,7 @@ def _starts(
     subsample: Subsample, walk: Walk, name: str, kind: str, k: int, replicates: int, rng: np.random.Generator
 ) -> dict[str, Array]:
     points, weights = subsample.points[name].in_views(subsample.used), subsample.weights[subsample.used]
-    weighted = points.with_coordinates([x * np.float32(np.sqrt(w)) for x, w in zip(points.xs, weights, strict=True)])
+    weighted = points.weighted(weights)
     embedding, title = walk.embedding[:, : direction_count(k)], f"{kind} on {name}"
     leading = unit_rows(embedding[:, : k + 1])
 
