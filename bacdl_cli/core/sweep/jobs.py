@@ -77,6 +77,8 @@ class Jobs:
         except BrokenProcessPool:
             return
         finally:
+            # A task that was submitted just now is a backlog too, until the pool's own thread has taken it.
+            wait(pending, POLL_SECONDS)
             pool.shutdown(kill_workers=True)
 
 
