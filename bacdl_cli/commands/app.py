@@ -47,6 +47,11 @@ def bacdl(
     """
 
 
+def _flags_of(name: str) -> set[str]:
+    command = typer.main.get_group(app).commands[name]
+    return {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
+
+
 def main() -> None:
     """Run the command line, turning what the user can fix into one line and exit status 2."""
     tolerate_any_encoding()
@@ -61,7 +66,8 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except Ambiguous as error:
-        output.error(f"{error.doubt}; run: {corrected(sys.argv[1:], error.flags)}")
+        line = corrected(sys.argv[1:], error.flags)
+        output.error(f"{error.doubt}; run: {line}" if _flags_of(sys.argv[1]) >= error.flags.keys() else error.doubt)
         sys.exit(2)
     except InputError as error:
         output.error(str(error))

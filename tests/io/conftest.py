@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from bacdl_cli.commands.options import LISTS
 from bacdl_cli.core.io.common.options import Fitted, ReadOptions
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 
 
 def dense(block):
@@ -64,14 +65,42 @@ def read(tmp_path, monkeypatch):
     return lambda *paths, widths=None, **options: load(paths, ReadOptions(**options), widths and Fitted(widths))
 
 
+def with_flags(options, flags):
+    """The options after these flags have been added to their command."""
+    added = {"header": False} if "--no-header" in flags else {}
+    for flag, value in flags.items():
+        name = flag[2:].replace("-", "_")
+        adds_up = name in LISTS - {"samples_in"} and options.get(name)
+        added |= {} if name == "no_header" else {name: f"{options[name]},{value}" if adds_up else value or True}
+    return options | added
+
+
 @pytest.fixture
 def refusal(read):
-    """The one-line message with which ``load`` refuses."""
+    """The one-line message with which ``load`` refuses. Every flag that it offers must lead to a dataset."""
+
+    def follow(paths, options, rounds):
+        try:
+            return read(*paths, **options)
+        except Ambiguous as error:
+            assert rounds, f"the flags lead nowhere: {error}"
+            return follow(paths, with_flags(options, error.flags), rounds - 1)
 
     def message(*paths, **options):
         with pytest.raises(InputError) as caught:
             read(*paths, **options)
-        assert "\n" not in str(caught.value)
-        return str(caught.value)
+        error = caught.value
+        assert "\n" not in str(error)
+        if isinstance(error, Ambiguous):
+            assert follow(paths, with_flags(options, error.flags), 1).mask.any()
+            # The other ways rest on conditions that this file need not meet, but each must settle the doubt.
+            for flags in error.otherwise.values():
+                try:
+                    read(*paths, **with_flags(options, flags))
+                except InputError as later:
+                    assert str(later) != str(error)
+        else:
+            assert "pass --" not in str(error), "a flag is offered without its command"
+        return str(error)
 
     return message

@@ -57,7 +57,67 @@ def in_plates():
     levels().iloc[12:, ::-1].to_csv("b.csv", index_label="id")
 
 
+def with_two_quantities():
+    table = counts().T
+    pd.concat([table.add_suffix(".reads"), (table / table.sum()).add_suffix(".share")], axis=1).to_csv(
+        "a.csv", index_label="gene"
+    )
+
+
+def with_a_p_value_after_each_sample():
+    table = levels().T
+    for at in range(30, 0, -1):
+        table.insert(at, "p", NOISE[at - 1], allow_duplicates=True)
+    table.to_csv("a.csv", index_label="probe")
+
+
+def with_spread_between_the_groups():
+    table = levels().T
+    table.insert(15, "first_sd", table.iloc[:, :15].std(axis=1))
+    table.to_csv("a.csv", index_label="gene")
+
+
+def described_compounds():
+    table = np.exp(levels(samples=[f"{'ABC'[row % 3]}_{row // 3 + 1}" for row in range(30)]) / 2 + 8 * NOISE[0]).T
+    pd.concat([pd.DataFrame({"mass": 900 * NOISE[1]}, GENES), table], axis=1).to_csv("a.csv", index_label="compound")
+
+
+def with_units():
+    header, *rows = levels().to_csv(index_label="id").splitlines(keepends=True)
+    Path("a.csv").write_text("".join([header, ",mg/l" * 40 + "\n", *rows]))
+
+
+def with_several_codes():
+    table = levels().mask(NOISE < 0.02, -7).mask(NOISE > 0.98, -8)
+    table.iloc[:3, 5] = 999.9
+    table.to_csv("a.csv", index_label="id")
+
+
+def with_described_assays():
+    rows = levels().stack().rename_axis(["patient", "assay"]).reset_index(name="amount")
+    rows.assign(well=rows.index // 40, limit=rows.index % 40, missed=rows.index % 40 / 7).to_csv("a.csv", index=False)
+
+
+def with_thousands():
+    (counts() + 1000).map("{:,}".format).to_csv("a.csv", index_label="id")
+
+
+def with_years():
+    levels(range(1980, 2020)).to_csv("a.csv", index=False)
+
+
 REFUSED = {
+    "two quantities": ("--columns '*.reads'", with_two_quantities),
+    "p-values": ("--ignore-columns p", with_a_p_value_after_each_sample),
+    "a spread": ("--ignore-columns first_sd", with_spread_between_the_groups),
+    "compounds": ("--samples-in columns --ignore-columns mass", described_compounds),
+    "units": ("--ignore-rows line:2", with_units),
+    "several codes": ("--na -8,-7,999.9", with_several_codes),
+    "a word": ("--na 'too low'", lambda: levels().mask(NOISE < 0.05, "too low").to_csv("a.csv", index_label="id")),
+    "described assays": ("--long patient,assay,amount", with_described_assays),
+    "a count of rows": ("--ignore-columns tube", lambda: levels().assign(tube=range(1, 31)).to_csv("a.csv")),
+    "thousands": ("--decimal point", with_thousands),
+    "years": ("--header", with_years),
     "a code": ("--na -77", lambda: levels().mask(NOISE < 0.05, -77).to_csv("a.csv", index_label="id")),
     "undetected": ("--na 0", lambda: by_feature(levels().mask(NOISE < 0.2, 0))),
     "unassigned reads": ("--ignore-rows N_unmapped", lambda: by_feature(counts().assign(N_unmapped=90_000))),
@@ -90,6 +150,8 @@ def test_a_refusal_prints_a_command_that_reads_the_file_rightly(bacdl, name):
     [
         counts(),
         counts() // 45,
+        np.log1p(1e4 * (counts() // 35).div((counts() // 35).sum(axis=1), axis=0)),
+        levels([f"item{at + 1}" for at in range(38)]).round().assign(age=20 + 60 * NOISE[:, 0], BMI=NOISE[:, 1]),
         levels([f"q{at + 1}" for at in range(12)]).round().assign(age=np.arange(30) * 2.5, sex=np.arange(30) % 2),
         levels([f"f{at}" for at in range(8)], [f"{'Ab' * (1 + row % 5)}{chr(97 + row % 26)}" for row in range(30)]),
         pd.DataFrame(NOISE * (NOISE > 0.3), SAMPLES, GENES),
@@ -98,6 +160,21 @@ def test_a_refusal_prints_a_command_that_reads_the_file_rightly(bacdl, name):
 def test_an_ordinary_table_needs_no_flag(bacdl, table):
     table.to_csv("a.csv", index_label="id")
     assert shape_of(bacdl("inspect", "a.csv", "--json")) == (30, [table.shape[1]])
+
+
+@pytest.mark.parametrize("name", ["P{1}_{0}", "{0}_{1}", "Intensity {0}_{1}", "{0}_{1} read count"])
+def test_groups_of_samples_are_no_quantities(bacdl, name):
+    table = counts().set_axis([name.format(group, n) for group in ("pre", "post") for n in range(1, 16)])
+    by_feature(table.mul([1] * 15 + [3] * 15, axis=0))
+    assert shape_of(bacdl("inspect", "a.csv", "--json")) == (30, [40])
+
+
+def test_a_file_s_own_na_replaces_the_shared_one(bacdl):
+    for name in "ab":
+        levels().mask(NOISE < 0.05, -77).to_csv(f"{name}.csv", index_label="id")
+    Path("c.yaml").write_text("input: [a.csv, {file: b.csv, na: none}]\nna: -77\nclusters: 2\n")
+    said = bacdl("cluster", "--config", "c.yaml", "--no-save").err
+    assert "a.csv has" in said and "b.csv has" not in said
 
 
 @pytest.mark.parametrize(("how", "expected"), [("mean", [2, 5]), ("sum", [4, 5]), ("first", [1, np.nan])])

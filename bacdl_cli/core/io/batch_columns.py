@@ -68,7 +68,7 @@ def _grouping(
         found = classes.align(found, dataset.samples, dataset.ids, builder.where)
         columns, notices = {name: np.array([*found.names, ""])[found.codes]}, list(filter(None, [found.by_position]))
     else:
-        from bacdl_cli.core.io.tables.annotations import read_annotations
+        from bacdl_cli.core.io.per_sample.annotations import read_annotations
 
         columns, notices = read_annotations(source, dataset.ids, dataset.samples, options, builder.ordered)
         if name not in columns and len(columns) == 1:

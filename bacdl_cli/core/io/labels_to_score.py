@@ -12,13 +12,13 @@ from bacdl_cli.core.io import side_files
 from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.common.classes import Labels, align
 from bacdl_cli.core.io.common.formats import format_of, split_source
-from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.common.ids import cut_leniently, numbered
+from bacdl_cli.core.io.common.options import NONE, ReadOptions
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.tables.keys import cut_leniently
-from bacdl_cli.core.io.tables.labels import grid_labels
+from bacdl_cli.core.io.per_sample.labels import grid_labels
 from bacdl_cli.core.io.tables.text import parse_text
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.folders.scratch import require_whole
 
 
@@ -100,6 +100,8 @@ def read_truth(
     try:
         truth = side_files.read_labels(str(source), Files(), options)
     except InputError as error:
+        if isinstance(error, Ambiguous) and (named := error.flags.get("--labels", NONE)) != NONE:
+            raise Ambiguous(error.doubt, {"--truth": named}) from error
         if path is None or variable or not holds_data:
             raise
         # Labels under an unusual name, or kept per view for its present samples, take the whole layout.
@@ -116,10 +118,9 @@ def read_truth(
         truth = replace(truth, ids=None)
     if ids and truth.ids and not truth.numbered and options and options.id_pattern:
         # Several samples may be one patient's.
-        short = cut_leniently(ids, options.id_pattern)
-        places = {name: at for at, name in enumerate(dict.fromkeys(short))}
-        aligned = align(truth, len(places), tuple(places), other)
-        return replace(aligned, codes=aligned.codes[[places[name] for name in short]], ids=tuple(ids))
+        patients, places = numbered(cut_leniently(ids, options.id_pattern))
+        aligned = align(truth, len(patients), patients, other)
+        return replace(aligned, codes=aligned.codes[places], ids=tuple(ids))
     aligned = align(truth, samples, ids, other)
     if ids and not truth.ids:
         return replace(aligned, by_position=f"{truth.where} has no IDs, so it was matched to {other} by position")

@@ -12,7 +12,6 @@ from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.batch_columns import with_batches, with_guide
 from bacdl_cli.core.io.common.builder import DatasetBuilder, with_coverage_notices
 from bacdl_cli.core.io.common.formats import Reading, format_of, require_data, split_source
-from bacdl_cli.core.io.common.missing_codes import without_codes
 from bacdl_cli.core.io.common.options import (
     LISTED_SOURCES,
     MODALITY_FLAGS,
@@ -57,9 +56,7 @@ def _read(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: F
     _require_compatible(inputs)
     _require_use_for_flags(inputs, options, files)
     read = read_arrays if format_of(inputs[0].path).kind is Reading.VARIABLES else _read_named
-    builder = read(inputs, options, files, fitted)
-    builder.parts = [without_codes(part, options.na) for part in builder.parts]
-    return builder
+    return read(inputs, options, files, fitted)
 
 
 def _stack(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted) -> DatasetBuilder:

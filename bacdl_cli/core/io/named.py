@@ -9,6 +9,7 @@ from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.formats import Reading, format_of
+from bacdl_cli.core.io.common.missing_codes import without_codes
 from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, items
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
@@ -63,9 +64,12 @@ def _read_tables(
     fitted: Fitted,
     known_ids: Sequence[str],
 ) -> DatasetBuilder:
-    from bacdl_cli.core.io.tables.join import read_tables
+    from bacdl_cli.core.io.tables.files import stem
+    from bacdl_cli.core.io.tables.join import read_views, table_files
 
-    return read_tables(inputs, options, label_column, labels, fitted, known_ids)
+    builder = read_views(table_files(inputs), options, label_column, labels, fitted, known_ids)
+    builder.name = stem(inputs[0].path)
+    return builder
 
 
 def _with_views(entry: Input, shared: str | None, views: str | None) -> Input:
@@ -96,7 +100,7 @@ def _modality_parts(
         layers += file.layers(chosen)
         found = file.parts(chosen, entry.options.layer, entry.options.id_pattern, notices)
         parts += [
-            replace(part, name=name, zero_rows=entry.options.zero_rows)
+            without_codes(replace(part, name=name, zero_rows=entry.options.zero_rows), entry.options.na)
             for part, name in zip(found, wanted, strict=True)
         ]
     if not beside_tables and (unknown := [name for name in items(options.views) if name not in known]):

@@ -12,7 +12,7 @@ from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.formats import Reading, format_of
 from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.common.presence import Marks
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 
@@ -23,7 +23,7 @@ def read_labels(source: str, files: Files, options: ReadOptions | None = None) -
         raise InputError(f"{source}: no such file")
     form, pattern = format_of(path), options.id_pattern if options else None
     if form.kind is Reading.TABLE:
-        from bacdl_cli.core.io.tables.labels import table_labels
+        from bacdl_cli.core.io.per_sample.labels import table_labels
 
         return table_labels(path, variable, options)
     if form.kind is Reading.MODALITIES:
@@ -56,15 +56,16 @@ def read_mask(
     if format_of(path).kind is Reading.MODALITIES:
         raise InputError(f"--mask takes a table, or a .mat, .npz or .npy file, not {path}")
     if format_of(path).kind is Reading.TABLE:
-        from bacdl_cli.core.io.tables.mask_tables import table_marks
+        from bacdl_cli.core.io.per_sample.masks import table_marks
 
         return table_marks(path, variable, views, options.fold, ids, view_names, options)
     file = files.open(path)
     if variable is None:
         found = list(mask_like(file, set(), views)) if len(file.values) != 1 else list(file.values)
         found = [name for name in found if names.is_mask(name)] or found
-        if len(found) != 1:
-            has = f"several masks ({listed(found)})" if found else f"no mask for {views} views ({file.listing()})"
-            raise InputError(f"{path} has {has}; name one as --mask {path}:VARIABLE")
+        if len(found) > 1:
+            raise Ambiguous(f"{path} has several masks ({listed(found)})", {"--mask": file.where(found[0])})
+        if not found:
+            raise InputError(f"{path} has no mask for {views} views ({file.listing()})")
         variable = found[0]
     return variable_marks(file, variable, views, options.fold)

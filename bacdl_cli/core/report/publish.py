@@ -8,7 +8,7 @@ from pathlib import Path
 from bacdl_cli.core.io.common.formats import split_source
 from bacdl_cli.core.io.common.options import ReadOptions, items
 from bacdl_cli.core.io.labels_to_score import read_truth, without_guided
-from bacdl_cli.core.io.tables.annotations import read_annotations
+from bacdl_cli.core.io.per_sample.annotations import read_annotations
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report.cohort_page import cohort_page, second_cohort
 from bacdl_cli.core.report.destination import Destination

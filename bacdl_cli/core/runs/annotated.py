@@ -8,8 +8,8 @@ import pandas as pd
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.io.common.formats import require_extra
+from bacdl_cli.core.io.common.ids import cut_leniently
 from bacdl_cli.core.io.common.options import NONE, ReadOptions
-from bacdl_cli.core.io.tables.keys import cut_leniently
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.limits import unpacked_size

@@ -9,7 +9,7 @@ import pytest
 
 from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.labels_to_score import read_truth
-from bacdl_cli.core.io.tables.annotations import read_annotations
+from bacdl_cli.core.io.per_sample.annotations import read_annotations
 from bacdl_cli.core.utils.errors import InputError
 
 CLINICAL = (

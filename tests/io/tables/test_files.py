@@ -1,7 +1,6 @@
 """Packed tables, comments, workbooks and Parquet."""
 
 import gzip
-import sys
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -177,14 +176,12 @@ PARQUET = {
 
 @pytest.mark.parametrize("how", PARQUET)
 def test_parquet(how, frame, read, holds):
-    pytest.importorskip("pyarrow")
     frame.iloc[3, 2] = np.nan
     PARQUET[how](frame).to_parquet("a.parquet")
     assert holds(read("a.parquet"), frame)
 
 
 def test_parquet_columns_have_a_tables_roles(frame, read, holds):
-    pytest.importorskip("pyarrow")
     frame.index = pd.Index(range(2**60, 2**60 + 24), name="id")
     site = pd.Categorical(["x", "y", None] * 8)
     frame.assign(site=site, label=pd.array([1, 2, None] * 8), seen=pd.Timestamp("2020-01-02")).to_parquet("a.parquet")
@@ -194,12 +191,9 @@ def test_parquet_columns_have_a_tables_roles(frame, read, holds):
 
 
 def test_parquet_refusals(frame, refusal, monkeypatch):
-    pytest.importorskip("pyarrow")
     frame.to_parquet("a.parquet")
     Path("b.parquet").write_bytes(Path("a.parquet").read_bytes()[:-20])
     assert "damaged" in refusal("b.parquet")
     about = SimpleNamespace(num_rows=10**12, num_columns=100, num_row_groups=0)
-    monkeypatch.setattr("pyarrow.parquet.read_metadata", lambda path: about)
+    monkeypatch.setattr("bacdl_cli.core.io.tables.parquet.read_metadata", lambda path: about)
     assert "GB of memory" in refusal("a.parquet")
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    assert "pip install" in refusal("a.parquet")

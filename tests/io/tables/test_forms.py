@@ -211,7 +211,7 @@ def test_one_new_sample(read):
         ("id,u,v\np,1,2\nq,3,4,5\nr,5,6\n", "line 3 has 4 fields"),
         ("id,u,v\np,1,2\n,3,4\nr,5,6\n", "line 3 has no ID"),
         ("id,u,v\np,1,2\nq,3,inf\nr,5,6\n", "infinite value in sample 'q'"),
-        ("id,u,v\np,1,2\nq,3,4\nTotal,4,6\n", "totals"),
+        ("id,u,v\np,1,2\nq,3,4\nTotal,4,6\n", "--ignore-rows Total"),
         ("id,u,v\n,mg,mg\np,1,2\nq,3,4\nr,5,6\n", "second header"),
         ("id,u,v\n", "no samples"),
         (",u\n0.5,1\n1.5,2\n", "--id-column 1"),

@@ -11,7 +11,7 @@ from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.builder import RawView
 from bacdl_cli.core.io.common.shapes import is_binary, is_numeric, is_vector
 from bacdl_cli.core.numeric.arrays import is_sparse
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import require_shape
 from bacdl_cli.core.utils.wording import listed, sized
 
@@ -43,7 +43,7 @@ def find_views(file: Variables, taken: set[str]) -> list[Found]:
     several = {key: group for key, group in (usual or groups).items() if len(_expand(group)) > 1}
     chosen = several or usual
     if len(chosen) > 1:
-        raise InputError(f"{file.path} has several sets of views ({listed(chosen)}); pick one with --views")
+        raise Ambiguous(f"{file.path} has several sets of views ({listed(chosen)})", {"--views": next(iter(chosen))})
     members = next(iter(chosen.values())) if chosen else {}
     loose = {key: value for group in groups.values() for key, value in group.items() if _is_matrix(value)}
     if not members or (not usual and loose.keys() - members.keys() and not _has_cell(members)):
@@ -58,9 +58,10 @@ def find_views(file: Variables, taken: set[str]) -> list[Found]:
         if len(members) > 1:
             file.notices.append(f"{file.path}: took {listed(members)} as the views; choose with --views")
     if all(any(part in name.lower() for name in members) for part in ("train", "test")):
-        raise InputError(
+        raise Ambiguous(
             f"{file.path} has sets of samples for training and testing ({listed(members)}), which are no views of the "
-            "same samples; pick the views of one set with --views"
+            "same samples",
+            {"--views": ",".join(name for name in members if "train" in name.lower())},
         )
     return _named(file, {name: value for name, value in _expand(members).items() if name not in taken})
 

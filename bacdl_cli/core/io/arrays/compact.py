@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from bacdl_cli.core.io.arrays.candidates import Found
-from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.common.options import ReadOptions, samples_in
 from bacdl_cli.core.io.common.presence import Marks, present_counts
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous
 
 
 def compact_sides(
@@ -30,7 +30,9 @@ def compact_sides(
         if present_counts(marks, n, missing) == [shape[side] for shape, side in zip(shapes, sides, strict=True)]
     }
     if len(fits) > 1:
-        raise InputError(f"the views fit {marks.where} in several ways; pass --samples-in and --index-lists")
+        missing, sides = min(fits)
+        flags = {"--index-lists": "missing" if missing else "present", "--samples-in": samples_in(sides)}
+        raise Ambiguous(f"the views fit {marks.where} in several ways", flags)
     if fits:
         return list(fits.pop()[1])
     # Some views one way up and some the other.

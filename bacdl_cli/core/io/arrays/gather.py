@@ -14,7 +14,7 @@ from bacdl_cli.core.io.common.builder import DatasetBuilder
 from bacdl_cli.core.io.common.formats import Reading, format_of
 from bacdl_cli.core.io.common.options import Input, ReadOptions, items
 from bacdl_cli.core.io.common.shapes import is_numeric, is_vector
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 
@@ -110,9 +110,10 @@ def require_same_order(builder: DatasetBuilder, files: Sequence[Variables], opti
         raise InputError(f"{builder.where} have different IDs, but only tables are joined on IDs")
     for file in files if options.mask is None else ():
         if marked := [name for name in file.values if names.may_be_mask(name)]:
-            raise InputError(
+            raise Ambiguous(
                 f"{file.where(marked[0])} may say which samples are missing, but each file is read as whole "
-                "views; save the views in one file, or pass --mask"
+                "views; save the views in one file, unless it is no mask",
+                {"--mask": "none"},
             )
     named = [(file, name) for file in files if not options.labels and (name := label_variable(file, set()))]
     copies = [classes.align(variable_labels(*entry), builder.count(), None, builder.where) for entry in named]

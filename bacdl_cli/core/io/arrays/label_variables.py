@@ -12,7 +12,7 @@ from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.common.shapes import is_vector
 from bacdl_cli.core.numeric.arrays import Array, is_sparse
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 
@@ -37,7 +37,9 @@ def label_variable(file: Variables, used: set[str]) -> str | None:
     longest = max(map(len, readable.values()), default=0)
     full = {name: codes for name, codes in readable.items() if len(codes) == longest}
     if len({_partition(codes) for codes in full.values()}) > 1:
-        raise InputError(f"{file.path} has several labellings ({listed(full)}); pick one with --labels")
+        raise Ambiguous(
+            f"{file.path} has several labellings ({listed(full)})", {"--labels": file.where(next(iter(full)))}
+        )
     return next(iter(full or found))
 
 
@@ -70,7 +72,7 @@ def variable_labels(file: Variables, name: str, options: ReadOptions | None = No
         numbers = np.concatenate([item.reshape(1) for item in value])
         value = numbers if len(np.unique(numbers)) > 1 else numbers[:1]
     if value is None or (isinstance(value, list) and not all(hasattr(item, "shape") for item in value)):
-        raise InputError(f"{file.where(name)} holds no labels; name them with --labels, or pass --labels none")
+        raise Ambiguous(f"{file.where(name)} holds no labels, and --labels can name others", {"--labels": "none"})
     labels = classes.from_variable(value, file.where(name))
     saved = file.text(r"(class|label|target)(meanings?|names?)", len(labels.names))
     if saved and len(set(saved)) == len(saved) and all(class_name.isdigit() for class_name in labels.names):

@@ -27,6 +27,7 @@ from bacdl_cli.core.io.arrays.variables import Files, Variables, is_measurement
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
 from bacdl_cli.core.io.common.classes import Labels
+from bacdl_cli.core.io.common.missing_codes import without_codes
 from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions
 from bacdl_cli.core.io.common.presence import Marks, apply_marks, explains_zeros, place_rows, require_one_order
 from bacdl_cli.core.io.common.shapes import is_numeric, is_vector
@@ -44,6 +45,7 @@ def read_arrays(inputs: Sequence[Input], options: ReadOptions, files: Files, fit
     layout.find_marks()
     layout.make_parts()
     layout.use_the_rest()
+    builder.parts = [without_codes(part, options.na) for part in builder.parts]
     places = (view.variable if layout.alone else view.where for view in views)
     builder.roles = {"views": listed(places, 12), **builder.roles}
     if not layout.alone:

@@ -12,7 +12,7 @@ from bacdl_cli.core.io.common.presence import (
     read_marks,
 )
 from bacdl_cli.core.io.common.shapes import is_numeric, is_vector
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 
@@ -64,7 +64,7 @@ def stored_marks(file: Variables, used: set[str], views: int, fold: int | None) 
             try:
                 variable_marks(file, name, views, 1)
             except InputError as error:
-                raise InputError(f"{error}; to ignore it, pass --mask none") from error
+                raise Ambiguous(f"{error}; correct it, unless it is to be ignored", {"--mask": "none"}) from error
     single = [variable_marks(file, name, views, None) for name, count in found.items() if count == 1]
     declared = [marks for marks in single if names.is_mask(marks.name)] or [
         marks
@@ -72,7 +72,6 @@ def stored_marks(file: Variables, used: set[str], views: int, fold: int | None) 
         if re.fullmatch(r"idxs?|inds?|indx|sn", names.leaf(marks.name)) and (views > 1 or marks.flags)
     ]
     if len(declared) > 1:
-        raise InputError(
-            f"{file.path} has several masks ({listed(marks.name for marks in declared)}); pick with --mask"
-        )
+        doubt = f"{file.path} has several masks ({listed(marks.name for marks in declared)})"
+        raise Ambiguous(doubt, {"--mask": declared[0].name})
     return (declared[0], []) if declared else (None, single)

@@ -70,8 +70,8 @@ def _column_of(tables: Sequence[Found], file: Variables, name: str | None) -> st
 
 def labels(file: Variables, table: str, column: str | None, options: ReadOptions | None) -> Labels:
     """The labels in a table, with its IDs."""
+    from bacdl_cli.core.io.per_sample.labels import grid_labels
     from bacdl_cli.core.io.tables.frames import frame_grid
-    from bacdl_cli.core.io.tables.labels import grid_labels
 
     return grid_labels(frame_grid(file.tables[table], table, file.where(table)), column, options)
 
@@ -82,7 +82,7 @@ def annotate(builder: DatasetBuilder, file: Variables, used: set[str], options: 
         passed_over = options.views and frame.shape == file.get(table).shape and not set(options.groupings) & set(frame)
         if passed_over or table.partition("{")[0] in used:
             continue
-        from bacdl_cli.core.io.tables.annotations import grid_annotations
+        from bacdl_cli.core.io.per_sample.annotations import grid_annotations
         from bacdl_cli.core.io.tables.frames import frame_grid
 
         grid = frame_grid(frame, table, file.where(table))

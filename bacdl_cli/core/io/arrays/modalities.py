@@ -81,9 +81,10 @@ class Modalities:
         if not self.share_features:
             return self
         if len(wanted) != 1:
-            raise InputError(
+            raise Ambiguous(
                 f"{self.path} has axis 1: {listed(self.members)} are sets of samples with the same features, not views "
-                "of the same samples; pick one with --views, or concatenate them into one .h5ad"
+                "of the same samples; concatenate them into one .h5ad, or take one",
+                {"--views": next(iter(self.members))},
             )
         return Modalities(self.path, {wanted[0]: self.members[wanted[0]]}, self.members[wanted[0]].obs)
 
@@ -97,11 +98,10 @@ class Modalities:
             values = member.layers[layer] if layer in self.layers([name]) else getattr(member, "X", None)
             if layer and layer not in self.layers([name]):
                 notices.append(f"{where} has no layer {layer}, so its X was read")
+            if values is None and (layers := self.layers([name])):
+                raise Ambiguous(f"{where} has no X, but layers ({listed(layers)})", {"--layer": layers[0]})
             if values is None:
-                has = (
-                    f"pick one of its layers ({listed(layers)}) with --layer" if (layers := self.layers([name])) else ""
-                )
-                raise InputError(f"{where} has no X; {has or 'choose the other modalities with --views'}")
+                raise InputError(f"{where} has no X; --views can name the other modalities")
             if hasattr(values, "check_format"):
                 with reading(self.path, "sparse matrix"):
                     values.check_format()
@@ -191,8 +191,11 @@ def _further(member: Any, asked: str | None, path: Path) -> dict[str, Any]:
     obsm = dict(getattr(member, "obsm", {}))
     measured = [key for key, x in obsm.items() if not key.startswith("X_") and key != "spatial" and _is_measured(x)]
     if measured and asked is None:
-        doubt = f"{path} has measurements in obsm, {listed(measured)} (to leave them out, pass --obsm none)"
-        raise Ambiguous(doubt, {"--obsm": ",".join(measured)})
+        doubt, otherwise = (
+            f"{path} has measurements in obsm, {listed(measured)}",
+            {"they are no views": {"--obsm": NONE}},
+        )
+        raise Ambiguous(doubt, {"--obsm": ",".join(measured)}, otherwise)
     return {key: obsm[key] for key in items(asked) if key in obsm}
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bacdl_cli.core.io.arrays.candidates import Found, is_symmetric
 from bacdl_cli.core.numeric.arrays import is_sparse
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed, sized
 
 FEWEST_INFERRED = 8
@@ -38,7 +38,7 @@ def orient(
     if len(shared) == 2:
         marked = {view.values.shape[side] for view in views if (side := _side_of_nans(view)) is not None}
         if len(marked) != 1:
-            raise InputError(f"nothing shows which side holds the samples ({sizes}); pass --samples-in rows or columns")
+            raise _either_side(f"nothing shows which side holds the samples ({sizes})")
         return _sides(views, marked.pop(), custom)
     if shared:
         sides = _sides(views, n := shared.pop(), custom)
@@ -66,7 +66,7 @@ def _sides(views: Sequence[Found], n: int, custom: str | None) -> list[bool]:
         elif custom or is_symmetric(view.values):
             sides.append(False)
         else:
-            raise InputError(f"{view.where} is square ({n} x {n}); pass --samples-in rows or columns")
+            raise _either_side(f"{view.where} is square ({n} x {n})")
     return sides
 
 
@@ -77,3 +77,7 @@ def _side_of_nans(view: Found) -> int | None:
     gaps = np.isnan(view.values)
     rows, columns = bool(gaps.all(1).any()), bool(gaps.all(0).any())
     return None if rows == columns else int(columns)
+
+
+def _either_side(doubt: str) -> Ambiguous:
+    return Ambiguous(doubt, {"--samples-in": "rows"}, {"the samples are its columns": {"--samples-in": "columns"}})

@@ -9,7 +9,7 @@ from scipy import sparse
 from bacdl_cli.core.io.arrays.candidates import Found
 from bacdl_cli.core.io.arrays.csr import for_scipy
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import require_shape
 from bacdl_cli.core.utils.wording import listed
 
@@ -27,7 +27,7 @@ def from_triplets(views: list[Found], samples: int | None, notices: list[str]) -
     if (alike and not sized) or not any(lists) or not others_fit:
         return views
     read = [
-        replace(view, values=_matrix(*triplets, samples, view.where)) if triplets else view
+        replace(view, values=_matrix(*triplets, samples, view.where, len(views) == 1)) if triplets else view
         for view, triplets in zip(views, lists, strict=True)
     ]
     variables = [view.variable for view, triplets in zip(views, lists, strict=True) if triplets]
@@ -35,15 +35,14 @@ def from_triplets(views: list[Found], samples: int | None, notices: list[str]) -
     return read
 
 
-def _matrix(cells: Array, size: list[int] | None, samples: int | None, where: str) -> Matrix:
+def _matrix(cells: Array, size: list[int] | None, samples: int | None, where: str, alone: bool) -> Matrix:
     places = cells[:, :2].astype(np.int64)
     places -= 1 if places.min() else 0
     shape = (places.max(0) + 1).tolist()
     if size is None and samples not in shape:
-        raise InputError(
-            f"{where} looks like (row, column, value) triplets, but no labels confirm their size; "
-            "save it as a sparse matrix (spconvert), or pass --samples-in rows for 3 features"
-        )
+        doubt = f"{where} looks like (row, column, value) triplets, but no labels confirm their size; "
+        doubt += "save it as a sparse matrix (spconvert)"
+        raise Ambiguous(f"{doubt}, unless it has 3 features", {"--samples-in": "rows"}) if alone else InputError(doubt)
     shape = np.maximum(shape, size or 0).tolist()
     require_shape(shape, where)
     return sparse.csr_array((for_scipy(cells[:, 2]), tuple(places.T)), shape=shape)

@@ -12,7 +12,7 @@ from scipy import sparse
 from bacdl_cli.core.data.dataset import Dataset, View, is_known
 from bacdl_cli.core.data.scan import Rows, scan
 from bacdl_cli.core.io.common.classes import Labels, align
-from bacdl_cli.core.io.common.ids import require_no_shared_prefix, unify
+from bacdl_cli.core.io.common.ids import numbered, require_no_shared_prefix, unify
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory
@@ -61,15 +61,13 @@ class RawView:
     def merged(self, how: str | None) -> "RawView":
         """With one row for each ID: the ``mean``, ``sum`` or ``first`` of its rows. Annotations are the first's."""
         ids = self.ids or ()
-        if len(places := {name: at for at, name in enumerate(dict.fromkeys(ids))}) == len(ids):
+        if len(set(ids)) == len(ids):
             return self
         if how is None:
             name, count = Counter(ids).most_common(1)[0]
-            doubt = (
-                f"{self.where}: the ID {name!r} occurs {count} times (to keep its rows apart, pass --id-column none)"
-            )
-            raise Ambiguous(doubt, {"--repeats": "mean"})
-        groups = np.array([places[name] for name in ids])
+            otherwise = {"its rows are different samples": {"--id-column": "none"}}
+            raise Ambiguous(f"{self.where}: the ID {name!r} occurs {count} times", {"--repeats": "mean"}, otherwise)
+        distinct, groups = numbered(ids)
         first, x = np.unique(groups, return_index=True)[1], self.values
         members = sparse.csr_array((np.ones(len(ids)), (groups, np.arange(len(ids)))))
         if how == "first":
@@ -80,9 +78,7 @@ class RawView:
             counts = members @ (~np.isnan(x)).astype(np.float64)
             x = members @ np.where(np.isnan(x), 0, x) / np.where(counts > 0, counts if how == "mean" else 1, np.nan)
         annotations = {name: column[first] for name, column in self.annotations.items()}
-        return replace(
-            self, values=sparse.csr_array(x) if is_sparse(x) else x, ids=tuple(places), annotations=annotations
-        )
+        return replace(self, values=sparse.csr_array(x) if is_sparse(x) else x, ids=distinct, annotations=annotations)
 
     def spread(self, rows: Array, samples: int) -> "RawView":
         """The view with a row for every sample, given which sample each of its rows is."""

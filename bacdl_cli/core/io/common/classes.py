@@ -9,7 +9,7 @@ import numpy as np
 from bacdl_cli.core.io.common.cells import UNKNOWN, counts_rows
 from bacdl_cli.core.io.common.ids import match, rows_of
 from bacdl_cli.core.numeric.arrays import Array, is_sparse
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import require_memory
 from bacdl_cli.core.utils.wording import counted, sized
 
@@ -112,7 +112,10 @@ def from_variable(value: Any, where: str) -> Labels:
     if isinstance(value, list):
         copies = [from_variable(item, where) for item in value]
         if not copies or len({len(copy.codes) for copy in copies}) > 1:
-            raise InputError(f"{where} holds label vectors of different lengths; pick one with --labels")
+            raise Ambiguous(
+                f"{where} holds label vectors of different lengths, of which --labels can name one",
+                {"--labels": "none"},
+            )
         return merge(copies, where)
     if is_sparse(value):
         require_memory(8.0 * value.shape[0] * value.shape[1], where)
@@ -129,9 +132,10 @@ def from_variable(value: Any, where: str) -> Labels:
                     return encode(hot.argmax(1), where)
             if ((tall == 1).sum(1) <= 1).all():
                 return encode(np.where((tall == 1).any(1), tall.argmax(1), np.nan), where)
-    raise InputError(
-        f"{where} ({sized(value.shape)}) is neither a label per sample nor one-hot; "
-        "name the labels with --labels, pass --labels none, or list it in --views if it is a view"
+    raise Ambiguous(
+        f"{where} ({sized(value.shape)}) is neither a label per sample nor one-hot "
+        "(--labels can name the labels, and --views a view)",
+        {"--labels": "none"},
     )
 
 
@@ -143,9 +147,10 @@ def merge(copies: Sequence[Labels], where: str) -> Labels:
     for copy in copies:
         renumbered = np.array([*(place[name] for name in copy.names), -1])[copy.codes]
         if len(clash := np.flatnonzero((codes >= 0) & (renumbered >= 0) & (codes != renumbered))):
-            raise InputError(
+            raise Ambiguous(
                 f"the labels in {where} disagree at sample {clash[0] + 1} (counting from 1), so the views "
-                "may be in different orders; pick one with --labels, or pass --labels none"
+                "may be in different orders (--labels can name one of them)",
+                {"--labels": "none"},
             )
         codes = np.maximum(codes, renumbered)
     return Labels(codes, tuple(names), where)

@@ -6,6 +6,7 @@ import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -48,6 +49,12 @@ def loose(name: str) -> str:
     return name
 
 
+def numbered(ids: Sequence[str]) -> tuple[Ids, Array]:
+    """The distinct IDs by first appearance, and each entry's place among them."""
+    places = {name: at for at, name in enumerate(dict.fromkeys(ids))}
+    return tuple(places), np.fromiter(map(places.__getitem__, ids), np.int64, len(ids))
+
+
 def require_distinct(ids: Sequence[str], where: str) -> None:
     """Refuse an ID that occurs twice."""
     if len(set(ids)) < len(ids):
@@ -73,6 +80,15 @@ def cut(names: Sequence[str], pattern: str | None, where: str) -> Ids:
                 "match more of the name, or remove one of the two"
             )
     return tuple(ids[name] for name in names)
+
+
+def cut_leniently(names: Sequence[str], pattern: str | None) -> list[str]:
+    """``cut``, leaving whole the names that the pattern does not match, and letting several give one ID."""
+    short = list(names)
+    for row, name in enumerate(names) if pattern else ():
+        with suppress(InputError):
+            short[row] = cut([name], pattern, "")[0]
+    return short
 
 
 def unify(lists: Sequence[Sequence[str]]) -> tuple[list[Ids], list[str]]:
@@ -127,9 +143,16 @@ def match(id_list: Sequence[str], ids: Sequence[str], where: str, other: str) ->
 
 def rows_of(id_list: Sequence[str], ids: Sequence[str]) -> tuple[Array, list[str]]:
     """``match``, refusing nothing."""
+    rows = _rows(id_list, ids)
+    if (rows >= 0).sum() >= min(len(id_list), len(ids)):
+        return rows, []
     (ids, id_list), notices = unify([ids, id_list])
-    place = {name: row for row, name in enumerate(id_list)}
-    return np.array([place.get(name, -1) for name in ids], np.int64), notices
+    return _rows(id_list, ids) if notices else rows, notices
+
+
+def _rows(id_list: Sequence[str], ids: Sequence[str]) -> Array:
+    place = dict(zip(id_list, itertools.count()))
+    return np.fromiter(map(place.get, ids, itertools.repeat(-1)), np.int64, len(ids))
 
 
 def require_no_shared_prefix(lists: Sequence[Sequence[str]], wheres: Sequence[str]) -> None:

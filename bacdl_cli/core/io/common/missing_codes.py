@@ -1,18 +1,23 @@
 """Numbers that stand for a missing value, such as -999."""
 
+import itertools
+import re
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
+from bacdl_cli.core.data.kinds import zero_share
 from bacdl_cli.core.io.common.builder import RawView
 from bacdl_cli.core.io.common.cells import is_number
-from bacdl_cli.core.io.common.options import items
+from bacdl_cli.core.io.common.options import NONE, items
 from bacdl_cli.core.numeric.arrays import Array, is_sparse
 from bacdl_cli.core.utils.errors import Ambiguous
 
 ROWS, FEATURES = 1000, 100
 """Codes are looked for among so many of each."""
+_ENDS = sorted(itertools.product(range(4), repeat=2), key=sum, reverse=True)[:-1]
+"""The numbers of codes that a feature may have below its values and above them, the most first."""
 
 
 def without_codes(part: RawView, na: str | None) -> RawView:
@@ -35,30 +40,44 @@ def without_codes(part: RawView, na: str | None) -> RawView:
 
 
 def require_no_code(part: RawView) -> None:
-    """Refuse one exact value that recurs in several features, far outside their other values."""
+    """Refuse exact values that recur far outside their features' other values."""
     if is_sparse(part.values):
         return
     x = part.values[:: len(part.values) // ROWS + 1, :: part.values.shape[1] // FEATURES + 1]
-    for extremes in (np.fmin.reduce(x), np.fmax.reduce(x)):
-        for code, count in Counter(extremes[np.isfinite(extremes)].tolist()).most_common(2):
-            if count > 1 and code % 1 == 0 and _stands_apart(x[~((x == code) | np.isnan(x)).all(1)], code):
-                raise Ambiguous(
-                    f"{part.where} has {code:g} in several features, far from their other values, so it seems to mean "
-                    "missing (if it is a measurement, pass --na none)",
-                    {"--na": f"{code:.15g}"},
-                )
+    far = Counter(code for column in x.T for code in _far_values(column))
+    codes = [code for code, features in far.most_common(10) if code and _is_code(x, code, features)]
+    if codes := sorted(codes) or [0.0] * _lacks_low_values(x):
+        spelled = ",".join(f"{code:.15g}" for code in codes)
+        doubt = f"{part.where} has {spelled} again and again, far from the other values, so it seems to mean missing"
+        raise Ambiguous(doubt, {"--na": spelled}, {"it is a measurement": {"--na": NONE}})
 
 
-def _stands_apart(x: Array, code: float) -> bool:
-    is_code = x == code
-    rest = np.where(is_code, np.nan, x)[:, is_code.any(0)]
-    if is_code.sum() < 3 or rest.shape[1] < 2 or is_code.mean() > 0.5 or np.isnan(rest).all():
+def _far_values(column: Array) -> list[float]:
+    """The few distinct values at either end that lie further from the rest than the rest ranges."""
+    values = np.unique(column[np.isfinite(column)]).astype(np.float64)
+    for low, high in _ENDS:
+        if len(rest := values[low : max(len(values) - high, 0)]) > 1:
+            ends = np.concatenate([values[:low], values[len(values) - high :]])
+            if np.abs(ends[:, None] - rest[[0, -1]]).min() >= max(np.ptp(rest), 3):
+                return list(ends.tolist())
+    return []
+
+
+def _is_code(x: Array, code: float, far_in: int) -> bool:
+    """A code is far out in most of the features that have it: in several, unless it is all nines."""
+    cells, is_nines = x == code, re.fullmatch(r"-?9(\.?9)+", f"{code:.7g}") is not None
+    # Counts that are nearly all zero come in bursts.
+    recurs = is_nines or (far_in > 1 and code % 1 == 0 and (code < 0 or zero_share(x) < 0.8))
+    return bool(recurs and 2 < cells.sum() <= cells.size / 2 and far_in > 0.6 * cells.any(0).sum())
+
+
+def _lacks_low_values(x: Array) -> bool:
+    """Whether zeros lie far below decimals. Counts on another scale do too, but each sample's least one recurs."""
+    x = x[((x != 0) & ~np.isnan(x)).any(1)]
+    rest = np.where(x == 0, np.nan, x)
+    values = rest[:, (x == 0).any(0)]
+    if (x == 0).sum() < 3 or values.shape[1] < 2 or (x == 0).mean() > 0.5 or not np.isfinite(values).any():
         return False
-    if code == 0:
-        # A zero among counts, or below values that reach down to it, is a value.
-        values = rest[np.isfinite(rest)]
-        low, high = np.quantile(values, [0.002, 0.998]) if len(values) else (0, 1)
-        return bool((values % 1).any() and len(np.unique(values)) > 20 and low > (high - low) / 2)
-    gaps, ranges = np.fmin.reduce(np.abs(rest - code)), np.fmax.reduce(rest) - np.fmin.reduce(rest)
-    is_far = (gaps >= np.maximum(ranges, 3)) & (ranges > 0)
-    return bool(is_far.sum() > 1 and is_far.mean() > 0.6)
+    low, high = np.quantile(values := values[np.isfinite(values)], [0.002, 0.998])
+    ties = np.median((rest == np.nanmin(rest, 1, keepdims=True)).sum(1))
+    return bool((values % 1).any() and len(np.unique(values)) > 20 and low > (high - low) / 2 and ties < 2)

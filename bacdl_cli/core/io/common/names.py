@@ -123,3 +123,13 @@ def describes_features(name: str) -> bool:
 def is_counted_feature(name: str) -> bool:
     """``f0``, ``V1``, ``feature_2``, ``3``: names that programs make up for columns."""
     return _is(rf"(f|x|v|c|col|column|dim|pc|var|feat|{_FEATURE})?\d+", plain(name))
+
+
+def is_covariate(name: str) -> bool:
+    """``age``, ``Sex``, ``BMI``: what a study has beside its items and assays, and means to use."""
+    return re.match(r"(age|sex|gender|bmi|height|weight|income|educ\w*)(\b|_)", name, re.I) is not None
+
+
+def names_a_quantity(name: str) -> bool:
+    """``LFQ intensity``, ``_TPM``, ``Peak area``."""
+    return re.search(r"intensit|abundance|area|count|signal|quantit|[tc]pm|[fr]pkm", name, re.I) is not None

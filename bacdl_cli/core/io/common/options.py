@@ -184,3 +184,9 @@ def _converted(name: str, value: Any) -> Any:
 def items(listed: str | None) -> list[str]:
     """The entries of a comma-separated list."""
     return [item.strip() for item in (listed or "").split(",") if item.strip()]
+
+
+def samples_in(in_columns: Sequence[bool]) -> str:
+    """The value of ``--samples-in`` that gives the views these sides."""
+    sides = ["columns" if side else "rows" for side in in_columns]
+    return ",".join(sides if len(set(sides)) > 1 else sides[:1])

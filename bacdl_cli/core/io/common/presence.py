@@ -12,7 +12,7 @@ from bacdl_cli.core.io.common.builder import DatasetBuilder
 from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.common.shapes import is_binary, is_numeric, is_vector
 from bacdl_cli.core.numeric.arrays import Array, is_sparse
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import require_memory, require_shape
 from bacdl_cli.core.utils.wording import listed, sized
 
@@ -48,7 +48,7 @@ def read_marks(value: Any, name: str, where: str, views: int, fold: int | None, 
     """Check that a variable is a mask or index lists for this many views."""
     several = folds(value, views)
     if fold is None and len(several) > 1:
-        raise InputError(f"{where} holds {len(several)} masks; pick one with --fold 1 to {len(several)}")
+        raise Ambiguous(f"{where} holds {len(several)} masks, for --fold 1 to {len(several)}", {"--fold": "1"})
     if (fold or 1) > len(several):
         raise InputError(f"--fold {fold} is out of range: {where} holds {len(several)}")
     value = several[(fold or 1) - 1]
@@ -159,9 +159,10 @@ def require_one_order(marks: Marks, n: int) -> None:
     if marks.flags or any(len(vector) != n for vector in marks.vectors):
         return
     if any((vector != marks.vectors[0]).any() for vector in marks.vectors):
-        raise InputError(
-            f"{marks.where} lists all {n} samples in another order for each view; if that is the order of "
-            "the view's rows, sort the rows by it, and if they are aligned already, pass --mask none"
+        raise Ambiguous(
+            f"{marks.where} lists all {n} samples in another order for each view; sort the views' rows by it, "
+            "unless they are aligned already",
+            {"--mask": "none"},
         )
 
 
@@ -235,10 +236,10 @@ def _require_no_values(builder: DatasetBuilder, marks: Marks, hidden: Array) -> 
 
 
 def _contradiction(builder: DatasetBuilder, marks: Marks, row: int, r: int, state: str, has: str) -> InputError:
-    return InputError(
+    return Ambiguous(
         f"{marks.where} contradicts the NaNs: it has {builder.sample(row)} {state} in "
-        f"{builder.parts[r].where}, which has {has} for it; check --index-lists and --index-base, "
-        "or go by the NaNs with --mask none"
+        f"{builder.parts[r].where}, which has {has} for it; check --index-lists and --index-base, or go by the NaNs",
+        {"--mask": "none"},
     )
 
 
@@ -254,9 +255,10 @@ def _likeliest(marks: Marks, readings: list[_Reading], builder: DatasetBuilder) 
             missing = False
             settled = sound == {False} or (sound != {True} and (marks.flags or names.says_present(marks.name)))
         if not settled:
-            raise InputError(
-                f"{marks.where} could mark the present samples or the missing ones; "
-                "pass --index-lists present or --index-lists missing (or --mask none if it is no mask)"
+            raise Ambiguous(
+                f"{marks.where} could mark the present samples or the missing ones",
+                {"--index-lists": "present"},
+                {"it marks the missing": {"--index-lists": "missing"}, "it is no mask": {"--mask": "none"}},
             )
         readings = [reading for reading in readings if reading.missing == missing]
     readings = [reading for reading in readings if reading.mask.any(1).all()] or readings

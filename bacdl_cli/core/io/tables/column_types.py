@@ -3,6 +3,7 @@
 Hand-written because pandas makes text of a column of numbers for one typo, which has to be refused instead.
 """
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bacdl_cli.core.io.common.cells import UNKNOWN, is_empty, is_number, is_word
+from bacdl_cli.core.io.tables.numbers import parse_cells
 from bacdl_cli.core.io.tables.records import Cells
 from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.numeric.arrays import Array
@@ -82,8 +84,6 @@ def annotation_columns(table: Table, columns: Sequence[int], decimal: str | None
 
 def _numbers(table: Table, at: int, known: list[str], decimal: str | None) -> dict[str, float] | None:
     """The finite value of each distinct cell, if the column holds numbers. Zeros in front mark a code."""
-    from bacdl_cli.core.io.tables.numbers import parse_cells
-
     numbers, words = list(filter(is_number, known)), list(filter(is_word, known))
     if words and len(known) > _MOST_LEVELS and not is_text(known):
         table.note(f"{table.title(at)} holds {words[0][:40]!r}, which is no number, and so was kept as text")
@@ -94,4 +94,4 @@ def _numbers(table: Table, at: int, known: list[str], decimal: str | None) -> di
     except InputError as error:
         table.grid.notices.append(f"{error}; the column was kept as text")
         return None
-    return {cell: value for cell, value in zip(numbers, values.tolist(), strict=True) if np.isfinite(value)}
+    return {cell: value for cell, value in values.items() if math.isfinite(value)}

@@ -4,7 +4,6 @@ Hand-written because pandas pads a short line silently, needs to be told how man
 ``comment="#"`` also drops a header such as ``#OTU ID`` and the rest of a line after ``#N/A``.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -13,7 +12,7 @@ import numpy as np
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.cells import ERRORS, is_empty, is_word
 from bacdl_cli.core.io.tables.grid import Fault, Grid, Metadata
-from bacdl_cli.core.io.tables.records import BLANK, JOINT, Cells, Records
+from bacdl_cli.core.io.tables.records import BREAK, Cells, Records
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import require_memory
@@ -23,6 +22,7 @@ HEAD = 100
 """Lines that show what kind of file this is."""
 COMMENT_MARKS = ("#", "!")
 """GEO's series matrices use the second."""
+_BLANK = BREAK + " \t\n\N{NO-BREAK SPACE}"
 
 
 @dataclass(frozen=True)
@@ -40,20 +40,21 @@ class _Lines:
 
 
 def rectangle(
-    by_line: Iterable[str | None], where: str, separator: str = "", address: Callable[[int, int], str] | None = None
+    blocks: Iterable[tuple[str, str]], where: str, separator: str = "", address: Callable[[int, int], str] | None = None
 ) -> Grid:
-    """The table in a record per line, None for a blank one. ``address`` names a cell by line and column."""
-    found = _collect(by_line, where, address or "line {}, column {}".format)
+    """The table in blocks of whole lines, each with its separator. ``address`` names a cell by line and column."""
+    found = _collect(blocks, where, address or "line {}, column {}".format)
     records, lines, fields, reach = found.records, found.numbers, found.fields, found.reach
     if not reach.any():
         raise InputError(f"{where} is empty")
     plain = (reach > 0) & ~found.marked
-    usual = max(Counter(fields[plain if plain.any() else reach > 0].tolist()).items(), key=lambda item: item[::-1])[0]
+    widths = np.bincount(fields[plain if plain.any() else reach > 0])
+    usual = int(np.flatnonzero(widths == widths.max())[-1])
     require_memory(8.0 * len(lines) * usual, where)
     gct = _gct_metadata(found)
     records.size = usual
     for row in np.flatnonzero(fields != usual).tolist():
-        records[row] = records[row].rsplit(JOINT, max(fields[row] - usual, 0))[0] + JOINT * (usual - fields[row])
+        records[row] = records[row]  # Cut or padded.
     cells = Cells(records, np.arange(len(lines)), np.arange(usual))
     grid = Grid(where, where, cells, reach > 0, lines, separator, headed=bool(gct), gct=gct, faults=found.faults)
 
@@ -70,36 +71,39 @@ def rectangle(
     return _squared(grid, records, fields[top:], reach[top:])
 
 
-def _collect(by_line: Iterable[str | None], where: str, address: Callable[[int, int], str]) -> _Lines:
-    records, faults = Records(), []
-    measures: list[tuple[int, int, int, bool]] = []
-    for line, record in enumerate(by_line, 1):
-        if record is None:
-            continue
-        fields = reach = record.count(JOINT) + 1
-        if record[-1:] in BLANK:
-            used = record.rstrip(BLANK)
-            reach = used.count(JOINT) + bool(used)
-        marked = record.startswith(COMMENT_MARKS)
-        if "#" in record:
-            cells = list(map(str.strip, record.split(JOINT)))
-            marked = marked and cells[0] not in ERRORS and not is_empty(cells[0])
-            faults += [
-                Fault(len(measures), at, f"{where}, {address(line, at + 1)}", cell)
-                for at, cell in enumerate(cells)
-                if cell in ERRORS
-            ]
-        records.append(record)
-        measures.append((line, fields, reach, marked))
-    numbers, all_fields, reaches, marks = np.array(measures, int).reshape(-1, 4).T
-    return _Lines(records, numbers, all_fields, reaches, marks > 0, tuple(faults))
+def _collect(blocks: Iterable[tuple[str, str]], where: str, address: Callable[[int, int], str]) -> _Lines:
+    records, faults, measures, first = Records(), [], [np.zeros((6, 0), int)], 1
+    for block, separator in blocks:
+        letters = np.frombuffer(text := bytearray(block, "utf-8"), np.uint8)
+        stops, joints = np.flatnonzero(letters == ord("\n")), np.flatnonzero(letters == ord(separator))
+        starts, fields = np.append(0, stops[:-1] + 1), np.diff(np.searchsorted(joints, stops), prepend=0) + 1
+        letters[joints] = ord("\n")
+        reach, marked, kept = fields.copy(), np.zeros(len(stops), bool), starts < stops
+        # Only lines that hold a #, or begin or end with a mark or a blank, need a closer look.
+        odd = (letters[starts] <= ord("!")) | (letters[stops - 1] <= ord(" ")) | (letters[stops - 1] == 0xA0)
+        odd[np.searchsorted(stops, np.flatnonzero(letters == ord("#")) if "#" in block else [])] = True
+        for row in np.flatnonzero(odd & kept).tolist():
+            line = text[starts[row] : stops[row]].decode()
+            used, start = line.rstrip(_BLANK), line.partition("\n")[0].strip()
+            reach[row], kept[row] = used.count("\n") + bool(used), bool(line.strip(" "))
+            marked[row] = start.startswith(COMMENT_MARKS) and start not in ERRORS and not is_empty(start)
+            for at, cell in enumerate(map(str.strip, line.split("\n")) if "#" in line else ()):
+                if cell in ERRORS:
+                    faults.append(Fault(first + row, at, f"{where}, {address(first + row, at + 1)}", cell))
+        spans = records.append(text) + np.array([starts, stops + 1])
+        measures.append(np.vstack([first + np.arange(len(stops)), fields, reach, marked, spans])[:, kept])
+        first += len(stops)
+    numbers, fields, reach, marks, *edges = np.hstack(measures)
+    records.spans = np.column_stack(edges)
+    faults = [replace(fault, record=int(np.searchsorted(numbers, fault.record))) for fault in faults]
+    return _Lines(records, numbers, fields, reach, marks > 0, tuple(faults))
 
 
 def _gct_metadata(found: _Lines) -> Metadata | None:
     """A GCT file begins with its version and its sizes; version 1.2 has one column of descriptions."""
-    if len(found.numbers) < 3 or found.records[0].rstrip(BLANK) not in ("#1.2", "#1.3"):
+    if len(found.numbers) < 3 or "".join(found.records[0]).strip() not in ("#1.2", "#1.3"):
         return None
-    sizes = found.records[1].replace(JOINT, " ").split()
+    sizes = " ".join(found.records[1]).split()
     if len(sizes) not in (2, 4) or not all(map(str.isdecimal, sizes)):
         return None
     return Metadata(*map(int, sizes[2:] or (1, 0)))
@@ -168,12 +172,11 @@ def _squared(grid: Grid, records: Records, fields: Array, reach: Array) -> Grid:
     if fields[0] < usual and reach[0] == width - 1 and any(map(is_word, grid.head(2).text()[:, : reach[0]].flat)):
         # R writes no name above the row names.
         header = int(grid.cells.records[0])
-        records[header], fields[0] = JOINT + records[header].removesuffix(JOINT), usual
+        records[header], fields[0] = ["", *records[header]], usual
     if len(odd := np.flatnonzero((reach > usual) | ((fields < width) & (reach > 0)))):
         hint = "is it cut off?" if fields[odd[0]] < usual else "a cell that holds the separator needs quotes"
         raise InputError(f"{grid.place(odd[0])} has {counted(fields[odd[0]], 'field')} where most have {usual}; {hint}")
     if usual == 1:
         grid = grid.rows((reach > 0) | (fields == 1))
-    # Any row that begins with something settles it, and in a wide table only the first column is cheap to read.
-    left = 0 if any(grid.cells.column(0)) else int(grid.cells.pick(columns=slice(width)).filled_columns().argmax())
+    left = 0 if any(grid.head(3).column(0)) else int(grid.cells.pick(columns=slice(width)).filled_columns().argmax())
     return replace(grid.columns(slice(left, width)), indented=left > 0)

@@ -8,6 +8,7 @@ import numpy as np
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.builder import RawView
 from bacdl_cli.core.io.common.cells import is_whole
+from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.io.tables.column_types import is_text
 from bacdl_cli.core.io.tables.roles import FEWEST_TELLING
 from bacdl_cli.core.io.tables.table import Table
@@ -15,7 +16,9 @@ from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 _FEW = 3
-"""A long table has no more columns of numbers, and its keys are among so many of its first columns of text."""
+"""A long table has no more columns of measurements, and its keys are among twice as many first columns of text."""
+_DESCRIBED = 12
+"""Nor more columns of numbers, with those that only describe a sample or a feature."""
 
 
 def look_for_numeric_ids(tables: list[Table]) -> None:
@@ -42,9 +45,9 @@ def look_for_numeric_ids(tables: list[Table]) -> None:
 def _could_be_ids(table: Table, at: int, other: str = "a feature") -> InputError:
     cells = table.column(at)
     return Ambiguous(
-        f"{table.grid.where}: {table.title(at)} ({listed(cells[:3])}, ...) could be IDs or {other} "
-        "(if it is no ID, pass --id-column none)",
+        f"{table.grid.where}: {table.title(at)} ({listed(cells[:3])}, ...) could be IDs or {other}",
         {"--id-column": table.flag_name(at)} | ({"--repeats": "mean"} if len(set(cells)) < len(cells) else {}),
+        {"it is no ID": {"--id-column": NONE}},
     )
 
 
@@ -80,7 +83,7 @@ def _are_numbered(cells: list[str]) -> bool:
 
 def look_for_long_form(table: Table) -> None:
     """Refuse a table that has a row per measurement, with the flag that reads it."""
-    if not table.header or table.grid.cells.transposed or not table.annotations or len(table.features) > _FEW:
+    if not table.header or table.grid.cells.transposed or not table.annotations or len(table.features) > _DESCRIBED:
         return
     texts = sorted(table.annotations)[: 2 * _FEW]
     has_ids = table.id_column is not None and not table.numbered
@@ -89,17 +92,27 @@ def look_for_long_form(table: Table) -> None:
         pairs = list(zip(samples, features, strict=True))
         if not FEWEST_TELLING <= len(distinct := set(pairs)) >= 2 * len(set(samples)):
             continue
+        values = table.features
+        if len(values) > _FEW:
+            values = [at for at in values if all(_varies(table.column(at), keys) for keys in (samples, features))]
+            if not 0 < len(values) <= _FEW:
+                continue
         # A value may be listed again for each of the feature's parts.
         is_grid = len(distinct) >= 2 * len(set(features)) >= 2 * FEWEST_TELLING
-        for value in (*table.features[::-1], None):
+        for value in (*values[::-1], None):
             cells = [""] * len(pairs) if value is None else table.column(value)
             is_measured = len(set(zip(pairs, cells, strict=True))) == len(distinct)
             is_measured = is_measured and len(set(cells)) > max(len(set(samples)), len(set(features)))
             if len(distinct) == len(pairs) or (is_grid and is_measured):
                 columns = [table.flag_name(at) for at in (sample, feature, value) if at is not None]
-                raise long_form(table.grid.where, columns, "" if has_ids else " (if not, pass --id-column none)")
+                raise long_form(table.grid.where, columns, not has_ids)
 
 
-def long_form(where: str, columns: Sequence[str], otherwise: str = "") -> InputError:
+def _varies(cells: list[str], keys: list[str]) -> bool:
+    return len(set(zip(keys, cells, strict=True))) > len(set(keys))
+
+
+def long_form(where: str, columns: Sequence[str], may_be_wide: bool = False) -> InputError:
     """The refusal of a long table."""
-    return Ambiguous(f"{where} seems to have a row per measurement{otherwise}", {"--long": ",".join(columns)})
+    otherwise = {"it has a row per sample": {"--id-column": NONE}} if may_be_wide else {}
+    return Ambiguous(f"{where} seems to have a row per measurement", {"--long": ",".join(columns)}, otherwise)

@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from bacdl_cli.core.io.common.formats import format_of, require_data, require_extra
+from pyarrow import CompressedInputStream
+
+from bacdl_cli.core.io.common.formats import format_of, require_data
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.text import parse_text
 from bacdl_cli.core.utils.errors import InputError
@@ -17,16 +19,8 @@ WORKBOOKS = (".xlsx", ".xlsm")
 PARQUET = (".parquet", ".pq")
 R_FILES = (".rds", ".rda", ".rdata")
 _R_PACKING = {b"\x1f\x8b": "gzip", b"BZ": "bz2", b"\xfd7": "xz"}
-_PACKED = {
-    ".gz": "gzip",
-    ".bgz": "gzip",
-    ".bz2": "bz2",
-    ".xz": "xz",
-    ".zst": "zstd",
-    ".zip": "zip",
-    ".tar": "tar",
-    ".tgz": "tar",
-}
+_PACKED = dict.fromkeys((".gz", ".bgz"), "gzip") | dict.fromkeys((".tar", ".tgz"), "tar")
+_PACKED |= {".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "zip"}
 _FOREIGN = (".xls", ".ods", ".hdf5", ".loom", ".feather", ".pkl", ".pt", ".mtx", ".7z", ".rar")
 _BYTES_PER_CHARACTER = 4
 """A number for every two characters."""
@@ -107,25 +101,23 @@ def _require_unpacked_fits(path: Path, method: str | None) -> None:
 def _unpacking(file: IO[bytes], path: Path, method: str | None) -> Iterator[IO[bytes]]:
     from pandas.io.common import get_handle
 
+    not_one = InputError(f"{path} does not hold exactly one file; unpack it, and give the tables in it")
     if method == "zip":
         with zipfile.ZipFile(file) as archive:
             # The Finder adds a hidden twin of each file.
-            inside = [
-                entry for entry in archive.infolist() if not entry.is_dir() and Path(entry.filename).name[0] != "."
-            ]
+            inside = [name for name in archive.namelist() if name[-1] != "/" and Path(name).name[0] != "."]
             if len(inside) != 1:
-                raise InputError(f"{path} does not hold exactly one file; unpack it, and give the tables in it")
+                raise not_one
             with archive.open(inside[0]) as member:
                 yield member
-        return
-    if method == "zstd":
+    elif method == "zstd":
         # pandas would use zstandard, whose reader ends quietly where a file is cut off.
-        with require_extra("pyarrow", "parquet", path).CompressedInputStream(file, "zstd") as text:
+        with CompressedInputStream(file, "zstd") as text:
             yield text
-        return
-    try:
-        opened = get_handle(file, "rb", compression=method, is_text=False)
-    except ValueError as error:
-        raise InputError(f"{path} does not hold exactly one file; unpack it, and give the tables in it") from error
-    with opened:
-        yield opened.handle
+    else:
+        try:
+            opened = get_handle(file, "rb", compression=method, is_text=False)
+        except ValueError as error:
+            raise not_one from error
+        with opened:
+            yield opened.handle

@@ -1,10 +1,12 @@
 """A data frame as a grid. Its numbers stay numbers; only the cells that are looked at become text."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from bacdl_cli.core.io.tables.grid import Grid
-from bacdl_cli.core.io.tables.records import JOINT, Cells, spelled
+from bacdl_cli.core.io.tables.records import Cells, spelled
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 
@@ -31,18 +33,20 @@ class _Frame:
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
         self.size = frame.shape[1]
-        self.has_commas = True
         self.names = frame.columns.to_numpy(object)
         self.numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes])
 
-    def joined(self, records: Array, fields: Array) -> str:
+    def cells(self, records: Array, fields: Array) -> list[str]:
         cells, below = np.empty((len(records), len(fields)), object), records > 0
         cells[~below] = self.names[fields]
         cells[below] = self._pick(records[below], fields).astype(object).to_numpy()
         cells[pd.isna(cells)] = None
-        return JOINT.join(map(spelled, cells.flat))
+        return list(map(spelled, cells.flat))
 
-    def numbers(self, records: Array, fields: Array) -> Array | None:
+    def may_hold(self, mark: str, records: Array, fields: Array) -> bool:
+        return not self.numeric[fields].all()
+
+    def numbers(self, records: Array, fields: Array, mark: str, na: Sequence[str]) -> Array | None:
         if not self.numeric[fields].all() or not records.all():
             return None
         values: Array = self._pick(records, fields).to_numpy(np.float64, na_value=np.nan)

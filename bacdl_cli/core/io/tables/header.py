@@ -6,7 +6,7 @@ from collections import Counter
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.cells import counts_rows, is_number, is_whole, is_word, mostly_words
 from bacdl_cli.core.io.tables.grid import Grid
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous
 from bacdl_cli.core.utils.wording import listed
 
 PROBE = 50
@@ -54,7 +54,11 @@ def has_header(grid: Grid, given: bool | None) -> bool:
     # Whole numbers above fractions may be years, wavelengths or numeric IDs.
     apart = len(fractions) > 2 and len(body) > 2 and all(map(str.isdigit, numbers))
     if words or (counting and (len(numbers) > 1 or fractions)) or (apart and len(set(numbers)) == len(numeric)):
-        raise InputError(f"{grid.place(0)} ({listed(first, 4)}) could be names or data; pass --header or --no-header")
+        raise Ambiguous(
+            f"{grid.place(0)} ({listed(first, 4)}) could be names or data",
+            {"--header": ""},
+            {"it is data": {"--no-header": ""}},
+        )
     return False
 
 
@@ -63,16 +67,14 @@ def has_header_above_classes(grid: Grid, column: str | None) -> bool:
     first = grid.cells.row(0)
     if grid.headed or (column in first and not str(column).isdecimal()):
         return True
-    body = grid.cells.pick(slice(1, None)).text()
-    if not len(body):
-        return False
-    for name, cells in zip(first, body.T, strict=True):
-        if is_unnamed(name) and len(first) > 1 and name == first[0] and (cells != "").all():
+    body = grid.cells.pick(slice(1, None))
+    for at, name in enumerate(first if body.shape[0] else ()):
+        cells = body.column(at)
+        if is_unnamed(name) and len(first) > 1 and name == first[0] and all(cells):
             return True
-        if not is_word(name) or (cells == name).any():
+        if not is_word(name) or name in cells:
             continue
-        probe = cells[:PROBE].tolist()
-        if names.is_id(name) or names.is_label_column(name) or not mostly_words(probe):
+        if names.is_id(name) or names.is_label_column(name) or not mostly_words(cells[:PROBE]):
             return True
         # A name occurs once, among classes that recur.
         counts = Counter(cells).values()

@@ -15,7 +15,7 @@ from bacdl_cli.core.io.common.ids import cut
 from bacdl_cli.core.io.common.missing_codes import require_no_code, without_codes
 from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, items
 from bacdl_cli.core.io.tables import diagnostics
-from bacdl_cli.core.io.tables.files import is_workbook, read_grids, stem
+from bacdl_cli.core.io.tables.files import is_workbook, read_grids
 from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.long import long_layout, read_long, require_long_columns
 from bacdl_cli.core.io.tables.odd_lines import require_one_block
@@ -28,20 +28,6 @@ from bacdl_cli.core.io.tables.transpose import read_turned, with_corner
 from bacdl_cli.core.io.tables.views import wide_view
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
-
-
-def read_tables(
-    inputs: Sequence[Input],
-    options: ReadOptions,
-    label_column: str | None,
-    labels: Labels | None,
-    fitted: Fitted,
-    known_ids: Sequence[str] = (),
-) -> DatasetBuilder:
-    """``read_views`` for files."""
-    builder = read_views(_sources(inputs), options, label_column, labels, fitted, known_ids)
-    builder.name = stem(inputs[0].path)
-    return builder
 
 
 def read_views(
@@ -76,12 +62,13 @@ def read_views(
         for source in wide
         if source.options.samples_in != options.samples_in
     }
-    cornered = list(map(with_corner, wide))
-    sides = in_columns(cornered, list(map(given.get, wide)), known, fitted.widths, context.fitted)
-    for source, with_its_corner, side in zip(wide, cornered, sides, strict=True):
-        tables[source] = (
-            read_turned(with_its_corner, context) if side else read_table(source.grid, source.options, context)
-        )
+    cornered = [source if source in parts else with_corner(source) for source in sources]
+    asked = [False if source in parts else given.get(source) for source in sources]
+    sides = in_columns(cornered, asked, known, fitted.widths, context.fitted)
+    for source, with_its_corner, side in zip(sources, cornered, sides, strict=True):
+        if source not in parts:
+            read = read_turned(with_its_corner, context) if side else read_table(source.grid, source.options, context)
+            tables[source] = read
     tables = {source: tables[source] for source in sources}
     require_named_columns(tables, label_column)
 
@@ -89,24 +76,22 @@ def read_views(
     prefer_shared_ids(list(tables.values()))
     by_id = match_rows(list(tables.values()), labels)
     for source in wide:
-        parts[source] = [without_codes(wide_view(tables[source], source.options, context), source.options.na)]
+        parts[source] = [wide_view(tables[source], source.options, context)]
+    for source in sources:
+        parts[source] = [without_codes(part, source.options.na) for part in parts[source]]
+    for source in wide:
         if tables[source].features and not context.fitted:
             is_alone = len(sources) == 1 and not any(known) and not fitted.widths and given.get(source) is None
             require_one_block(tables[source], parts[source][0], source.options, is_alone)
         if label_column is None and labels is None:
             diagnostics.look_for_numeric_labels(tables[source], parts[source][0])
-    for source in (source for source in sources if source.options.na is None):
-        for part in parts[source]:
-            require_no_code(part)
-    views = [
-        part if source in wide else without_codes(part, source.options.na)
-        for source in sources
-        for part in parts[source]
-    ]
+    for part in (part for source in sources if source.options.na is None for part in parts[source]):
+        require_no_code(part)
+    views = [part for source in sources for part in parts[source]]
     return _builder(tables, _in_order(views, options), by_id, options.repeats)
 
 
-def _sources(files: Sequence[Input]) -> list[TableFile]:
+def table_files(files: Sequence[Input]) -> list[TableFile]:
     """A source per file or sheet, each under a name of its own."""
     for sheet in {file.options.sheet for file in files} - {None}:
         if not any(is_workbook(file.path) for file in files if file.options.sheet == sheet):

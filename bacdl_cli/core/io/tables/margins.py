@@ -6,10 +6,9 @@ from functools import cached_property
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.cells import counts_rows, mostly_words
-from bacdl_cli.core.io.common.ids import loose
+from bacdl_cli.core.io.common.ids import cut_leniently, loose
 from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.header import PROBE, has_header, is_unnamed
-from bacdl_cli.core.io.tables.keys import cut_leniently
 from bacdl_cli.core.io.tables.selection import selected
 from bacdl_cli.core.utils.errors import InputError
 

@@ -9,16 +9,18 @@ from collections.abc import Collection, Sequence
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.ids import suggest_pattern
+from bacdl_cli.core.io.common.options import samples_in
 from bacdl_cli.core.io.tables.accessions import are_features, are_samples
 from bacdl_cli.core.io.tables.grid import TableFile
 from bacdl_cli.core.io.tables.header import PROBE
 from bacdl_cli.core.io.tables.margins import Edge, Edges, edges_of
-from bacdl_cli.core.utils.errors import Ambiguous, InputError
+from bacdl_cli.core.utils.errors import Ambiguous
 from bacdl_cli.core.utils.wording import listed
 
-_FLAG = "pass --samples-in columns if the samples run along the top, or else --samples-in rows"
 Sides = dict[Edges, bool]
 """For the tables where it is told, whether the samples are in columns."""
+Doubts = dict[Edges, str]
+"""For the tables whose side is only guessed, why."""
 
 
 def in_columns(
@@ -35,18 +37,23 @@ def in_columns(
     known, fitted = [Edge(id_list) for id_list in known_ids if id_list], Edge(list(features))
     told: Sides = {}
     claims: dict[Edges, str] = {}
+    doubts: Doubts = {}
     for source, table, side in zip(sources, edges, given, strict=True):
         side = _settled(source, table, known, fitted) if side is None else side
-        if side is None and (claim := _claim(table)):
+        if side is None and (claim := _claim(table, doubts)):
             side, claims[table] = claim
         if side is None:
             side = _by_shape(table, widths)
         if side is not None:
             told[table] = side
-    for table, reason in claims.items():
+    for table, reason in () if doubts else claims.items():
         _require_agreement(table, reason, edges, told)
 
-    sides = [told[table] if table in told else _by_sharing(table, edges, told) for table in edges]
+    sides = [told[table] if table in told else _by_sharing(table, edges, told, doubts) for table in edges]
+    if doubts:
+        flipped = [side != (table in doubts) for table, side in zip(edges, sides, strict=True)]
+        otherwise = {"it is the other way round": {"--samples-in": samples_in(flipped)}}
+        raise Ambiguous(next(iter(doubts.values())), {"--samples-in": samples_in(sides)}, otherwise)
     turned = [table.where for table, asked, side in zip(edges, given, sides, strict=True) if side and asked is None]
     unsure = [
         table.where
@@ -78,7 +85,7 @@ def _settled(source: TableFile, table: Edges, known: list[Edge], fitted: Edge) -
     return None if side is None else not side
 
 
-def _claim(table: Edges) -> tuple[bool, str] | None:
+def _claim(table: Edges, doubts: Doubts) -> tuple[bool, str] | None:
     """What a table's own names say, and how."""
     if not table.top or not table.side:
         return None
@@ -103,9 +110,8 @@ def _claim(table: Edges) -> tuple[bool, str] | None:
     if True in reasons and not names.is_feature_axis(table.corner) and (label := _label_column(table)):
         reasons[False] = f"its column {label!r}"
     if len(reasons) > 1:
-        raise InputError(
-            f"{table.where} has its samples in columns by {reasons[True]}, but in rows by {reasons[False]}; {_FLAG}"
-        )
+        doubts[table] = f"{table.where} has its samples in columns by {reasons[True]}, but in rows by {reasons[False]}"
+        return table.shape[0] > table.shape[1], ""
     return next(iter(reasons.items()), None)
 
 
@@ -141,7 +147,9 @@ def _require_agreement(table: Edges, reason: str, edges: list[Edges], told: Side
             f"{table.where} has its samples in {side} by {reason}, but shares the names {edge} and hardly an ID "
             f"(such as {samples.names[0]!r}) with the other tables (if they are views, spell each sample alike, or "
             "see --samples-in)",
-            {"--id-pattern": pattern} if (pattern := _pattern(samples, theirs)) else {"--stack": ""},
+            {"--id-pattern": pattern}
+            if (pattern := _pattern(samples, theirs))
+            else {"--stack": "", "--samples-in": side},
         )
 
 
@@ -152,7 +160,7 @@ def _pattern(samples: Edge, others: Sequence[Edge]) -> str | None:
     )
 
 
-def _by_sharing(table: Edges, edges: list[Edges], told: Sides) -> bool:
+def _by_sharing(table: Edges, edges: list[Edges], told: Sides, doubts: Doubts) -> bool:
     if (side := _which(table, [other.samples(turned) for other, turned in told.items()])) is not None:
         return side
     if not table.side:
@@ -167,7 +175,7 @@ def _by_sharing(table: Edges, edges: list[Edges], told: Sides) -> bool:
     by_rows = table.side.meets(other.side for other in others)
     by_columns = table.top.meets(tops) and not table.top.is_made_up
     if not by_rows and not by_columns:
-        return _is_crossed(table, others)
+        return _is_crossed(table, others, doubts)
     if not by_columns:
         if not table.corner and not table.top.is_made_up and (pattern := _pattern(table.top, tops)):
             raise Ambiguous(
@@ -185,24 +193,22 @@ def _by_sharing(table: Edges, edges: list[Edges], told: Sides) -> bool:
         return True
     if by_rows and table.side.is_numbers:
         return False
-    shared = "both their row names and their column names" if by_rows else "column names but hardly an ID"
     if not by_rows:
-        otherwise = "if the samples run along the top, pass --samples-in columns"
-        raise Ambiguous(f"{table.where} and the other tables share {shared} ({otherwise})", {"--stack": ""})
-    raise InputError(f"{table.where} and the other tables share {shared}; {_FLAG}")
+        doubt = f"{table.where} and the other tables share column names but hardly an ID"
+        raise Ambiguous(doubt, {"--stack": ""}, {"the samples run along the top": {"--samples-in": "columns"}})
+    doubts[table] = f"{table.where} and the other tables share both their row names and their column names"
+    return table.shape[0] > table.shape[1]
 
 
-def _is_crossed(table: Edges, others: list[Edges]) -> bool:
+def _is_crossed(table: Edges, others: list[Edges], doubts: Doubts) -> bool:
     """One table's top may be another's side; then a corner must say which of them has the samples."""
     crossed = [other for other in others if table.top.meets([other.side]) and not table.top.is_made_up]
     if not crossed or names.is_id(table.corner) or table.side.meets(other.top for other in crossed):
         return False
-    if len(crossed) > 1 or names.is_id(crossed[0].corner):
-        return True
-    raise InputError(
-        f"the names along the top of {table.where} run down the side of another table; "
-        "pass --samples-in with rows or columns for each table, such as rows,columns"
-    )
+    if len(crossed) == 1 and not names.is_id(crossed[0].corner):
+        doubt = f"the names along the top of {table.where} run down the side of another table"
+        doubts |= {table: doubt, crossed[0]: doubt}
+    return True
 
 
 def _is_unconfirmed(table: Edges, edges: list[Edges], widths: Sequence[int] | None) -> bool:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pandas as pd
+from pyarrow.parquet import read_metadata
 
-from bacdl_cli.core.io.common.formats import require_extra
 from bacdl_cli.core.io.tables.frames import frame_grid
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.utils.errors import InputError
@@ -16,9 +16,6 @@ _BYTES_PER_CELL = 24
 
 def read_parquet(path: Path) -> Grid:
     """The columns of a file or of a folder of parts, after the index that pandas stored."""
-    require_extra("pyarrow", "parquet", path)
-    from pyarrow.parquet import read_metadata
-
     with reading(path, "Parquet file"):
         parts = [read_metadata(file) for file in (path.glob("[!._]*.parquet") if path.is_dir() else [path])]
         unpacked = sum(part.row_group(at).total_byte_size for part in parts for at in range(part.num_row_groups))

@@ -1,29 +1,30 @@
-"""A rectangle of text cells, kept as a string a line.
+"""A rectangle of text cells.
 
-Hand-written because a data frame of strings takes many times the time and memory, and one of numbers has lost
-what the roles of columns are told from, such as the zeros of ``007``.
+A data frame of strings takes many times the time and memory, and one of numbers has lost what the roles of columns are
+told from, such as the zeros of ``007``. So the text is kept as it is, and Arrow cuts out and parses what is asked for.
 """
 
 import tempfile
+import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from operator import methodcaller
-from typing import IO, Protocol, cast
+from typing import Protocol
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
+from bacdl_cli.core.io.common.cells import EMPTY
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
-JOINT = "\x01"
-"""Between the cells of a record. No text holds it, so nothing needs quotes."""
-BLANK = JOINT + " \t\n\N{NO-BREAK SPACE}"
-IN_MEMORY = 1 << 27
-"""Characters. Further records wait in a temporary file, since text can be twice the size of its numbers."""
-_LEAD, _LEADING_FIELDS = 128, 8
-"""Of each record, so many characters are at hand, for the first fields, which are asked for most."""
-_MANY = 10_000
+JOINT, BREAK = "\x01", "\0"
+"""Between the cells of a line, and for a line break inside a cell. No text holds them, so nothing needs quotes."""
+IN_MEMORY = 1 << 25
+"""Bytes. More text waits in a temporary file, since it can be twice the size of its numbers."""
+_GAPS = ["NaN", *(spell(word) for word in EMPTY for spell in (str.lower, str.upper, str.title))]
+
 Selection = Array | Sequence[int] | slice
 _ALL = slice(None)
 
@@ -34,7 +35,12 @@ def spelled(value: object) -> str:
         return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(float(value))
     if isinstance(value, bytes):
         return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
-    return "" if value is None else str(value).replace(JOINT, " ").strip()
+    return "" if value is None else str(value).replace(JOINT, " ").replace(BREAK, " ").strip()
+
+
+def line_of(cells: Iterable[str]) -> str:
+    """Cells as a line that is not blank, even if its one cell is empty."""
+    return (JOINT.join(cells).replace("\n", BREAK) or BREAK) + "\n"
 
 
 class Store(Protocol):
@@ -42,95 +48,110 @@ class Store(Protocol):
 
     size: int
     """The number of fields in every record."""
-    has_commas: bool
 
-    def joined(self, records: Array, fields: Array) -> str:
-        """The cells as one string, record by record."""
+    def cells(self, records: Array, fields: Array) -> list[str]:
+        """The trimmed cells, record by record."""
 
-    def numbers(self, records: Array, fields: Array) -> Array | None:
-        """The cells as floats, if they are stored as numbers."""
+    def may_hold(self, mark: str, records: Array, fields: Array) -> bool:
+        """False, if none of the cells has this mark in it."""
+
+    def numbers(self, records: Array, fields: Array, mark: str, na: Sequence[str]) -> Array | None:
+        """The cells as floats, or None unless all are gaps or plain numbers with this decimal mark."""
 
 
 class Records:
-    """Lines of cells."""
+    """UTF-8 text with a cell a line."""
 
     def __init__(self) -> None:
-        self.size = 0
-        self.has_commas = False
-        self._kept: list[str | tuple[int, int]] = []
-        self._characters = self._end = 0
-        self._leads: list[str] = []
+        self.size, self._has_commas = 0, False
+        self.spans = np.zeros((0, 2), int)
+        """Per record, where it starts and stops."""
+        self._file, self._lock = tempfile.SpooledTemporaryFile(IN_MEMORY), threading.Lock()  # noqa: SIM115
+        self._columns: dict[int, Array] = {}
+        weakref.finalize(self, self._file.close)
 
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile(buffering=1 << 18)  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        return file
+    def append(self, text: bytes | bytearray) -> int:
+        """Add text at the end, and say where it starts."""
+        start = self._file.seek(0, 2)
+        self._file.write(text)
+        self._has_commas = self._has_commas or b"," in text
+        return start
 
-    def append(self, record: str) -> None:
-        """Add a record at the end."""
-        self._kept.append(record)
-        self._leads.append(record[:_LEAD])
-        self._characters += len(record)
-        self.has_commas = self.has_commas or "," in record
-        if self._characters > IN_MEMORY:
-            self._spill(-1, record)
+    def __getitem__(self, row: int) -> list[str]:
+        return self._read(self.spans[[row]]).decode().split("\n")[:-1]
 
-    def __setitem__(self, row: int, record: str) -> None:
-        vars(self).pop("_split", None)
-        self._leads[row], self._kept[row] = record[:_LEAD], record
+    def __setitem__(self, row: int, cells: list[str]) -> None:
+        """Replace a record, cut or padded to ``size``."""
+        text = "\n".join([*(cells + [""] * self.size)[: self.size], ""]).encode()
+        self.spans[row] = self.append(text) + np.array([0, len(text)])
+        self._columns.clear()
 
-    def _spill(self, row: int, record: str) -> None:
-        if self._file.tell() != self._end:
-            self._file.seek(self._end)
-        self._kept[row] = self._end, (length := self._file.write(record.encode()))
-        self._end += length
+    def cells(self, records: Array, fields: Array) -> list[str]:
+        """A whole column takes a pass over all the text, and is asked for again and again. So it is kept."""
+        if len(fields) > 1 or 2 * len(records) < len(self.spans):
+            return _trimmed(self._cut(records, fields).decode())
+        if (field := int(fields[0])) not in self._columns:
+            self._columns[field] = np.array(_trimmed(self._cut(np.arange(len(self.spans)), fields).decode()), object)
+        cells: list[str] = self._columns[field][records].tolist()
+        return cells
 
-    def __getitem__(self, row: int) -> str:
-        kept = self._kept[row]
-        if isinstance(kept, str):
-            return kept
-        self._file.seek(kept[0])
-        return self._file.read(kept[1]).decode()
+    def may_hold(self, mark: str, records: Array, fields: Array) -> bool:
+        """Most tables have no comma at all, which spares a pass."""
+        return (mark != "," or self._has_commas) and mark.encode() in self._cut(records, fields)
 
-    def joined(self, records: Array, fields: Array) -> str:
-        """The cells as one string. A record is split no further than they reach."""
-        first, last, size = int(fields.min()), int(fields.max()), self.size
-        if len(records) > _MANY and self._split is not None:
-            return JOINT.join(self._split[np.ix_(records, fields)].ravel().tolist())
-        if last < min(_LEADING_FIELDS, size - 1):
-            places = fields.tolist()
-            leading = (self._leading(row, last + 1) for row in records.tolist())
-            return JOINT.join([cells[at] for cells in leading for at in places])
-        kept: Iterator[str] = map(self.__getitem__, records.tolist())
-        if 2 * first > size:
-            kept = (JOINT.join(record.rsplit(JOINT, size - first)[1:]) for record in kept)
-        elif first:
-            kept = (record.split(JOINT, first)[-1] for record in kept)
-        if (np.diff(fields) != 1).any() or size - last > last - first:
-            places = (fields - first).tolist()
-            split = (record.split(JOINT, last - first + 1) for record in kept)
-            kept = (JOINT.join([cells[at] for at in places]) for cells in split)
-        elif last < size - 1:
-            kept = (record.rsplit(JOINT, size - 1 - last)[0] for record in kept)
-        return JOINT.join(kept)
-
-    @cached_property
-    def _split(self) -> Array | None:
-        """All cells of a narrow table, which is read a column at a time and many times over."""
-        if self.size > _LEADING_FIELDS or self._characters > IN_MEMORY // 2:
+    def numbers(self, records: Array, fields: Array, mark: str, na: Sequence[str]) -> Array | None:
+        """Parsed as one long column, since a reader pays for every column."""
+        text = self._cut(records, fields)
+        try:
+            column = csv.read_csv(
+                pa.py_buffer(text),
+                csv.ReadOptions(column_names=["cell"], use_threads=False, block_size=len(text) + 1),
+                csv.ParseOptions(delimiter=JOINT, quote_char=False, ignore_empty_lines=False),
+                csv.ConvertOptions(column_types={"cell": pa.float64()}, null_values=[*_GAPS, *na], decimal_point=mark),
+                pa.system_memory_pool(),
+            )[0]
+        except pa.ArrowInvalid:
             return None
-        kept = cast("list[str]", self._kept)
-        if set(map(methodcaller("count", JOINT), kept)) != {self.size - 1}:
+        if (count := len(column)) != len(records) * len(fields):
             return None
-        return np.array(JOINT.join(kept).split(JOINT), object).reshape(-1, self.size)
+        # Arrow's own to_numpy would import pandas.
+        known, values = column.chunk(0).buffers()
+        numbers = np.frombuffer(values, np.float64, count)
+        if column.null_count:
+            numbers = np.where(np.unpackbits(np.frombuffer(known, np.uint8), 0, count, "little"), numbers, np.nan)
+        return numbers.reshape(len(records), len(fields))
 
-    def _leading(self, row: int, count: int) -> list[str]:
-        cells = self._leads[row].split(JOINT, count)
-        return cells if len(cells) > count else self[row].split(JOINT, count)
+    def _cut(self, records: Array, fields: Array) -> bytes:
+        def cut(at: slice) -> bytes:
+            places = np.arange(at.stop - at.start)[:, None] * self.size + fields
+            return _lines(self._read(self.spans[records[at]]), places.ravel())
 
-    def numbers(self, records: Array, fields: Array) -> None:
-        """Text has to be parsed."""
+        return b"".join(parallel_map(cut, row_blocks(len(records), 4 * self.size)))
+
+    def _read(self, spans: Array) -> bytes:
+        """Records that follow one another are read at once."""
+        edges, pieces = spans.ravel(), []
+        apart = np.concatenate([[True], np.repeat(spans[1:, 0] != spans[:-1, 1], 2), [True]])
+        with self._lock:
+            for start, stop in edges[apart].reshape(-1, 2).tolist():
+                self._file.seek(start)
+                pieces.append(self._file.read(stop - start))
+        return b"".join(pieces)
+
+
+def _trimmed(text: str) -> list[str]:
+    cells = text.split("\n")[:-1]
+    return list(map(str.strip, (cell.replace(BREAK, "\n") for cell in cells) if BREAK in text else cells))
+
+
+def _lines(text: bytes, places: Array) -> bytes:
+    """These lines of the text."""
+    edges = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
+    lines = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, [None, pa.py_buffer(edges), pa.py_buffer(text)])
+    chosen = pa.Array.from_buffers(
+        pa.int64(), len(places), [None, pa.py_buffer(np.ascontiguousarray(places, np.int64))]
+    )
+    return bytes(lines.take(chosen).buffers()[2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,13 +177,9 @@ class Cells:
         records, fields = (columns, rows) if self.transposed else (rows, columns)
         return replace(self, records=self.records[records], fields=self.fields[fields])
 
-    def joined(self) -> str:
-        """The cells as one string, in the file's order."""
-        return self.store.joined(self.records, self.fields)
-
     def flat(self) -> list[str]:
         """The trimmed cells, in the file's order."""
-        return list(map(str.strip, self.joined().split(JOINT))) if all(self.shape) else []
+        return self.store.cells(self.records, self.fields) if all(self.shape) else []
 
     def text(self) -> Array:
         """The trimmed cells as a matrix, for a few rows or columns."""

@@ -19,7 +19,7 @@ from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, TELLING_COLUMNS, has_header, is_unnamed
 from bacdl_cli.core.io.tables.selection import ALL, ignored, selected
 from bacdl_cli.core.io.tables.table import Table, split_header
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 FEWEST_TELLING = 8
@@ -62,7 +62,7 @@ def read_table(grid: Grid, options: ReadOptions, context: Context) -> Table:
         free, table.other_ids = [at for at in free if at in chosen], []
     asked = [at for at in (table.id_column, table.label_column) if at is not None]
     grid.columns(asked + table.categories + table.annotations + free).require_no_fault()
-    _require_one_header(table, free)
+    _require_one_header(table, grid, free)
 
     measured = {*context.fitted, *items(options.columns)}
     free = take_labels(table, free, context)
@@ -77,8 +77,8 @@ def read_table(grid: Grid, options: ReadOptions, context: Context) -> Table:
     kept = sorted(aside - set(table.categories))
     table.annotations += kept
     if not table.features and not table.categories:
-        cure = "to use its text columns, pass --categorical all; " * bool(text)
-        raise InputError(f"{grid.where} has no features; {cure}a file of labels goes after --labels")
+        doubt = f"{grid.where} has no features (a file of labels goes after --labels)"
+        raise Ambiguous(doubt, {"--categorical": ALL}) if text and options.categorical != ALL else InputError(doubt)
     if kept:
         table.note(
             f"kept {listed(table.name(at) or table.title(at) for at in kept)} as annotations, not as features; "
@@ -125,13 +125,18 @@ def _own_column(source: str | None, table: Table) -> str | None:
     return column if path and path.resolve() == Path(table.grid.where).resolve() else None
 
 
-def _require_one_header(table: Table, columns: list[int]) -> None:
-    probe = table.grid.head(3).pick(columns=columns[:TELLING_COLUMNS]).text()
-    if table.header and len(probe) > 2 and not any(map(is_number, probe[0])):
-        above_numbers = [cell for cell, below in zip(probe[0], probe[1], strict=True) if is_number(below)]
-        if 2 * sum(map(is_word, above_numbers)) > max(len(above_numbers), 2):
-            place = table.grid.place(int(table.filled.argmax()))
-            raise InputError(f"{place} looks like a second header or a row of units; keep one row of names")
+def _require_one_header(table: Table, whole: Grid, columns: list[int]) -> None:
+    """Refuse further rows of words above the numbers. Of all those, the one with most distinct names is the header."""
+    probe = whole.head(FEWEST_TELLING).pick(columns=columns[:TELLING_COLUMNS]).text()
+    numeric = probe[:, list(map(is_number, probe[-1]))]
+    wordy = [2 * sum(map(is_word, row)) > max(len(row), 2) and not any(map(is_number, row)) for row in numeric[:-1]]
+    if table.header and any(wordy[1:]):
+        above = probe[: np.flatnonzero(wordy)[-1] + 1].tolist()
+        header = int(np.argmax([len(set(filter(is_word, row))) for row in above]))
+        lines = np.delete(whole.filled().lines[: len(above)], header)
+        flag, mark = ("--ignore-columns", "") if whole.cells.transposed else ("--ignore-rows", "line:")
+        doubt = f"{whole.filled().place(int(not header))} looks like a second header or a row of units"
+        raise Ambiguous(doubt, {flag: ",".join(f"{mark}{line}" for line in lines)})
 
 
 def _take_ids(table: Table, free: list[int], context: Context) -> list[int]:
@@ -187,9 +192,9 @@ def take_labels(table: Table, free: list[int], context: Context) -> list[int]:
     elif context.label_column is None and found:
         best = [at for at in found if names.is_label(table.name(at))] or found
         if len(best) > 1:
-            raise InputError(
-                f"{table.grid.where} has several label columns ({listed(map(table.name, best))}); "
-                "pick one with --labels, or leave them out with --ignore-columns"
+            raise Ambiguous(
+                f"{table.grid.where} has several label columns ({listed(map(table.name, best))})",
+                {"--labels": table.name(best[0])},
             )
         table.label_column = best[0]
         cure = "" if is_text(table.column(best[0])) else "; if it is one, pass --labels none"

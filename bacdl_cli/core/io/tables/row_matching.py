@@ -6,7 +6,7 @@ from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.ids import loose
 from bacdl_cli.core.io.tables.header import is_unnamed
 from bacdl_cli.core.io.tables.table import Table
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 
@@ -30,11 +30,14 @@ def match_rows(tables: list[Table], labels: Labels | None) -> bool:
     keyed = [table for table in tables if table.id_column is not None and not table.numbered]
     bare = [table for table in tables if table.id_column is None]
     if keyed and bare:
-        raise InputError(
-            f"{keyed[0].grid.where} has IDs ({keyed[0].title(keyed[0].id_column or 0)}) but "
-            f"{bare[0].grid.where} has none; add them, name them with --id-column, or drop them with "
-            "--ignore-columns to match rows by position"
-        )
+        doubt = f"{keyed[0].grid.where} has IDs ({keyed[0].title(keyed[0].id_column or 0)}) but "
+        doubt += f"{bare[0].grid.where} has none; add them"
+        if len({int(table.filled.sum()) for table in tables}) > 1 or any(
+            table.grid.cells.transposed for table in keyed
+        ):
+            raise InputError(doubt)
+        columns = ",".join(dict.fromkeys(table.flag_name(table.id_column or 0) for table in keyed))
+        raise Ambiguous(f"{doubt}, unless the rows are in the same order", {"--ignore-columns": columns})
     for table in tables:
         if table.id_column is not None:
             table.keep(table.filled)
@@ -60,9 +63,12 @@ def match_rows(tables: list[Table], labels: Labels | None) -> bool:
         )
     if not agreed:
         sizes = listed(f"{table.grid.where} has {table.filled.sum()}" for table in tables)
-        cure = "add an ID column to each" if bare else "if the unnamed first column holds IDs, pass --id-column 1"
-        cure += ", or pass --samples-in columns if that is where they are"
-        raise InputError(f"the tables disagree on the number of samples ({sizes}); {cure}")
+        doubt = f"the tables disagree on the number of samples ({sizes})"
+        if not bare:
+            raise Ambiguous(f"{doubt}, so the unnamed first column may hold IDs", {"--id-column": "1"})
+        if len({table.grid.cells.shape[1] for table in tables}) == 1 and not any(table.header for table in tables):
+            raise Ambiguous(f"{doubt}, but have as many columns", {"--samples-in": "columns"})
+        raise InputError(f"{doubt}; add an ID column to each")
     n = agreed.pop()
     for table in tables:
         table.keep(table.filled if table.filled.sum() == n else np.arange(len(table.filled)) < n)

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -24,6 +24,11 @@ def selected(header: Sequence[str], globs: str | None) -> set[int]:
     return {at for at, name in enumerate(header) if pattern.match(name)} if readings else set()
 
 
+def as_globs(line_names: Iterable[str]) -> str:
+    """Names as the value of a flag, whose commas separate."""
+    return ",".join(name.replace(",", "?") for name in line_names)
+
+
 def ignored(header: Sequence[str], globs: str | None) -> set[int]:
     """The columns that ``--ignore-columns`` names, by a glob or by their number from 1."""
     numbers = {int(name) - 1 for name in items(globs) if name.isdecimal() and name not in header}
@@ -31,13 +36,15 @@ def ignored(header: Sequence[str], globs: str | None) -> set[int]:
 
 
 def without_rows(sources: Sequence[TableFile]) -> list[TableFile]:
-    """The tables without the rows that ``--ignore-rows`` names by their first cell, or by their ID."""
+    """The tables without the rows that ``--ignore-rows`` names by their first cell, their ID, or as ``line:3``."""
     kept, unused = [], {glob for source in sources for glob in items(source.options.ignore_rows)} - {NONE}
     for source in sources:
         grid, (globs, column) = source.grid, (source.options.ignore_rows, source.options.id_column)
         if globs not in (None, NONE):
             places = [at for at, name in enumerate(source.top) if at == 0 or name == column or names.is_id(name)]
-            cells = [grid.cells.column(at) for at in places]
+            cells = [grid.cells.column(at) for at in places] + [[f"line:{n}" for n in grid.lines]] * (
+                "line:" in str(globs)
+            )
             unused -= {glob for glob in items(globs) if any(selected(keys, glob) for keys in cells)}
             rows = [row for keys in cells for row in selected(keys, globs)]
             grid = grid.rows(~np.isin(np.arange(len(grid.lines)), rows))

@@ -1,17 +1,18 @@
 """A grid with samples in rows, its columns sorted by what they are for."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bacdl_cli.core.io.common import classes, names
-from bacdl_cli.core.io.common.cells import is_total
 from bacdl_cli.core.io.common.classes import Labels
+from bacdl_cli.core.io.common.ids import numbered
 from bacdl_cli.core.io.common.options import ReadOptions, items
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.levels import respelled
+from bacdl_cli.core.io.tables.numbers import to_numbers
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.utils.errors import Ambiguous, InputError
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.spreadsheet import from_text
 from bacdl_cli.core.utils.wording import listed
 
@@ -41,7 +42,8 @@ class Table:
 
     def keys(self, at: int) -> list[str]:
         """A column of IDs, without the apostrophes that keep a spreadsheet from running them."""
-        return list(map(from_text, self.column(at)))
+        cells = self.column(at)
+        return list(map(from_text, cells)) if "'" in "".join(cells) else cells
 
     @property
     def filled(self) -> Array:
@@ -91,11 +93,10 @@ class Table:
         if self.id_column is None:
             return None
         ids = self.keys(self.id_column)
-        if gap := next((row + 1 for row, name in enumerate(ids) if name in ("", "#N/A")), None):
-            raise InputError(f"{self.grid.place(np.flatnonzero(self.filled)[gap - 1])} has no ID")
-        if ids and is_total(ids[-1]):
-            flag = "--ignore-columns" if self.grid.cells.transposed else "--ignore-rows"
-            raise Ambiguous(f"{self.grid.place(-1)} holds totals ({ids[-1]!r}), and is no sample", {flag: ids[-1]})
+        if gaps := [ids.index(gap) for gap in ("", "#N/A") if gap in ids]:
+            raise InputError(
+                f"{self.grid.place(np.flatnonzero(self.filled)[min(gaps)])} has no ID; give it one, or delete it"
+            )
         return tuple(ids)
 
     def labels(self) -> Labels | None:
@@ -103,8 +104,9 @@ class Table:
         if self.label_column is None:
             return None
         where = f"{self.grid.where}:{self.flag_name(self.label_column)}"
-        cells = self.grid.cells.column(self.label_column)
-        return classes.encode(np.array(self.levels(self.label_column, cells), object), where)
+        levels, places = numbered(self.levels(self.label_column, self.grid.cells.column(self.label_column)))
+        labels = classes.encode(np.array(levels, object), where)
+        return replace(labels, codes=labels.codes[places])
 
     def levels(self, at: int, cells: list[str], fold_case: bool = True) -> list[str]:
         """A column's cells with each level in one spelling."""
@@ -112,8 +114,6 @@ class Table:
 
     def numbers(self, options: ReadOptions) -> Array:
         """The feature columns."""
-        from bacdl_cli.core.io.tables.numbers import to_numbers
-
         return to_numbers(
             self.grid.cells.pick(columns=self.features),
             options.decimal,

@@ -13,32 +13,48 @@ from typing import IO
 from bacdl_cli.core.io.common.cells import is_number, is_word
 from bacdl_cli.core.io.tables.data_block import COMMENT_MARKS, HEAD, rectangle
 from bacdl_cli.core.io.tables.grid import Grid
-from bacdl_cli.core.io.tables.records import JOINT
+from bacdl_cli.core.io.tables.records import BREAK, JOINT, line_of
 from bacdl_cli.core.utils.errors import InputError
 
-_HEAD_CHARACTERS = 1 << 22
+_BLOCK = 1 << 21
+"""Characters."""
 _FEWEST_LINES = 5
 
 
 def parse_text(file: IO[bytes], where: str, decimal: str | None = None) -> Grid:
     """Split text into cells at tabs, semicolons, bars, commas or spaces."""
     try:
-        lines = _lines(file, where)
-        start, telling = _head(lines)
-        separator = _separator(telling, decimal)
-        return rectangle(_records(itertools.chain(start, lines), separator), where, separator)
+        with io.TextIOWrapper(file, "utf-8-sig") as text:
+            start, telling = _head(text)
+            separator = _separator(telling, decimal)
+            return rectangle(_blocks("".join(start), text, separator, where), where, separator)
     except UnicodeDecodeError as error:
         raise InputError(f"{where} is not UTF-8 text; save it as CSV UTF-8") from error
     except csv.Error as error:
         raise InputError(f"{where} is not a table ({error}); look for an unclosed quote") from error
 
 
-def _lines(file: IO[bytes], where: str) -> Iterator[str]:
-    with io.TextIOWrapper(file, "utf-8-sig") as text:
-        for line in text:
-            if "\0" in line or JOINT in line:
-                raise InputError(f"{where} is not UTF-8 text (it holds binary bytes); save it as CSV UTF-8")
-            yield line
+def _blocks(block: str, rest: IO[str], separator: str, where: str) -> Iterator[tuple[str, str]]:
+    """Whole lines without quotes, and what separates their cells."""
+    while block:
+        if BREAK in block or JOINT in block:
+            raise InputError(f"{where} is not UTF-8 text (it holds binary bytes); save it as CSV UTF-8")
+        block = block.removesuffix("\n") + "\n"
+        is_padded = separator == " " and any(spaces in f"\n{block}" for spaces in ("  ", "\t", "\n ", " \n"))
+        if is_padded or not _quotes_are_idle(block, separator):
+            yield "".join(_unquoted(io.StringIO(block), separator, rest)), JOINT
+        else:
+            yield block.replace('"', ""), separator
+        block = rest.read(_BLOCK) + rest.readline()
+
+
+def _quotes_are_idle(block: str, separator: str) -> bool:
+    """Whether quotes only enclose whole cells that need none, as R writes them."""
+    if '"' not in block:
+        return True
+    pieces = f"\n{block}".split('"')
+    inside, opening = "".join(pieces[1::2]), {piece[-1:] for piece in pieces[:-1:2]}
+    return separator not in inside and "\n" not in inside and opening <= {separator, "\n"} and '""\n' not in block
 
 
 def _head(lines: Iterator[str]) -> tuple[list[str], list[str]]:
@@ -49,33 +65,26 @@ def _head(lines: Iterator[str]) -> tuple[list[str], list[str]]:
         start.append(line)
         if line.strip() and not line.startswith(COMMENT_MARKS):
             telling.append(line)
-            if len(telling) == HEAD or (len(telling) >= _FEWEST_LINES and sum(map(len, telling)) > _HEAD_CHARACTERS):
+            if len(telling) == HEAD or (len(telling) >= _FEWEST_LINES and sum(map(len, telling)) > _BLOCK):
                 break
     return start, telling or list(filter(str.strip, start))[:HEAD]
 
 
-def _records(lines: Iterable[str], separator: str) -> Iterator[str | None]:
-    """A record a line, or None for a blank line and for one that continues a quoted cell."""
-    lines = (line.replace("\t", " ").strip() for line in lines) if separator == " " else iter(lines)
+def _unquoted(lines: Iterator[str], separator: str, rest: Iterable[str] = ()) -> Iterator[str]:
+    """The lines with ``JOINT`` between their cells. A quoted cell may go on into the ``rest``."""
     for line in lines:
-        quotes = line.count('"') if '"' in line else 0
-        if quotes % 2 and line.startswith(COMMENT_MARKS):
-            quotes = 0
-        if quotes == 2 and line[0] == '"' and f'"{separator}' in line[1:] and separator != " ":
-            # R quotes each row's name and nothing else, which needs no pass over the numbers.
-            _, name, rest = line.removesuffix("\n").split('"')
-            yield name + rest.replace(separator, JOINT)
-        elif quotes or (separator == " " and "  " in line):
-            reader = csv.reader(itertools.chain([line], lines), delimiter=separator, skipinitialspace=True)
-            yield JOINT.join(next(reader))
-            yield from [None] * (reader.line_num - 1)
+        line = line.replace("\t", " ").strip() if separator == " " else line
+        has_quotes = '"' in line and not (line.startswith(COMMENT_MARKS) and line.count('"') % 2)
+        if has_quotes or (separator == " " and "  " in line):
+            reader = csv.reader(itertools.chain([line], lines, rest), delimiter=separator, skipinitialspace=True)
+            yield line_of(next(reader)) + "\n" * (reader.line_num - 1)
         else:
-            yield line.strip(" \n").replace(separator, JOINT) or None
+            yield line.strip(" \n").replace(separator, JOINT) + "\n"
 
 
 def _separator(head: list[str], decimal: str | None) -> str:
     def split(separator: str) -> list[list[str]]:
-        rows = [record.split(JOINT) for record in _records(map(str.rstrip, head), separator) if record is not None]
+        rows = [line.rstrip("\n").split(JOINT) for line in _unquoted(map(str.rstrip, head), separator)]
         return rows if 2 * sum(len(row) > 1 for row in rows) > len(rows) else []
 
     commas_split = decimal != "comma" or any('"' in line for line in head)

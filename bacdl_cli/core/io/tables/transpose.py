@@ -17,21 +17,8 @@ from bacdl_cli.core.io.tables.header import PROBE, is_unnamed
 from bacdl_cli.core.io.tables.roles import Context, read_table
 from bacdl_cli.core.io.tables.selection import selected
 from bacdl_cli.core.io.tables.table import Table
-from bacdl_cli.core.utils.errors import Ambiguous, InputError
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
-
-_QUANTITIES = (
-    "LFQ intensity *",
-    "* MaxLFQ Intensity",
-    "Reporter intensity corrected *",
-    "iBAQ *",
-    "Intensity *",
-    "* Spectral Count",
-    "Peptides *",
-    "MS/MS count *",
-    "Sequence coverage *",
-)
-"""What MaxQuant and FragPipe write for each sample, the usual choice first."""
 
 
 def with_corner(source: TableFile) -> TableFile:
@@ -105,14 +92,10 @@ def _describing(source: TableFile, columns: list[int], naming: int) -> list[int]
 
 
 def _require_samples(source: TableFile, samples: list[int], described: list[int]) -> None:
-    """Refuse a long table, and one that has several quantities for each sample."""
+    """Refuse a long table."""
     where, top = source.grid.where, source.top
     if keys := [top[at] for at in described if names.is_sample_axis(top[at])]:
         values = [top[at] for at in samples] if len(samples) == 1 else []
         raise long_form(where, [keys[0], top[0], *values])
     if not samples and described:
         raise InputError(f"{where} has no column of numbers for a sample; see --samples-in and --long")
-    sample_names = [top[at] for at in samples]
-    found = [glob for glob in _QUANTITIES if not source.options.columns and selected(sample_names, glob)]
-    if len(found) > 1:
-        raise Ambiguous(f"{where} has several quantities for each sample ({listed(found, 3)})", {"--columns": found[0]})

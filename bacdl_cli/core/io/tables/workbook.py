@@ -11,14 +11,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import openpyxl
 from openpyxl.utils import get_column_letter
 
 from bacdl_cli.core.io.common.cells import UNCALCULATED, is_number
 from bacdl_cli.core.io.tables.data_block import rectangle
 from bacdl_cli.core.io.tables.grid import Grid
-from bacdl_cli.core.io.tables.records import JOINT, spelled
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.io.tables.records import JOINT, line_of, spelled
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import reading, require_memory
 from bacdl_cli.core.utils.wording import listed
 
@@ -38,13 +39,15 @@ def read_workbook(path: Path, wanted: Sequence[str]) -> list[Grid]:
         sheets = _read_sheets(path, wanted)
     chosen = list(wanted) or [name for name, sheet in sheets.items() if sheet]
     if len(chosen) > 1 and not wanted:
-        numeric = [
-            name for name in chosen if any(is_number(cell) for row in sheets[name].values() for cell in row.values())
-        ]
+        shares = {
+            name: np.mean([is_number(cell) for row in sheets[name].values() for cell in row.values()])
+            for name in chosen
+        }
+        numeric, views = ([name for name in chosen if shares[name] > least] for least in (0, 0.5))
         if len(numeric) != 1:
-            raise InputError(
-                f"{path} has several sheets ({listed(chosen)}); name the views with --sheet A,B, "
-                f"and a sheet of labels or annotations as {path}:SHEET"
+            raise Ambiguous(
+                f"{path} has several sheets ({listed(chosen)}); name one of labels or annotations as {path}:SHEET",
+                {"--sheet": ",".join(views or chosen)},
             )
         chosen = numeric
     if not chosen:
@@ -52,7 +55,7 @@ def read_workbook(path: Path, wanted: Sequence[str]) -> list[Grid]:
     grids = []
     for name in chosen:
         where = f"{path}:{name}" if wanted else str(path)
-        grid = rectangle(_records(sheets[name], where), where, address=_address)
+        grid = rectangle([("".join(_lines(sheets[name], where)), JOINT)], where, address=_address)
         grids.append(replace(grid, name=name if len(chosen) > 1 else path.stem))
     return grids
 
@@ -99,7 +102,7 @@ def _results(path: Path, title: str, formulas: set[tuple[int, int]]) -> dict[tup
     return {place: text for place, text in results.items() if text}
 
 
-def _records(sheet: Sheet, where: str) -> Iterator[str]:
+def _lines(sheet: Sheet, where: str) -> Iterator[str]:
     height, width = max(sheet, default=0), max(map(max, sheet.values()), default=0)
     if height and height * width > 1000 * sum(map(len, sheet.values())) + 10**6:
         row = height if height > width else next(row for row in sheet if width in sheet[row])
@@ -109,4 +112,4 @@ def _records(sheet: Sheet, where: str) -> Iterator[str]:
         cells = [""] * width
         for column, text in sheet.get(row, {}).items():
             cells[column - 1] = text
-        yield JOINT.join(cells)
+        yield line_of(cells)

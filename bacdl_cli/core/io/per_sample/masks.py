@@ -6,12 +6,11 @@ from pathlib import Path
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.cells import counts_rows, is_word
-from bacdl_cli.core.io.common.ids import require_distinct, rows_of
+from bacdl_cli.core.io.common.ids import cut_leniently, require_distinct, rows_of
 from bacdl_cli.core.io.common.options import NONE, ReadOptions
 from bacdl_cli.core.io.common.presence import Marks, read_marks
 from bacdl_cli.core.io.tables.files import read_grids, stem
 from bacdl_cli.core.io.tables.header import is_unnamed
-from bacdl_cli.core.io.tables.keys import cut_leniently
 from bacdl_cli.core.io.tables.roles import Context, read_table
 from bacdl_cli.core.utils.errors import InputError
 

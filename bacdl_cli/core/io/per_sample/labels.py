@@ -9,13 +9,13 @@ import numpy as np
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.cells import counts_rows, is_empty, is_number
 from bacdl_cli.core.io.common.classes import Labels
-from bacdl_cli.core.io.common.ids import require_distinct
+from bacdl_cli.core.io.common.ids import cut_leniently, numbered, require_distinct
 from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.per_sample.table import id_columns, merge_rows, only_counts, sample_table
 from bacdl_cli.core.io.tables.files import read_part
 from bacdl_cli.core.io.tables.grid import Grid
-from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes, is_unnamed
-from bacdl_cli.core.io.tables.keys import cut_leniently, id_columns, merge_rows
-from bacdl_cli.core.io.tables.table import Table, split_header
+from bacdl_cli.core.io.tables.header import PROBE, is_unnamed
+from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted, listed
 
@@ -29,15 +29,13 @@ def table_labels(path: Path, column: str | None, options: ReadOptions | None = N
 
 def grid_labels(grid: Grid, column: str | None, options: ReadOptions | None = None) -> Labels:
     """Labels from one column, from an ID and a label column, from a named column, or from one-hot rows."""
-    options, filled = options or ReadOptions(), grid.filled()
-    if filled.cells.shape[1] > 2 and not grid.headed and (filled.cells.shape[0] == 1 or _lies_flat(filled)):
-        grid = filled = grid.transpose()
-    width = grid.cells.shape[1]
-    table = split_header(grid if width == 1 else filled, has_header_above_classes(filled, column))
+    options = options or ReadOptions()
+    table = sample_table(grid if grid.cells.shape[1] == 1 else grid.filled(), column, options)
+    grid, width = table.grid, table.grid.cells.shape[1]
     header = table.header or []
     table.label_column = table.require(column) if column else 0 if width == 1 else _named_like_labels(header)
     rest = [at for at in range(width) if at != table.label_column]
-    keys = id_columns(table, rest, options.id_column)
+    keys = id_columns(table, rest, options)
     rest = [at for at in rest if at not in keys[:1] and not (header and at == 0 and is_unnamed(header[0]))]
     if len(rest) > 1:
         rest = [at for at in rest if at not in keys]
@@ -56,10 +54,11 @@ def grid_labels(grid: Grid, column: str | None, options: ReadOptions | None = No
     table.id_column = keys[0]
     ids = table.ids() or ()
     require_distinct(ids, grid.where)
-    if (is_run or is_unnamed(table.name(keys[0]))) and counts_rows(ids):
+    if counts_rows(ids) if is_run else only_counts(table, keys[0]):
         return replace(labels, ids=ids, numbered=True)
     others = tuple(_by_id(labels, table.keys(at), options.id_pattern) for at in keys[1:])
-    return replace(_by_id(labels, ids, options.id_pattern), alternatives=others)
+    labels = _by_id(labels, ids, options.id_pattern) if options.id_pattern else replace(labels, ids=ids)
+    return replace(labels, alternatives=others)
 
 
 def _named_like_labels(header: list[str]) -> int | None:
@@ -70,21 +69,11 @@ def _named_like_labels(header: list[str]) -> int | None:
 
 def _by_id(labels: Labels, row_ids: Sequence[str], pattern: str | None) -> Labels:
     """The labels with one row per ID, though a patient may have had several."""
-    row_ids = cut_leniently(row_ids, pattern)
-    if len(set(row_ids)) == len(row_ids):
-        return replace(labels, ids=tuple(row_ids))
-    ids, rows, clashes = merge_rows(row_ids, labels.codes, labels.codes >= 0)
+    ids, groups = numbered(cut_leniently(row_ids, pattern))
+    rows, clashes = merge_rows(groups, labels.codes, labels.codes >= 0, len(ids))
     notice = f"{labels.where}: {counted(clashes, 'ID')} with rows of different classes count as unknown"
     notices = labels.notices + (notice,) * bool(clashes)
     return replace(labels, codes=np.append(labels.codes, -1)[rows], ids=ids, notices=notices)
-
-
-def _lies_flat(grid: Grid) -> bool:
-    """Whether this is a row of IDs above a row of labels."""
-    if grid.cells.shape[0] != 2:
-        return False
-    top, bottom = grid.cells.row(0), grid.cells.row(1)
-    return len(top) > 4 and len(set(top)) == len(top) and len(set(bottom)) < len(bottom)
 
 
 def _one_hot(table: Table, columns: list[int]) -> Labels:

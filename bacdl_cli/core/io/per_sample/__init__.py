@@ -1,0 +1,1 @@
+"""Tables that describe the samples of an input: labels, annotations, batches and masks."""
