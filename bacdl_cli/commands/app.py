@@ -1,5 +1,7 @@
 """The ``bacdl`` command: its subcommands and its exit statuses."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -52,9 +54,18 @@ def _flags_of(name: str) -> set[str]:
     return {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
 
 
+def _set_up_process() -> None:
+    tolerate_any_encoding()
+    # Imports and figures make many small objects and little garbage, and none needs collecting at the end.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # BLAS's own threads, which no stage uses, would spin on the other cores while they wait.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+
+
 def main() -> None:
     """Run the command line, turning what the user can fix into one line and exit status 2."""
-    tolerate_any_encoding()
+    _set_up_process()
     try:
         try:
             app(prog_name="bacdl")

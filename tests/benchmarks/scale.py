@@ -1,6 +1,6 @@
 """Time and memory on generated data. Name the cases to run, or none for all:
 
-python tests/benchmarks/scale.py [race growth many sparse iteration startup cores mapped rare]
+python tests/benchmarks/scale.py [race commands many sparse iteration startup cores mapped rare]
 """
 
 import statistics
@@ -38,6 +38,7 @@ PEERS = {
     "FAISS": "from faiss import Kmeans; fitted = Kmeans(x.shape[1], k); fitted.train(x); _, labels = fitted.assign(x)",
     "scikit-learn": "import sklearn.cluster; labels = sklearn.cluster.KMeans(k, random_state=0).fit(x).labels_",
 }
+ESTIMATOR = "import sys, numpy, bacdl_cli; bacdl_cli.BACDL(10).fit(list(numpy.load(sys.argv[1]).values()))"
 SHAPES = {
     "the paper's largest": (*LARGEST, EVEN, 1.3),
     "a million": (1_000_000, NARROW, EVEN, 1.3),
@@ -65,10 +66,10 @@ def race(data: Path) -> None:
             print(f"  {name:12} {cost.seconds:6.1f} s {cost.peak_mb:6.0f} MB  accuracy {cost.accuracy(classes):.1f}")
 
 
-def growth(data: Path) -> None:
-    """From 100,000 samples to 1,000,000."""
+def commands(data: Path) -> None:
+    """Every command, the costly flags and the estimator, on 1,000 samples and on 1,000,000."""
     costs, run, truth = {}, data.with_name("run"), data.with_name("truth.txt")
-    for samples in (100_000, 1_000_000):
+    for samples in (1000, 1_000_000):
         np.savetxt(truth, write_clusters(data, samples, NARROW, EVEN, 1.3), "%d")
         for method in METHODS:
             costs.setdefault(method, []).append(cluster(data, "--method", method))
@@ -81,13 +82,18 @@ def growth(data: Path) -> None:
             costs.setdefault(flag, []).append(cluster(data, flag, f"{known}:{column}"))
         costs.setdefault("-k auto", []).append(cluster(data, k="auto"))
         cluster(data)
+        costs.setdefault("estimator", []).append(measure(sys.executable, "-c", ESTIMATOR, data))
+        costs.setdefault("report", []).append(measure(*BACDL, "report", run))
+        costs.setdefault("inspect", []).append(measure(*BACDL, "inspect", data))
+        swept = ("-k", 10, "--beta", "0.1,1,10", "-o", data.with_name("sweep"), "--force", "--quiet")
+        costs.setdefault("sweep of 3", []).append(measure(*BACDL, "sweep", data, *swept))
         filled = ("-o", data.with_name("filled.npz"), "--force", "--quiet")
+        costs.setdefault("preprocess", []).append(measure(*BACDL, "preprocess", data, *filled))
         costs.setdefault("impute", []).append(measure(*BACDL, "impute", run, data, *filled))
         costs.setdefault("evaluate", []).append(measure(*BACDL, "evaluate", run, "--truth", truth))
     for name, (small, large) in costs.items():
-        times = f"{small.seconds:5.1f} to {large.seconds:5.1f} s ({large.seconds / small.seconds:4.1f} times)"
         print(
-            f"{name:16} {times} {small.peak_mb:5.0f} to {large.peak_mb:5.0f} MB ({large.peak_mb / small.peak_mb:.1f})"
+            f"{name:16} {small.seconds:5.1f} s {small.peak_mb:5.0f} MB {large.seconds:5.1f} s {large.peak_mb:5.0f} MB"
         )
 
 
@@ -185,7 +191,7 @@ def _median_seconds(work: Callable[[], object]) -> float:
 
 CASES = {
     case.__name__.partition("_")[0]: case
-    for case in (race, growth, many_clusters, sparse_views, iteration, startup, cores, mapped, rare)
+    for case in (race, commands, many_clusters, sparse_views, iteration, startup, cores, mapped, rare)
 }
 
 if __name__ == "__main__":

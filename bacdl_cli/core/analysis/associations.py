@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
+import scipy
 
+from bacdl_cli.core.analysis.ranksum import benjamini_hochberg
 from bacdl_cli.core.data.dataset import is_known
 from bacdl_cli.core.numeric.arrays import Array
 
@@ -75,7 +76,7 @@ def associate(columns: Sequence[Column], labels: Array) -> tuple[list[Associatio
         else:
             tests.append(_test(column, labels, rows))
     tests.sort(key=lambda test: (test.p, -test.effect))
-    rates = stats.false_discovery_control([test.p for test in tests]) if tests else []
+    rates = benjamini_hochberg(np.array([test.p for test in tests]))
     return [replace(test, fdr=float(rate)) for test, rate in zip(tests, rates, strict=True)], untested
 
 
@@ -106,30 +107,30 @@ def _test(column: Column, labels: Array, rows: Array) -> Association:
     samples = int(rows.sum())
     if _is_categorical(column):
         _, codes = column.categories(LEVELS)
-        table = stats.contingency.crosstab(labels[rows], codes[rows]).count
+        table = scipy.stats.contingency.crosstab(labels[rows], codes[rows]).count
         test, p = _independence(table) if min(table.shape) > 1 else ("chi-square", 1.0)
         return Association(column, samples, test, "Cramér's V", _cramers_v(table), p, True)
     groups = [column.values[rows & (labels == cluster)] for cluster in np.unique(labels[rows])]
-    h, p = stats.kruskal(*groups)
+    h, p = scipy.stats.kruskal(*groups)
     eta = np.sqrt(np.clip((h - len(groups) + 1) / (samples - len(groups)), 0, 1))
     return Association(column, samples, "Kruskal-Wallis", "eta", float(eta), float(p), False)
 
 
 def _independence(table: Array) -> tuple[str, float]:
     """The chi-square test where Cochran's rule trusts it; else one that holds with any counts."""
-    expected = stats.contingency.expected_freq(table)
+    expected = scipy.stats.contingency.expected_freq(table)
     if expected.min() >= 1 and (expected >= 5).mean() >= 0.8:
-        return "chi-square", float(stats.chi2_contingency(table, correction=False).pvalue)
+        return "chi-square", float(scipy.stats.chi2_contingency(table, correction=False).pvalue)
     if table.shape == (2, 2):
-        return "Fisher's exact", float(stats.fisher_exact(table).pvalue)
+        return "Fisher's exact", float(scipy.stats.fisher_exact(table).pvalue)
     for draws in (DRAWS, min(MORE_DRAWS, max(5_000_000 // table.size, DRAWS))):
-        method = stats.MonteCarloMethod(n_resamples=draws, batch=DRAWS, rng=np.random.default_rng(0))
-        p = float(stats.chi2_contingency(table, correction=False, method=method).pvalue)
+        method = scipy.stats.MonteCarloMethod(n_resamples=draws, batch=DRAWS, rng=np.random.default_rng(0))
+        p = float(scipy.stats.chi2_contingency(table, correction=False, method=method).pvalue)
         if p > 0.1:
             break
     if p < 1.5 / draws:
         # No random table came up to the data, so drawing cannot say how low p is. Take the more cautious formula.
-        formulas = (stats.chi2_contingency(table, False, kind).pvalue for kind in ("pearson", "log-likelihood"))
+        formulas = (scipy.stats.chi2_contingency(table, False, kind).pvalue for kind in ("pearson", "log-likelihood"))
         p = min(p, float(max(formulas)))
     return "chi-square, Monte Carlo", p
 
@@ -137,6 +138,6 @@ def _independence(table: Array) -> tuple[str, float]:
 def _cramers_v(table: Array) -> float:
     """With Bergsma's correction, without which a large table has a large V by chance."""
     n, shape = table.sum(), np.array(table.shape)
-    excess = stats.chi2_contingency(table, correction=False).statistic / n - np.prod(shape - 1) / (n - 1)
+    excess = scipy.stats.chi2_contingency(table, correction=False).statistic / n - np.prod(shape - 1) / (n - 1)
     most = (shape - 1 - (shape - 1) ** 2 / (n - 1)).min()
     return float(np.sqrt(np.clip(excess / most, 0, 1))) if most > 0 else 0.0

@@ -16,10 +16,11 @@ from bacdl_cli.core.data.representations import fit_representation, represented,
 from bacdl_cli.core.data.sample import subset
 from bacdl_cli.core.methods.default import merging
 from bacdl_cli.core.methods.default.mixture import Mixture, expectation_maximisation, shared_factors
+from bacdl_cli.core.methods.default.starts import MANY_CLUSTERS
 from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT
 from bacdl_cli.core.model.derived import derived
 from bacdl_cli.core.model.values import column_moments
-from bacdl_cli.core.numeric.arrays import Array, indicators
+from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators, is_sparse
 from bacdl_cli.core.numeric.lloyd import replicate_kmeans
 from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.numeric.sampling import draw
@@ -84,8 +85,12 @@ def _leanings(view: View, labels: Array, k: int) -> Array:
 
 
 def _columns(view: View, columns: Array) -> View:
-    part = derived(view, lambda rows: view.raw(rows)[:, columns], len(columns), view.row_cost)
+    part = derived(view, lambda rows: _some_columns(view.read(rows), columns), len(columns), view.row_cost)
     return replace(part, fill=None if view.fill is None else view.fill[columns])
+
+
+def _some_columns(x: Matrix, columns: Array) -> Matrix:
+    return x[:, columns] if is_sparse(x) else x.take(columns, 1)
 
 
 def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Generator) -> Array:
@@ -120,9 +125,9 @@ def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Gener
 
 def _starts(points: Points, weights: Array, k: int, rng: np.random.Generator) -> Array:
     """k-means, and small clusters merged by likelihood, which spares a small class."""
-    factors = shared_factors(points.weighted(weights), k + 2, rng, steps=3)
+    factors = shared_factors(points.weighted(weights), min(k + 2, COMPONENTS), rng, steps=3)
     (small,) = merging.small_clusters(factors, 2 * k + 6, k, 1, rng)
-    (run,) = replicate_kmeans(factors, k, rng, 1, 3)
+    (run,) = replicate_kmeans(factors, k, rng, 1, 3 if k <= MANY_CLUSTERS else 1)
     return np.array([run.labels, merging.by_likelihood(points, weights, small, k)])
 
 

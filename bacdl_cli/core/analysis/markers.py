@@ -17,7 +17,7 @@ from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import zero_share
 from bacdl_cli.core.data.sample import guiding_rows, subset
 from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators, is_sparse
-from bacdl_cli.core.numeric.linalg import dense
+from bacdl_cli.core.numeric.linalg import dense, times
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 STUDY = 5000
@@ -124,22 +124,13 @@ def _tested_rows(view: View, labels: Array, rng: np.random.Generator) -> Array:
 
 def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | None, held_out: HeldOut) -> ViewMarkers:
     """With ``batches``, samples are compared only within their own."""
-    x, kept = view.raw(rows), (LINES if np.count_nonzero(view.observed) <= STUDY else SAMPLED_LINES) // k
+    x, kept = view.read(rows), (LINES if np.count_nonzero(view.observed) <= STUDY else SAMPLED_LINES) // k
     depth = _totals(x) if view.scale == "counts" else None
     # Features that are zero throughout could not be among the kept, and may be nearly all of a sparse view's.
     tested = np.unique(x.indices) if is_sparse(x) and view.width > kept else np.arange(view.width)
     x = sparse.csc_array(x[:, tested]) if view.is_sparse else x
     groups = np.zeros(len(rows), int) if batches is None else np.unique(batches[rows], return_inverse=True)[1]
-    effect, circular = _test_in_blocks(x, depth, labels, k, _strata(groups))
-
-    # A shallow sample has more zeros, which no scaling undoes; and clusters of noise follow depth.
-    if depth is not None and zero_share(x) > RARE:
-        groups = groups * DEPTHS + np.argsort(np.argsort(depth)) * DEPTHS // len(rows)
-    p = circular.copy()
-    for fold, (others, partners) in enumerate(zip(held_out.labels, held_out.partners, strict=True)):
-        at = np.flatnonzero(held_out.folds[0][tested] == fold)
-        again, valid = (table[partners] for table in _test_in_blocks(x[:, at], depth, others, k + 1, _strata(groups)))
-        p[:, at] = np.where(again * effect[:, at] > 0, np.clip(valid * held_out.choices[fold], p[:, at], 1), 1)
+    effect, circular, p = _tests(x, depth, labels, k, groups, held_out, held_out.folds[0][tested])
     fdr = benjamini_hochberg(p, view.width)
 
     leading = []
@@ -151,18 +142,8 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
         leading.append([_marker(view, *measures) for measures in found])
     significant, order = (fdr < SIGNIFICANT).sum(1), np.lexsort((-np.abs(effect), p))[:, :kept]
     effect, p, fdr = (np.take_along_axis(table, order, 1) for table in (effect, p, fdr))
-    medians = np.full((2, *order.shape), np.nan)
     step = 1 if np.count_nonzero(view.observed) <= STUDY else len(rows) // MEDIAN_ROWS + 1
-
-    def describe(c: int) -> None:
-        sides = [
-            side[:: step if len(side) > MEDIAN_ROWS else 1] for side in map(np.flatnonzero, (labels == c, labels != c))
-        ]
-        for block in row_blocks(min(significant[c], kept), len(rows)):
-            values = _at_median_depth(dense(x[:, order[c, block]]), depth)
-            medians[:, c, block] = [_median(np.ascontiguousarray(values[side].T)) for side in sides]
-
-    parallel_map(describe, range(k))
+    medians = _medians(x, depth, labels, np.where(np.arange(order.shape[1]) < significant[:, None], order, -1), step)
     return ViewMarkers(view, rows, depth, tested[order], effect, p, fdr, medians, significant, leading)
 
 
@@ -176,15 +157,18 @@ def _with_rare_features(p: Array, x: Matrix, labels: Array, k: int) -> Array:
 
     The rank-sum's normal tail is far too thin for these: one carrier in a cluster of 5 among 90 gets a p of 0.00006.
     """
-    members, gaps = indicators(labels, k), x != x
     # Where nearly all samples have one value, it is the median of a few.
     some = None if is_sparse(x) else np.sort(x[:: max(len(x) // 25, 1)], axis=0)
     usual = 0 if some is None else some[(~np.isnan(some)).sum(0) // 2 - 1, np.arange(x.shape[1])]
-    absent = members @ gaps.astype(np.float32)
-    inside, known = members @ (x != usual).astype(np.float32) - absent, members.sum(1, keepdims=True) - absent
-    c, j = np.nonzero((p < 2 * SIGNIFICANT) & (inside.sum(0) < RARE * known.sum(0)))
-    found, count, share = inside[c, j].astype(int), inside.sum(0)[j].astype(int), known[c, j] / known.sum(0)[j]
-    p[c, j] = np.clip(2 * np.minimum(bdtr(found, count, share), bdtrc(found - 1, count, share)), p[c, j], 1)
+    if some is not None and not ((some == usual).sum(0) > (~np.isnan(some)).sum(0) / 4).any():
+        return p
+    members = indicators(labels, k)
+    absent = times(members, (x != x).astype(np.float32))
+    inside, known = times(members, (x != usual).astype(np.float32)) - absent, members.sum(-1, keepdims=True) - absent
+    carriers, total = (np.broadcast_to(table.sum(-2, keepdims=True), p.shape) for table in (inside, known))
+    at = (p < 2 * SIGNIFICANT) & (carriers < RARE * total)
+    found, count, share = inside[at].astype(int), carriers[at].astype(int), known[at] / total[at]
+    p[at] = np.clip(2 * np.minimum(bdtr(found, count, share), bdtrc(found - 1, count, share)), p[at], 1)
     return p
 
 
@@ -193,24 +177,56 @@ def _strata(batches: Array) -> list[Array]:
     return np.split(np.argsort(batch, kind="stable"), np.cumsum(sizes)[:-1])
 
 
-def _test_in_blocks(x: Matrix, depth: Array | None, labels: Array, k: int, strata: list[Array]) -> tuple[Array, Array]:
+def _tests(
+    x: Matrix, depth: Array | None, labels: Array, k: int, groups: Array, held_out: HeldOut, folds: Array
+) -> tuple[Array, Array, Array]:
+    """Clusters by features: the effect and p under the run's labels, and the p that the held-out clusters confirm."""
     samples, width = x.shape
-    effect, p = np.zeros((k, width)), np.ones((k, width))
+    effect, circular, p = np.zeros((k, width)), np.ones((k, width)), np.ones((k, width))
+    # The partitions that are compared within the same strata share one ranking.
+    rankings = [(np.vstack([labels, held_out.labels]), _strata(groups))]
+    if depth is not None and zero_share(x) > RARE:
+        # A shallow sample has more zeros, which no scaling undoes; and clusters of noise follow depth.
+        bands = groups * DEPTHS + np.argsort(np.argsort(depth)) * DEPTHS // samples
+        rankings = [(labels[None], _strata(groups)), (held_out.labels, _strata(bands))]
 
     def test(at: slice) -> None:
-        block = _at_median_depth(x[:, at], depth)
-        effect[:, at], normal = rank_sum_test(block, labels, k, strata)
-        p[:, at] = _with_rare_features(normal, block, labels, k)
+        block, fold = _at_median_depth(x[:, at], depth), folds[at]
+        found = [rank_sum_test(block, partitions, k + 1, strata) for partitions, strata in rankings]
+        effects, tails = map(np.concatenate, zip(*found, strict=True))
+        tails = _with_rare_features(tails, block, np.vstack([labels, held_out.labels]), k + 1)
+        effect[:, at], circular[:, at] = effects[0, :k], tails[0, :k]
+        partners = 1 + fold, held_out.partners[fold].T, np.arange(len(fold))
+        valid = np.clip(tails[partners] * held_out.choices[fold], circular[:, at], 1)
+        p[:, at] = np.where(effects[partners] * effect[:, at] > 0, valid, 1)
 
     cells = x.nnz // max(width, 1) if is_sparse(x) else samples
     # A cell goes through several arrays of doubles, which stay in the cache only in small blocks.
-    parallel_map(test, row_blocks(width, 16 * (cells + k)) if samples else [])
-    return effect, p
+    parallel_map(test, row_blocks(width, 6 * (cells + 3 * k)) if samples else [])
+    return effect, circular, p
+
+
+def _medians(x: Matrix, depth: Array | None, labels: Array, columns: Array, step: int) -> Array:
+    """Inside each cluster and outside it, of its ``columns`` that are not -1. A large side gives every ``step``-th."""
+    medians, wanted = np.full((2, *columns.shape), np.nan), np.unique(columns[columns >= 0])
+    sides = [[np.flatnonzero(side) for side in (labels == c, labels != c)] for c in range(len(columns))]
+    sides = [[side[:: step if len(side) > MEDIAN_ROWS else 1] for side in pair] for pair in sides]
+
+    def describe(at: slice) -> None:
+        values = np.ascontiguousarray(_at_median_depth(dense(x[:, wanted[at]]), depth).T)
+        for c, inside in enumerate((columns >= wanted[at.start]) & (columns <= wanted[at.stop - 1])):
+            if inside.any():
+                some = values[np.searchsorted(wanted[at], columns[c, inside])]
+                medians[:, c, inside] = [_median(some.take(side, 1)) for side in sides[c]]
+
+    parallel_map(describe, row_blocks(len(wanted), 2 * len(labels)))
+    return medians
 
 
 def _means(x: Array, members: Array) -> tuple[Array, Array]:
-    x = x.astype(np.float64)
-    return np.nanmean(x[members], axis=0), np.nanmean(x[~members], axis=0)
+    known, sides = ~np.isnan(x), np.array([members, ~members], float)
+    inside, outside = sides @ np.where(known, x, 0) / (sides @ known)
+    return inside, outside
 
 
 def _median(x: Array) -> Array:

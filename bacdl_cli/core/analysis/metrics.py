@@ -4,10 +4,9 @@ ARI and NMI are not scikit-learn's, whose import adds 0.7 s to every sweep and w
 """
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.numeric.partitions import adjusted_rand_index, entropy
+from bacdl_cli.core.numeric.partitions import adjusted_rand_index, best_matching, entropy
 from bacdl_cli.core.utils.errors import InputError
 
 MAX_TABLE_CELLS = 100_000_000
@@ -48,7 +47,7 @@ def scores(truth: Array, labels: Array) -> dict[str, float]:
     together, same_class, same_cluster = _pairs(table), _pairs(classes), _pairs(table.sum(0))
     best = (same_class + same_cluster) / 2
     return {
-        "acc": float(table[linear_sum_assignment(table, maximize=True)].sum() / n),
+        "acc": float(table[best_matching(table)].sum() / n),
         "nmi": _nmi(table) * float(table.sum() / n),
         "ari": adjusted_rand_index(table, classes),
         "purity": float(table.max(0).sum() / n),

@@ -6,11 +6,10 @@ drawn at random from what the sample's other views make likely.
 """
 
 import numpy as np
-from sklearn.manifold import TSNE
 
+from bacdl_cli.core.analysis.tsne import tsne
 from bacdl_cli.core.numeric.arrays import Array, row_squares, unit_rows
 from bacdl_cli.core.numeric.linalg import squared_distances
-from bacdl_cli.core.utils.threads import threads
 
 DONORS = 10
 """The samples from which a missing view is drawn."""
@@ -29,9 +28,7 @@ def project(views: list[Array], k: int, rng: np.random.Generator) -> Array:
     if len(x) < 5:
         return np.asarray(x[:, :2])
     perplexity = min(float(np.clip(len(x) / (2 * k), *PERPLEXITY)), len(x) / 3)
-    with threads(1):  # Its threads wait on each other at every step, which is slower on a busy machine.
-        layout = TSNE(perplexity=perplexity, max_iter=500, angle=0.8, random_state=0)
-        return np.asarray(layout.fit_transform(x))
+    return tsne(x, perplexity)
 
 
 def _standardised(x: Array) -> Array:

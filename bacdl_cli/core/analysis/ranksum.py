@@ -12,14 +12,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
-from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
+from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators, is_sparse
+from bacdl_cli.core.numeric.linalg import times
 
 EXACT = 8
 """With no ties and up to this many samples on one side, p comes from the exact distribution, as in SciPy."""
 
 
 def rank_sum_test(x: Matrix, labels: Array, k: int, strata: Sequence[Array] = ()) -> tuple[Array, Array]:
-    """The rank-biserial correlation and the two-sided p-value, both clusters by features.
+    """The rank-biserial correlation and the two-sided p-value: clusters by features, for each of a stack of partitions.
 
     ``x`` is samples by features, with NaN in its gaps. ``strata`` are sets of rows; with them, a sample is compared
     only with those of its own set (van Elteren's test). Where there is nothing to compare, the effect is 0 and p is 1.
@@ -27,14 +28,28 @@ def rank_sum_test(x: Matrix, labels: Array, k: int, strata: Sequence[Array] = ()
     if len(strata) < 2:
         sums = _RankSums.of(x, labels, k)
         return _ratio(2 * sums.excess, sums.pairs), sums.p_values()
-    excess, pairs, variance = np.zeros((3, k, x.shape[1]))
+    excess, pairs, variance = np.zeros((3, *labels.shape[:-1], k, x.shape[1]))
     for rows in strata:
-        sums = _RankSums.of(x[rows], labels[rows], k)
+        sums = _RankSums.of(x[rows], labels[..., rows], k)
         weight = 1 / (sums.total + 1)
         excess += weight * sums.excess
         pairs += weight * sums.pairs
         variance += weight**2 * sums.variance
     return _ratio(2 * excess, pairs), 2 * ndtr(-_ratio(np.abs(excess), np.sqrt(variance)))
+
+
+def midranks(x: Array) -> tuple[Array, Array]:
+    """Of samples by features: each value's rank in its feature, from 1, and 0 in a gap; and the features' tie terms."""
+    by_feature = np.ascontiguousarray(x.T)
+    gaps = np.isnan(by_feature)
+    # NumPy's fast sort takes no NaN.
+    by_feature = np.where(gaps, np.inf, by_feature) if gaps.any() else by_feature
+    places = (np.argsort(by_feature) + len(x) * np.arange(x.shape[1])[:, None]).ravel()
+    ranks, turns = np.empty(by_feature.shape), np.tile(np.arange(1.0, len(x) + 1), x.shape[1])
+    ties = _share_ties(by_feature.ravel()[places], turns, len(x) * np.arange(x.shape[1]))
+    ranks.ravel()[places] = turns
+    ranks[gaps] = 0
+    return ranks.T, ties
 
 
 def benjamini_hochberg(p: Array, tests: int | None = None) -> Array:
@@ -59,26 +74,30 @@ class _RankSums:
 
     @classmethod
     def of(cls, x: Matrix, labels: Array, k: int) -> "_RankSums":
-        samples, width = x.shape
-        values, rows, stored = _sorted_cells(x)
-        features = np.repeat(np.arange(width), stored)
-        ranks, ties = _midranks(values, features, stored)
-        cells = features * k + labels[rows]
-
-        def by_cluster(cells: Array, weights: Array | None = None) -> Array:
-            return np.bincount(cells, weights, width * k).reshape(width, k).T
-
-        gaps = np.isnan(values)
-        inside = np.bincount(labels, minlength=k)[:, None] - by_cluster(cells[gaps]).astype(float)
-        total = inside.sum(0)
-        # The zeros that a sparse matrix leaves out share one rank. Counted from that rank, they add nothing.
-        zeros, zero_rank = (samples - stored).astype(float), np.zeros(width)
-        if zeros.any():
-            zero_rank = np.bincount(features[values < 0], minlength=width) + (zeros + 1) / 2
-            ranks += (values > 0) * zeros[features] - zero_rank[features]
-        ranks[gaps] = 0
-        excess = by_cluster(cells, ranks) + inside * (zero_rank - (total + 1) / 2)
-        return cls(excess, inside, total, ties + zeros**3 - zeros)
+        members, samples = indicators(labels, k), x.shape[0]
+        zeros, zero_rank = np.zeros((2, x.shape[1]))
+        if is_sparse(x):
+            x = sparse.csc_array(x, copy=True)
+            x.eliminate_zeros()
+            stored, starts = np.diff(x.indptr), x.indptr[:-1]
+            features = np.repeat(np.arange(x.shape[1]), stored)
+            order = np.lexsort((x.data, features))
+            values, turns = x.data[order], np.arange(1.0, x.nnz + 1) - starts[features]
+            ties = _share_ties(values, turns, starts)
+            # The zeros that are left out share one rank. Counted from that rank, they add nothing.
+            zeros = (samples - stored).astype(float)
+            zero_rank = np.bincount(features[values < 0], minlength=len(stored)) + (zeros + 1) / 2
+            turns = np.where(np.isnan(values), 0, turns + (values > 0) * zeros[features] - zero_rank[features])
+            ranks = sparse.csc_array((turns, x.indices[order], x.indptr), x.shape)
+        else:
+            ranks, ties = midranks(x)
+        gaps = x != x
+        absent = times(members, gaps) if gaps.sum() else np.zeros(x.shape[1])
+        inside = members.sum(-1, np.float64, keepdims=True) - absent
+        total = samples - np.asarray(gaps.sum(0), float)
+        return cls(
+            times(members, ranks) + inside * (zero_rank - (total + 1) / 2), inside, total, ties + zeros**3 - zeros
+        )
 
     @property
     def pairs(self) -> Array:
@@ -103,29 +122,15 @@ class _RankSums:
         return p
 
 
-def _sorted_cells(x: Matrix) -> tuple[Array, Array, Array]:
-    """The cells, feature after feature and rising within each, NaN last; their rows; their number per feature."""
-    if is_sparse(x):
-        x = sparse.csc_array(x, copy=True)
-        x.eliminate_zeros()
-        stored = np.diff(x.indptr)
-        order = np.lexsort((x.data, np.repeat(np.arange(x.shape[1]), stored)))
-        return x.data[order], x.indices[order], stored
-    by_feature = np.ascontiguousarray(x.T)
-    return np.sort(by_feature).ravel(), np.argsort(by_feature).ravel(), np.full(x.shape[1], x.shape[0])
-
-
-def _midranks(values: Array, features: Array, stored: Array) -> tuple[Array, Array]:
-    """Each sorted cell's rank within its feature, from 1, with equal values at their mean; and the tie terms."""
-    starts = np.cumsum(stored) - stored
-    ranks = np.arange(1.0, len(values) + 1) - np.repeat(starts, stored)
+def _share_ties(values: Array, ranks: Array, starts: Array) -> Array:
+    """In place, give equal values their mean rank; and return the tie terms. Each feature has a sorted stretch."""
     repeats = np.zeros(len(values) + 1, bool)
-    repeats[1:-1] = values[1:] == values[:-1]
+    repeats[1:-1] = (values[1:] == values[:-1]) & (values[1:] < np.inf)
     repeats[starts] = False
     first, last = np.flatnonzero(repeats[1:] != repeats[:-1]).reshape(-1, 2).T
     sizes = last - first + 1
     ranks[repeats[1:] | repeats[:-1]] = np.repeat(ranks[first] + (sizes - 1) / 2, sizes)
-    return ranks, np.bincount(features[first], sizes**3.0 - sizes, len(stored))
+    return np.bincount(np.searchsorted(starts, first, "right") - 1, sizes**3.0 - sizes, len(starts))
 
 
 @lru_cache(256)

@@ -38,7 +38,7 @@ def fit_reducer(r: int, view: View, count: int = COMPONENTS, columns: Array | No
     """The reducer of view ``r``, and how many of its components are wider than independent features would make one."""
     view = replace(view, observed=_described(view, view.kind))
     size = max(BASIS_ROWS, BASIS_CELLS // view.row_cost) if view.kind == "sparse" else BASIS_ROWS
-    x, least_filled = view.raw(view.some_rows(size)), 0.5
+    x, least_filled = view.read(view.some_rows(size)), 0.5
     if columns is None and is_sparse(x) and view.kind == "sparse" and view.width > VERY_WIDE and x.nnz:
         columns, least_filled = np.unique(x.indices), 0.0
     scaling, x = fit_scaling(_in_panel(x, columns, least_filled)[1], view.kind)

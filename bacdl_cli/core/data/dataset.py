@@ -88,6 +88,15 @@ class View:
         """A fresh copy of these observed rows, with NaN in their gaps: float32 where that is exact, else float64."""
         return self.values[self._stored(rows)].astype(np.result_type(self.values.dtype, np.float32), copy=False)
 
+    def read(self, rows: Array) -> Matrix:
+        """``raw`` for a reader that changes nothing. Where the rows are all that is stored, they are not copied."""
+        is_all = isinstance(self.values, np.ndarray) and self.values.dtype in (np.float32, np.float64)
+        return (
+            self.values
+            if is_all and np.array_equal(self._stored(rows), np.arange(len(self.values)))
+            else self.raw(rows)
+        )
+
     def take(self, rows: Array) -> Matrix:
         """``raw``, with the gaps filled."""
         block = self.raw(rows)

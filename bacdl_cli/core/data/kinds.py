@@ -39,9 +39,11 @@ def kind_of(x: Matrix) -> Kind:
 
 def scale_of(x: Matrix, kind: Kind) -> Scale:
     """From the same rows, and their kind."""
+    if kind == "signed":
+        return "linear"
     cells = x.data if is_sparse(x) else x
     cells = cells[np.abs(cells) > 0]
-    if kind == "signed" or not len(cells) or (cells < 0).any():
+    if not len(cells) or (cells < 0).any():
         return "linear"
     if x.shape[1] > NARROW and (cells == np.rint(cells)).all() and _thin_out(cells, x.shape[0] * x.shape[1]):
         return "counts"

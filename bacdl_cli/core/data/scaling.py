@@ -11,7 +11,7 @@ from scipy import sparse
 from bacdl_cli.core.data.dataset import Kind
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, row_sums
 from bacdl_cli.core.numeric.linalg import dense
-from bacdl_cli.core.utils.threads import row_blocks
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 DESCRIPTIONS: dict[Kind, str] = {
     "sparse": "logarithm, idf, unit rows",
@@ -41,7 +41,7 @@ class Scaling(TypedDict):
 
 
 def fit_scaling(x: Matrix, kind: Kind) -> tuple[Scaling, Matrix]:
-    """The scaling of these rows, which have NaN in their gaps, and the rows after it. ``x`` is spoiled."""
+    """The scaling of these rows, which have NaN in their gaps, and the rows after it. A sparse ``x`` is spoiled."""
     nothing, zeros = np.zeros(0, np.float32), np.zeros(x.shape[1], np.float32)
     scaling = Scaling(
         kind=kind,
@@ -59,13 +59,25 @@ def fit_scaling(x: Matrix, kind: Kind) -> tuple[Scaling, Matrix]:
         scaling["typical"] = float(np.median(cells[cells > 0])) if (cells > 0).any() else 1.0
     if kind == "counts":
         scaling["profile"] = np.maximum(_column_means(x), 0)
-    x = _transformed(x, scaling)
     if is_sparse(x):
+        x = sparse.csr_array(_transformed(x, scaling))
         documents = np.bincount(x.indices, x.data != 0, x.shape[1])
         scaling["scale"] = (1 + np.log((1 + x.shape[0]) / (1 + documents))).astype(np.float32)
-    elif len(x):
-        _fit_spreads(x, scaling)
-    return scaling, _standardised(x, scaling)
+        return scaling, _standardised(x, scaling)
+    # Only counts need whole rows. All else goes a few columns at a time, which stay in the cache.
+    x, done = dense(_transformed(x.copy(), scaling)) if kind == "counts" else x, np.empty(x.shape, np.float32)
+
+    def fit(at: slice) -> Scaling:
+        block = x[:, at].copy() if kind == "counts" else dense(_transformed(x[:, at].copy(), scaling))
+        part = _with_spreads(block, scaling)
+        done[:, at] = _standardised(block, part)
+        return {**part, "clipped": part["clipped"] + at.start}
+
+    if len(x):
+        parts = parallel_map(fit, row_blocks(x.shape[1], 4 * len(x)))
+        for key in ("clipped", "low", "high", "centre", "scale"):
+            scaling[key] = np.concatenate([part[key] for part in parts])
+    return scaling, done
 
 
 def scaled(x: Matrix, scaling: Scaling) -> Matrix:
@@ -105,28 +117,25 @@ def _standardised(x: Matrix, scaling: Scaling) -> Matrix:
     return x.astype(np.float32, copy=False)
 
 
-def _fit_spreads(x: Array, scaling: Scaling) -> None:
+def _with_spreads(x: Array, scaling: Scaling) -> Scaling:
     """Clip the outliers in place, and take sqrt(sd x range) for a feature's spread.
 
     The sd alone blows up a rare event, and the range alone lets a yes/no column drown measurements.
     """
-    some = np.sort(x[:: max(len(x) // 500, 1)].T)
+    some = np.sort(np.ascontiguousarray(x[:: max(len(x) // 500, 1)].T))
     counts = np.maximum((~np.isnan(some)).sum(1), 1)
     tail = np.where(counts >= 20, np.ceil(TAIL * counts), 0).astype(int)
     low, high = (some[np.arange(len(some)), at].astype(np.float64) for at in (tail, counts - 1 - tail))
     reach = np.where(high > low, REACH * (high - low), np.inf)
     least, most = np.fmin.reduce(x).astype(np.float64), np.fmax.reduce(x).astype(np.float64)
     low, high = np.fmax(low - reach, least), np.fmin(high + reach, most)
-    at = scaling["clipped"] = np.flatnonzero((low > least) | (high < most))
-    scaling["low"], scaling["high"] = low[at], high[at]
+    at = np.flatnonzero((low > least) | (high < most))
     x[:, at] = np.clip(x[:, at], low[at], high[at])
-    scaling["centre"] = _column_means(x)
     # In units of the range, where no square overflows or vanishes.
-    ranges = np.where(high > low, high - low, np.inf)
-    centre, unit, variances = scaling["centre"].astype(x.dtype), ranges.astype(x.dtype), np.zeros(x.shape[1])
-    for columns in row_blocks(x.shape[1], 16 * len(x)):
-        variances[columns] = _column_means(np.square((x[:, columns] - centre[columns]) / unit[columns]))
-    scaling["scale"] = 1 / ranges / np.maximum(variances, 1e-12) ** 0.25
+    centre, ranges = _column_means(x), np.where(high > low, high - low, np.inf)
+    variances = _column_means(np.square((x - centre.astype(x.dtype)) / ranges.astype(x.dtype)))
+    scale = 1 / ranges / np.maximum(variances, 1e-12) ** 0.25
+    return {**scaling, "clipped": at, "low": low[at], "high": high[at], "centre": centre, "scale": scale}
 
 
 def _column_means(x: Array) -> Array:

@@ -35,15 +35,15 @@ def _zero_is_missing(x: Matrix, view: View, views: Sequence[View]) -> bool:
     """A row of zeros is a value where zeros are common, unless it lies as a missing sample would."""
     if not x.shape[0]:
         return False
-    non_zeros: Array = np.ravel((abs(x) > 0).sum(axis=1))
+    non_zeros: Array = np.ravel((x > 0).sum(axis=1) + (x < 0).sum(axis=1))
     others = [other for other in views if other is not view and other.all_zero.any()]
     # Missing samples are in several views, other samples in each, and nearly every sample keeps a view.
     in_turn = any(other.all_zero[view.all_zero].sum() < 0.9 * view.all_zero.sum() for other in others)
     in_turn = in_turn and np.any([other.observed & ~other.all_zero for other in views], axis=0).mean() >= 0.99
     if in_turn and np.quantile(non_zeros, 0.05) >= 3:
         return True
-    values = np.abs(x.data if is_sparse(x) else x)
-    if view.width == 1 or np.ptp(values[values > 0]) == 0:
+    values = (x.data if is_sparse(x) else x).ravel()
+    if view.width == 1 or all(len(np.unique(abs(some[abs(some) > 0]))) < 2 for some in (values[:1000], values)):
         return False
     # Among documents or libraries that are all far from empty, an empty one was not measured.
     far_from_empty = np.median(non_zeros) >= (30 if others or view.all_zero.mean() < 0.05 else 100)

@@ -18,7 +18,7 @@ class Method:
     fits_on_a_sample: bool = False
     """Whether it learns from a bounded sample, and labels all others as ``predict`` would."""
     full_length_until: int | None = None
-    """The k above which its default ``max_iter`` falls with the square of k, as the cost of an iteration rises."""
+    """The k above which its default ``max_iter`` falls in proportion, as the cost of an iteration rises."""
     warning: str | None = None
     """What every user of it should hear."""
 
@@ -32,7 +32,7 @@ METHODS = {
         {"lam": 1.0, "beta": 0.1, "max_iter": 30, "tol": 1e-3, "without": (), "view_weights": None},
         {"beta": _WEIGHTS},
         fits_on_a_sample=True,
-        full_length_until=300,
+        full_length_until=30,
     ),
     "paper": Method(
         f"{_HERE}.paper",

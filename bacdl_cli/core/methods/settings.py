@@ -96,7 +96,7 @@ class Settings:
         filled = {name: value for name, value in METHODS[self.method].defaults.items() if getattr(self, name) is None}
         most = METHODS[self.method].full_length_until
         if most and "max_iter" in filled and isinstance(self.clusters, int) and self.clusters > most:
-            filled["max_iter"] = round(filled["max_iter"] * (most / self.clusters) ** 2)
+            filled["max_iter"] = max(filled["max_iter"] * most // self.clusters, 1)
         return replace(self, **filled, **{name: getattr(Settings, name) for name in self.ignored()})
 
     def record(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, row_squares
+from bacdl_cli.core.utils.threads import BLOCK_CELLS, parallel_map
 
 RANK_TOLERANCE = 1e-10
 """An eigenvalue of a Gram matrix counts as zero below this share of the largest."""
@@ -66,6 +67,13 @@ def dense(x: Matrix) -> Array:
     return array
 
 
+def times(stack: Array, x: Matrix) -> Array:
+    """``stack @ x`` in one product."""
+    rows = stack.reshape(int(np.prod(stack.shape[:-1])), stack.shape[-1])
+    product: Array = rows @ x if isinstance(x, np.ndarray) else (x.T @ rows.T).T
+    return product.reshape(*stack.shape[:-1], x.shape[1])
+
+
 def unit_length(x: Matrix) -> Matrix:
     """Dense or sparse rows scaled to length 1, in float32; a row of zeros stays."""
     lengths = np.sqrt(squared_lengths(x))
@@ -118,9 +126,16 @@ def top_directions(x: Matrix, count: int, rng: np.random.Generator) -> tuple[Arr
     else:
         basis = rng.standard_normal((width, probes)).astype(x.dtype)
         for _ in range(4):
-            basis = orthonormal(x.T @ orthonormal(x @ basis))
-    values, vectors = spectrum(gram(x @ basis))
+            basis = orthonormal(_product(x.T, orthonormal(_product(x, basis))))
+    values, vectors = spectrum(gram(_product(x, basis)))
     return np.sqrt(values[:count]), basis @ vectors[:, :count].astype(x.dtype)
+
+
+def _product(x: Matrix, basis: Array) -> Array:
+    """``x @ basis``; on two threads for a large sparse matrix, whose products are slow."""
+    if not isinstance(x, ShiftedSparse) or x.base.size < BLOCK_CELLS:
+        return np.asarray(x @ basis)
+    return np.hstack(parallel_map(lambda part: x @ np.ascontiguousarray(part), np.array_split(basis, 2, axis=1)))
 
 
 def noise_edge(x: Matrix) -> float:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators
-from bacdl_cli.core.numeric.linalg import dense, squared_lengths
+from bacdl_cli.core.numeric.linalg import dense, squared_lengths, times
 from bacdl_cli.core.utils.threads import BLOCK_CELLS, parallel_map
 
 
@@ -26,7 +26,7 @@ class Partition:
 def means(x: Matrix, labels: Array, k: int) -> Array:
     """The mean row of each cluster, for one partition or a stack of them; zeros for an empty cluster."""
     members = indicators(labels, k)
-    return np.asarray(_times(members, x) / np.maximum(members.sum(-1, keepdims=True), 1))
+    return np.asarray(times(members, x) / np.maximum(members.sum(-1, keepdims=True), 1))
 
 
 def kmeans(
@@ -58,7 +58,7 @@ def lloyd(x: Matrix, centres: Array, max_iter: int, tol: float = 1e-4, lengths: 
     running, before = np.arange(len(centres)), np.full(len(centres), np.inf)
     for step in range(max_iter + 1):
         # A row's own length is the same for every centre.
-        distances = _times(-2 * centres, x.T)
+        distances = times(-2 * centres, x.T)
         distances += np.square(centres).sum(2, keepdims=True)
         least = distances.min(1, keepdims=True)
         loss = np.maximum(least[:, 0] + lengths, 0).sum(1)
@@ -72,16 +72,9 @@ def lloyd(x: Matrix, centres: Array, max_iter: int, tol: float = 1e-4, lengths: 
             break
         members = (distances == least)[going].astype(distances.dtype)
         sizes = members.sum(2, keepdims=True)
-        centres = np.where(sizes > 0, _times(members, x) / np.maximum(sizes, 1), centres[going])
+        centres = np.where(sizes > 0, times(members, x) / np.maximum(sizes, 1), centres[going])
         running, before = running[going], loss[going]
     return [finished[run] for run in range(len(losses))]
-
-
-def _times(stack: Array, x: Matrix) -> Array:
-    """``stack @ x`` in one product."""
-    rows = stack.reshape(int(np.prod(stack.shape[:-1])), stack.shape[-1])
-    product: Array = rows @ x if isinstance(x, np.ndarray) else (x.T @ rows.T).T
-    return product.reshape(*stack.shape[:-1], x.shape[1])
 
 
 def _seeds(x: Matrix, lengths: Array, k: int, streams: list[np.random.Generator]) -> Array:
@@ -92,7 +85,7 @@ def _seeds(x: Matrix, lengths: Array, k: int, streams: list[np.random.Generator]
         return dense(x[picks.ravel()]).reshape(*picks.shape, x.shape[1])
 
     def distances(picks: Array) -> Array:
-        return np.asarray(np.maximum(_times(-2 * rows(picks), x.T) + lengths + lengths[picks, None], 0))
+        return np.asarray(np.maximum(times(-2 * rows(picks), x.T) + lengths + lengths[picks, None], 0))
 
     chosen = [np.array([stream.integers(n) for stream in streams])]
     nearest = distances(chosen[0])

@@ -1,6 +1,7 @@
 """Compare partitions. scikit-learn's functions take longer to import than a small file takes to cluster."""
 
 import numpy as np
+from scipy import sparse
 
 from bacdl_cli.core.numeric.arrays import Array, one_hot
 from bacdl_cli.core.numeric.linalg import squared_distances
@@ -37,3 +38,11 @@ def silhouette(x: Array, labels: Array) -> float:
     sums[at_label] = np.inf
     outside = (sums / sizes).min(1)
     return float(np.mean((outside - inside) / np.maximum(np.maximum(outside, inside), 1e-9) * (sizes[labels] > 1)))
+
+
+def best_matching(table: Array) -> tuple[Array, Array]:
+    """The one-to-one matching of rows and columns with most counts. ``scipy.optimize`` is slower to import."""
+    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+    rows, columns = min_weight_full_bipartite_matching(sparse.csr_array(table.max(initial=0) + 1.0 - table))
+    return rows, columns

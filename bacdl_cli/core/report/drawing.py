@@ -1,8 +1,6 @@
-"""The look that all figures share, and their export."""
+"""The look that all figures share."""
 
-import io
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
@@ -50,7 +48,6 @@ STYLE: dict[str, Any] = {
     "svg.hashsalt": "bacdl",
     "pdf.fonttype": 42,
 }
-_UNDATED: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
 
 
 @contextmanager
@@ -174,16 +171,3 @@ def heat_map(
         for i, j in np.argwhere(~np.isnan(values)):
             ink = "white" if values[i, j] > 0.4 * span[0] + 0.6 * span[1] else "#1c2530"
             axes.text(j, i, texts[i, j], ha="center", va="center", color=ink, size=8, in_layout=False)
-
-
-def export(figure: Figure, formats: Sequence[str]) -> tuple[dict[str, bytes], bool]:
-    """The figure as SVG and in these formats, and whether a name has letters that only the SVG can show."""
-    files = {}
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for kind in dict.fromkeys(("svg", *formats)):
-            buffer = io.BytesIO()
-            figure.savefig(buffer, format=kind, metadata=_UNDATED[kind])
-            figure.set_layout_engine(None)
-            files[kind] = buffer.getvalue()
-    return files, len(files) > 1 and any("missing from font" in str(warning.message) for warning in caught)

@@ -1,15 +1,13 @@
 """A run's tables for a paper, as CSV: the annotations by cluster, and every test."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from bacdl_cli.core.analysis.associations import LEVELS, Association
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report.tested import Tested
-from bacdl_cli.core.utils.spreadsheet import as_text
+from bacdl_cli.core.utils.spreadsheet import csv_bytes
 
 
 def manuscript_tables(study: Tested, labels: Array, names: Sequence[str]) -> dict[str, bytes]:
@@ -18,10 +16,10 @@ def manuscript_tables(study: Tested, labels: Array, names: Sequence[str]) -> dic
     if tests := [test for test in study.tests if not test.column.technical]:
         sizes = ["samples", "", *np.bincount(labels + 1, minlength=len(names) + 1)[1:].tolist(), "", ""]
         rows = [row for test in tests for row in _characteristics(test, labels, len(names))]
-        tables["characteristics.csv"] = _csv([["characteristic", "level", *names, "p", "test"], sizes, *rows])
+        tables["characteristics.csv"] = csv_bytes([["characteristic", "level", *names, "p", "test"], sizes, *rows])
     for name, records in (("associations", record["associations"]), ("cox", (record["survival"] or {}).get("cox"))):
         if records:
-            tables[f"{name}.csv"] = _csv([records[0].keys(), *(row.values() for row in records)])
+            tables[f"{name}.csv"] = csv_bytes([records[0].keys(), *(row.values() for row in records)])
     return tables
 
 
@@ -41,10 +39,3 @@ def _characteristics(test: Association, labels: Array, k: int) -> Iterator[list[
         rows["(unknown)"] = np.bincount(labels[unknown], minlength=k).tolist()
     for at, (level, cells) in enumerate(rows.items()):
         yield [column.name, level, *cells, *(("", "") if at else (float(f"{test.p:.3g}"), test.test))]
-
-
-def _csv(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    cells = ([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows(cells)
-    return text.getvalue().encode()

@@ -12,13 +12,12 @@ from bacdl_cli.core.io.per_sample.annotations import read_annotations
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report.cohort_page import cohort_page, second_cohort
 from bacdl_cli.core.report.destination import Destination
-from bacdl_cli.core.report.drawing import export, styled
+from bacdl_cli.core.report.drawing import styled
+from bacdl_cli.core.report.export import export_all
 from bacdl_cli.core.report.manuscript import manuscript_tables
 from bacdl_cli.core.report.page import Page, render
 from bacdl_cli.core.report.run_page import run_page
-from bacdl_cli.core.report.saved_sweep import read_sweep
 from bacdl_cli.core.report.sections.associations import artefact_warnings
-from bacdl_cli.core.report.sweep_page import sweep_page
 from bacdl_cli.core.report.tested import Tested, study
 from bacdl_cli.core.runs.folder import is_run
 from bacdl_cli.core.runs.read import SavedRun, read_run
@@ -77,7 +76,7 @@ def publish(
 
     with styled():
         page, notices, warnings = _run(folder, known) if is_run(folder) else _sweep(folder, metric)
-        drawn = {part.key: export(part.figure, formats) for part in page.sections if part.figure}
+        drawn = export_all({part.key: part.figure for part in page.sections if part.figure}, formats)
     figures = {f"{key}.{kind}": files[kind] for key, (files, _) in drawn.items() for kind in formats}
     figures |= page.tables
     notices += destination.write(render(page, {key: files["svg"] for key, (files, _) in drawn.items()}), figures)
@@ -116,6 +115,9 @@ def _check_folder(folder: Path, known: Known, metric: str | None) -> None:
 
 
 def _sweep(folder: Path, metric: str | None) -> tuple[Page, list[str], list[str]]:
+    from bacdl_cli.core.report.saved_sweep import read_sweep
+    from bacdl_cli.core.report.sweep_page import sweep_page
+
     return sweep_page(read_sweep(folder), metric), [], []
 
 

@@ -1,21 +1,34 @@
 """The CSV files of a run."""
 
-import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.model.fit import Fit
-from bacdl_cli.core.utils.spreadsheet import as_text
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.spreadsheet import csv_bytes
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """A UTF-8 table. Users' text in it must have been through ``as_text``."""
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(header)
-        writer.writerows(rows)
+def read_columns(path: Path, kinds: Mapping[str, str] | None = None) -> dict[str, Array]:
+    """The columns of a table of ours that ``kinds`` gives a type and that it has; by default all, as floats."""
+    from pyarrow import csv, float64
+
+    with path.open("rb") as file:
+        table = csv.read_csv(
+            file,
+            parse_options=csv.ParseOptions(newlines_in_values=True),
+            convert_options=csv.ConvertOptions(column_types=kinds or {}, null_values=[]),
+        )
+    columns = {name: table[name].combine_chunks() for name in kinds or table.column_names if name in table.column_names}
+    return {
+        name: np.array(column.to_pylist(), object)
+        if column.type == "string"
+        else np.from_dlpack(column if kinds else column.cast(float64()))
+        for name, column in columns.items()
+    }
 
 
 def view_table(fit: Fit, dataset: Dataset) -> list[dict[str, Any]]:
@@ -34,8 +47,7 @@ def view_table(fit: Fit, dataset: Dataset) -> list[dict[str, Any]]:
 
 def write_weights(path: Path, views: list[dict[str, Any]]) -> None:
     """weights.csv, from the ``view_table``."""
-    rows = [row | {"view": as_text(row["view"])} for row in views]
-    write_csv(path, list(rows[0]), (list(row.values()) for row in rows))
+    path.write_bytes(csv_bytes([views[0], *(row.values() for row in views)]))
 
 
 def write_history(path: Path, fit: Fit) -> None:
@@ -43,4 +55,5 @@ def write_history(path: Path, fit: Fit) -> None:
     steps = fit.history.steps
     terms = steps[0].terms if steps else ()
     header = ["iteration", "loss", *terms, *(f"a_{view.name}" for view in fit.model.views)]
-    write_csv(path, header, ([step.iteration, step.loss, *step.terms.values(), *step.weights] for step in steps))
+    rows = ([step.iteration, step.loss, *step.terms.values(), *step.weights] for step in steps)
+    path.write_bytes(csv_bytes([header, *rows]))

@@ -1,7 +1,7 @@
 """What a run keeps of its input, written and read: markers.csv, profile.json, samples.npz and annotations.json."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,8 @@ import numpy as np
 from bacdl_cli.core.analysis.markers import Marker, ViewMarkers
 from bacdl_cli.core.analysis.profile import Covariates, Profile, Shown
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.runs.csvfiles import write_csv
 from bacdl_cli.core.utils.limits import reading
-from bacdl_cli.core.utils.spreadsheet import as_text
+from bacdl_cli.core.utils.spreadsheet import csv_cell
 
 LISTED = 10
 """The markers of a cluster in a view that profile.json has."""
@@ -45,9 +44,7 @@ class SavedProfile:
 
 def write_profile(folder: Path, profile: Profile, rows: Array | None) -> None:
     """``rows`` are the rows in labels.csv of the samples that were profiled, unless those are all."""
-    header = ("cluster", "view", "feature", "effect", "p", "fdr", "median", "median_elsewhere", "log2_fold_change")
-    write_csv(folder / "markers.csv", header, _marker_lines(profile.markers))
-
+    (folder / "markers.csv").write_text("".join(_marker_lines(profile.markers)), encoding="utf-8", newline="")
     shown, covariates = profile.shown, profile.covariates
     views = [
         {
@@ -77,19 +74,19 @@ def write_profile(folder: Path, profile: Profile, rows: Array | None) -> None:
     (folder / "annotations.json").write_text(json.dumps({"columns": columns, "batches": batches}), encoding="utf-8")
 
 
-def _marker_lines(views: list[ViewMarkers]) -> Iterator[Sequence[Any]]:
-    described = [(*found.medians, found.log2_fold_changes) for found in views]
+def _marker_lines(views: list[ViewMarkers]) -> Iterator[str]:
+    """The numbers of a cluster in a view are spelled all at once, which takes half the time of a CSV writer."""
+    yield "cluster,view,feature,effect,p,fdr,median,median_elsewhere,log2_fold_change\n"
+    tables = [
+        np.stack([found.effect, found.p, found.fdr, *found.medians, found.log2_fold_changes], 2) for found in views
+    ]
+    names = [list(map(csv_cell, found.view.features or ())) for found in views]
     for cluster in range(len(views[0].columns)):
-        for found, tables in zip(views, described, strict=True):
-            columns, names = found.columns[cluster].tolist(), found.view.features
-            yield from zip(
-                [cluster] * len(columns),
-                [as_text(found.view.name)] * len(columns),
-                [as_text(names[column]) for column in columns] if names else columns,
-                *(map("{:.6g}".format, table[cluster].tolist()) for table in (found.effect, found.p, found.fdr)),
-                *(["" if value != value else f"{value:.6g}" for value in table[cluster].tolist()] for table in tables),
-                strict=True,
-            )
+        for found, table, features in zip(views, tables, names, strict=True):
+            columns, start = found.columns[cluster].tolist(), f"{cluster},{csv_cell(found.view.name)},"
+            numbers = (",%.6g" * 6 + "\n") * len(columns) % tuple(table[cluster].ravel().tolist())
+            for column, rest in zip(columns, numbers.replace("nan", "").splitlines(True), strict=True):
+                yield f"{start}{features[column] if features else column}{rest}"
 
 
 def _listed(values: Array) -> list[Any]:

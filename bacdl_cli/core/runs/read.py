@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.runs.csvfiles import read_columns
 from bacdl_cli.core.runs.modelfile import FORMAT_VERSION
 from bacdl_cli.core.runs.profilefiles import SavedProfile, read_profile
 from bacdl_cli.core.runs.stabilityfiles import SavedStability, read_stability
@@ -123,39 +124,38 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 def read_run(folder: Path) -> SavedRun:
     """Read a run folder."""
-    import pandas as pd
-
     stored = read_record(folder)
     with reading(folder / "run.json", "bacdl run record"):
         record = _record(stored)
     require_files(folder, NEEDED + NEEDED_FROM_FORMAT_2 * (record.version > 1), "cluster")
     profile = read_profile(folder, record.version, record.views, record.k, record.samples)
     with reading(path := folder / "history.csv", "bacdl history"):
-        history = pd.read_csv(path, dtype=float).iloc[:, 1 : -len(record.views)]
+        history = dict(list(read_columns(path).items())[1 : -len(record.views)])
         steps = 0 if stored["loss"] is None else stored["iterations"] + 1
-        require(len(history) == steps, "it does not have a row for every iteration")
-        require(history.columns[0] == "loss" and history.notna().all(axis=None), "it lacks some of the loss")
+        require(len(history["loss"]) == steps, "it does not have a row for every iteration")
+        require(np.isfinite(list(history.values())).all(), "it lacks some of the loss")
     cells, labels, confidence, guided = read_labels(folder / "labels.csv", record.k, record)
-    losses = {str(name): column.to_numpy() for name, column in history.items()} if steps else {}
+    losses = history if steps else {}
     return SavedRun(record, profile, read_stability(folder, stored), losses, cells, labels, confidence, guided)
 
 
 def read_labels(path: Path, k: int, record: Record | None = None) -> tuple[Array, Array, Array, Array]:
     """The samples, labels and confidences of labels.csv or a table of ``predict``; and which samples were guided."""
-    import pandas as pd
-
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     with reading(path, "bacdl label table"):
-        kinds = {"sample": int if record and not record.has_ids else str, "label": int, "confidence": float}
-        table = pd.read_csv(path, dtype=kinds, na_filter=False)
-        cells, labels, confidence = (table[name].to_numpy() for name in kinds)
-        require(
-            not record or len(table) == record.samples, f"it has {len(table)} of {record and record.samples} samples"
-        )
+        kinds = {
+            "sample": "int64" if record and not record.has_ids else "string",
+            "label": "int64",
+            "confidence": "double",
+        }
+        table = read_columns(path, kinds | {"guided": "int64"})
+        cells, labels, confidence = (table[name] for name in kinds)
+        if record:
+            require(len(labels) == record.samples, f"it has {len(labels)} of {record.samples} samples")
         require(labels.min() >= -1 and 0 <= labels.max() < k, f"its labels are not those of k = {k}")
         require(((confidence >= 0) & (confidence <= 1)).all(), "a confidence is not from 0 to 1")
-    return cells, labels, confidence, np.asarray(table.get("guided", np.zeros(len(table))) == 1)
+    return cells, labels, confidence, np.asarray(table.get("guided", np.zeros(len(labels))) == 1)
 
 
 def _record(stored: dict[str, Any]) -> Record:

@@ -3,8 +3,6 @@
 Each number is looked up in a table of its spellings, padded with zero bytes, which are then dropped all at once.
 """
 
-import csv
-import io
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -13,7 +11,7 @@ import numpy as np
 
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.utils.spreadsheet import as_text
+from bacdl_cli.core.utils.spreadsheet import csv_cell
 
 LABELS_HEADER = b"sample,label,confidence\n"
 STABILITY_HEADER = b"sample,stability\n"
@@ -30,7 +28,7 @@ def label_cells(labels: Array) -> Array:
 
 def name_cells(labels: Array, names: Sequence[str]) -> Array:
     """The clusters' names, as text; nothing for -1."""
-    return np.array([*map(as_text, names), ""]).take(labels)
+    return np.array([csv_cell(name).encode() for name in (*names, "")]).take(labels)
 
 
 def share_cells(shares: Array) -> Array:
@@ -50,15 +48,11 @@ def joined(*columns: Array | bytes) -> bytes:
 
 def table_rows(start: int, ids: Sequence[str] | None, *columns: Array) -> bytes:
     """CSV rows: a sample's ID, or else its row counted from ``start``; then its cells."""
-    if not ids and all(column.dtype.kind == "S" for column in columns):
-        separated = (part for column in columns for part in (b",", column))
+    separated = (part for column in columns for part in (b",", column))
+    if not ids:
         return joined(*_row_cells(start, len(columns[0])), *separated, b"\n")
-    text = io.StringIO()
-    cells = (column.astype(str).tolist() for column in columns)
-    csv.writer(text, lineterminator="\n").writerows(
-        zip(map(as_text, ids) if ids else range(start, start + len(columns[0])), *cells, strict=True)
-    )
-    return text.getvalue().encode()
+    rests = joined(*separated, b"\xff").split(b"\xff")  # No UTF-8 text holds that byte.
+    return b"".join([csv_cell(name).encode() + rest + b"\n" for name, rest in zip(ids, rests, strict=False)])
 
 
 def label_rows(start: int, ids: Sequence[str] | None, prediction: Prediction, *more: Array) -> bytes:

@@ -5,16 +5,16 @@ import re
 import statistics
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from bacdl_cli.core.methods.settings import AUTO
-from bacdl_cli.core.runs.csvfiles import write_csv
 from bacdl_cli.core.sweep.plan import Run
 from bacdl_cli.core.sweep.scores import stabilities
 from bacdl_cli.core.sweep.store import Record, labels_file, read_labels
-from bacdl_cli.core.utils.spreadsheet import as_text
+from bacdl_cli.core.utils.spreadsheet import csv_bytes
 from bacdl_cli.core.utils.wording import counted, listed
 
 T = TypeVar("T")
@@ -87,7 +87,9 @@ class Tables:
         for name, columns, rows in zip(
             TABLES, (RESULT_COLUMNS, SUMMARY_COLUMNS), (self.results, self.summary), strict=True
         ):
-            write_csv(folder / name, columns, ([_cell(row[column]) for column in columns] for row in rows))
+            (folder / name).write_bytes(
+                csv_bytes([columns, *([_cell(row[column]) for column in columns] for row in rows)])
+            )
 
     @cached_property
     def _rivals(self) -> dict[tuple[str, float], list[Row]]:
@@ -185,6 +187,5 @@ def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, float):
-        return f"{value:.10g}"
-    return as_text(value) if isinstance(value, str) else value
+    """A number to ten digits. As text, one with a minus would get an apostrophe."""
+    return Decimal(f"{value:.10g}") if isinstance(value, float) else value

@@ -1,8 +1,6 @@
 """The runs and masks of a sweep folder. Each is there whole or not at all."""
 
-import csv
 import hashlib
-import io
 import json
 from pathlib import Path
 from typing import Any
@@ -12,13 +10,14 @@ import numpy as np
 from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.runs.csvfiles import read_columns
 from bacdl_cli.core.runs.samplefiles import write_labels
 from bacdl_cli.core.sweep.outline import Outline
 from bacdl_cli.core.sweep.plan import Run
 from bacdl_cli.core.sweep.tasks import Result
 from bacdl_cli.core.utils.folders.write import HeldFolder
 from bacdl_cli.core.utils.limits import reading
-from bacdl_cli.core.utils.spreadsheet import as_text
+from bacdl_cli.core.utils.spreadsheet import csv_bytes
 
 RUNS, MASKS = "runs", "masks"
 
@@ -58,13 +57,10 @@ def recall(held: HeldFolder, run: Run) -> Record | None:
     return record
 
 
-def read_labels(path: Path, column: str = "label") -> Array:
-    """A column of a saved run's labels.csv."""
-    import pandas as pd
-
+def read_labels(path: Path) -> Array:
+    """The labels in a saved run's labels.csv."""
     with reading(path, "run's labels"):
-        values: Array = pd.read_csv(path, usecols=[column])[column].to_numpy()
-    return values
+        return read_columns(path, {"label": "int64"})["label"]
 
 
 def save_masks(held: HeldFolder, outline: Outline) -> dict[tuple[float, int], str]:
@@ -81,9 +77,5 @@ def save_masks(held: HeldFolder, outline: Outline) -> dict[tuple[float, int], st
 
 
 def _mask_table(mask: Array, outline: Outline) -> bytes:
-    columns = [[as_text(name), *seen.tolist()] for name, seen in zip(outline.views, mask.T, strict=True)]
-    if outline.ids:
-        columns.insert(0, ["sample", *map(as_text, outline.ids)])
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(zip(*columns, strict=True))
-    return text.getvalue().encode()
+    columns = [[name, *seen.tolist()] for name, seen in zip(outline.views, mask.T, strict=True)]
+    return csv_bytes(zip(*[["sample", *(outline.ids or ())]] * bool(outline.ids), *columns, strict=True))

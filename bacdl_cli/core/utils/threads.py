@@ -6,7 +6,7 @@ Block edges never depend on the thread count and results come back in order, so 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -18,8 +18,8 @@ U = TypeVar("U")
 
 BLOCK_CELLS = 1 << 20
 
-# A pool's own threads do not inherit this, so a map inside a map runs serially.
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+_is_worker = ContextVar("is_worker", default=False)
 
 
 @contextmanager
@@ -40,7 +40,21 @@ def threads(count: int | None = None) -> Iterator[None]:
 def parallel_map(function: Callable[[T], U], items: Iterable[T]) -> list[U]:
     """``map``, on the threads of the enclosing ``threads`` block if there is one."""
     pool, items = _pool.get(), list(items)
-    return list(pool.map(function, items) if pool and len(items) > 1 else map(function, items))
+    if not pool or len(items) < 2:
+        return list(map(function, items))
+    futures = [pool.submit(copy_context().run, _in_pool, function, item) for item in items]
+    try:
+        # A thread of the pool must not wait for work that has not begun. It does that work itself.
+        done = {at: function(items[at]) for at, future in enumerate(futures) if _is_worker.get() and future.cancel()}
+        return [done[at] if at in done else future.result() for at, future in enumerate(futures)]
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _in_pool(function: Callable[[T], U], item: T) -> U:
+    _is_worker.set(True)
+    return function(item)
 
 
 def row_blocks(rows: int, width: int) -> list[slice]:

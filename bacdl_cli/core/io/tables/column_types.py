@@ -47,7 +47,7 @@ def text_columns(cells: Cells, columns: Sequence[int]) -> list[int]:
     undecided, suspects = np.array(columns, int), []
     start, depth = 0, max(3, _FIRST_CELLS // max(len(columns), 1))
     while len(undecided) and start < cells.shape[0]:
-        signs = _signs(cells.pick(slice(start, start + depth), undecided).text())
+        signs = _signs(cells.pick(slice(start, start + depth), undecided))
         suspects += undecided[signs.any(0) & (signs.sum(0) >= 0)].tolist()
         undecided = undecided[~signs.any(0)]
         start, depth = start + depth, 4 * depth
@@ -55,11 +55,14 @@ def text_columns(cells: Cells, columns: Sequence[int]) -> list[int]:
     return [at for at, column in zip(sorted(suspects), whole, strict=True) if is_text(column.tolist())]
 
 
-def _signs(cells: Array) -> Array:
+def _signs(cells: Cells) -> Array:
     """Per cell, 1 for a word, 0 for a gap and -1 for a number."""
-    plain = set(filter(_PLAIN.fullmatch, distinct := set(cells.flat)))
+    if (numbers := cells.store.numbers(cells.records, cells.fields, ".", ())) is not None:
+        return -(~np.isnan(numbers.T if cells.transposed else numbers)).astype(np.int8)
+    text = cells.text()
+    plain = set(filter(_PLAIN.fullmatch, distinct := set(text.flat)))
     kinds = {cell: 0 if is_empty(cell) else -1 if is_number(cell) else 1 for cell in distinct - plain}
-    return np.array([kinds.get(cell, -1) for cell in cells.flat], np.int8).reshape(cells.shape)
+    return np.array([kinds.get(cell, -1) for cell in text.flat], np.int8).reshape(cells.shape)
 
 
 def annotation_columns(table: Table, columns: Sequence[int], decimal: str | None) -> dict[str, Array]:

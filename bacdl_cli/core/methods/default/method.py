@@ -11,7 +11,7 @@ from bacdl_cli.core.methods.default.confidence import calibration, cross_fitted
 from bacdl_cli.core.methods.default.consensus import solver_for
 from bacdl_cli.core.methods.default.diagnostics import warnings_for
 from bacdl_cli.core.methods.default.guide import guided
-from bacdl_cli.core.methods.default.starts import ALL_STARTS, MANY_CLUSTERS, build_starts
+from bacdl_cli.core.methods.default.starts import ALL_STARTS, FEW_STARTS, MANY_CLUSTERS, build_starts
 from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT, SIZE, Subsample
 from bacdl_cli.core.methods.default.training import train
 from bacdl_cli.core.methods.default.valleys import has_clear_structure
@@ -131,8 +131,10 @@ def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Started:
 
     progress.stage("Building starts")
     replicates = 1 if subsample.is_large or len(subsample) * k > SIZE * MANY_CLUSTERS else REPLICATES
-    walks = subsample.walks(ALL_STARTS, k, k, rng)
-    starts = build_starts(subsample, walks, ALL_STARTS, k, replicates, rng)
+    # A subsample has few samples of each of many clusters, so the mixture of the training samples will do better.
+    plan = FEW_STARTS if subsample.is_large and k > MANY_CLUSTERS else ALL_STARTS
+    walks = subsample.walks(plan, k, k, rng)
+    starts = build_starts(subsample, walks, plan, k, replicates, rng)
 
     progress.stage("Scoring the starts")
     ballot, best_scores, agreement = elect(subsample, np.stack(list(starts.values()), 1), k)

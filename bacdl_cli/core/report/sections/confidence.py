@@ -1,7 +1,6 @@
 """How large the clusters are, and how sure their labels."""
 
 import numpy as np
-import pandas as pd
 from matplotlib.ticker import EngFormatter
 
 from bacdl_cli.core.numeric.arrays import Array
@@ -28,8 +27,8 @@ def doubtful_below(run: SavedRun) -> float:
 def sizes_section(run: SavedRun) -> Section:
     """The clusters' sizes and confidence."""
     k, sizes = run.record.k, run.sizes
-    quartiles = pd.Series(run.confidence).groupby(run.labels).quantile([0.25, 0.5, 0.75]).unstack()
-    low, median, high = quartiles.reindex(range(k)).to_numpy(float).T
+    each = np.split(run.confidence[np.argsort(run.labels, kind="stable")][-sizes.sum() :], np.cumsum(sizes)[:-1])
+    low, median, high = np.transpose([np.quantile(some if len(some) else np.nan, [0.25, 0.5, 0.75]) for some in each])
     figure, (left, right) = drawing.panels(WIDE, 2.4, 2, 2 if k <= 30 else 1)
     colours = drawing.colours(k)
     left.bar(range(k), sizes, color=colours)

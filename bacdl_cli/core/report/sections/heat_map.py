@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
-import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,7 +12,9 @@ from scipy.special import ndtri
 
 from bacdl_cli.core.analysis.associations import Association
 from bacdl_cli.core.analysis.profile import Shown
+from bacdl_cli.core.analysis.ranksum import midranks
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.numeric.lloyd import means
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import MISSING, WIDE, short
 from bacdl_cli.core.report.page import Section
@@ -76,13 +77,15 @@ def _stack(heights: list[float], below: float) -> tuple[Figure, list[Axes]]:
 
 def _normal_scores(values: Array, strata: Array) -> Array:
     """Samples by markers. Ranks give counts, logarithms and codes one scale, and no outlier pales the rest."""
-    groups = pd.DataFrame(values).groupby(strata)
-    scores: Array = ndtri(((groups.rank() - 0.5) / groups.transform("count")).to_numpy(float))
-    return scores
+    shares = np.full(values.shape, np.nan)
+    for rows in (strata == stratum for stratum in np.unique(strata)):
+        ranks = midranks(values[rows])[0]
+        shares[rows] = np.where(ranks > 0, ranks - 0.5, np.nan) / np.maximum((ranks > 0).sum(0), 1)
+    return np.asarray(ndtri(shares))
 
 
 def _markers(axes: Axes, scores: Array, labels: Array, names: list[str], view: str) -> None:
-    highest = pd.DataFrame(scores).groupby(labels).mean().fillna(-np.inf).to_numpy().argmax(0)
+    highest = means(np.nan_to_num(scores), labels, labels.max() + 1).argmax(0)
     order = np.argsort(highest, kind="stable")
     shades = colormaps["RdBu_r"].with_extremes(bad=MISSING)
     axes.imshow(scores.T[order], shades, vmin=-REACH, vmax=REACH, aspect="auto", interpolation="none")

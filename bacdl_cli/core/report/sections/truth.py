@@ -1,11 +1,11 @@
 """A run against the true classes."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from bacdl_cli.core.analysis.metrics import contingency
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.numeric.arrays import Array, stochastic_rows
+from bacdl_cli.core.numeric.partitions import best_matching
 from bacdl_cli.core.report import drawing
 from bacdl_cli.core.report.drawing import NARROW, WIDE, short
 from bacdl_cli.core.report.page import PageTable, Section
@@ -22,7 +22,7 @@ def truth_section(labels: Array, cluster_names: list[str], truth: Labels, scores
     table, names = contingency(truth.codes, labels), class_names(truth)
     classes = [names[code] for code in np.unique(truth.codes[truth.codes >= 0])]
     clusters, known = np.unique(labels[labels >= 0]), int((truth.codes >= 0).sum())
-    rows, columns = linear_sum_assignment(table, maximize=True)
+    rows, columns = best_matching(table)
     findings = [f"Against the true classes of {known:,} samples, the accuracy is {scores['acc']:.1%}."]
     astray = table.copy()
     astray[rows, columns] = 0
