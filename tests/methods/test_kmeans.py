@@ -34,3 +34,13 @@ def test_a_saved_model_scales_new_samples_as_it_did_the_fitted_ones(bacdl, blobs
     views = [documents()[0], np.exp(blobs((50, 50, 50), ratio=0)[0][0] * 2)]
     labels = bacdl("cluster", save("all.npz", views), "-k", 3, "--method", "kmeans", "-o", "run").labels
     assert bacdl("predict", "run", save("few.npz", [x[:5] for x in views])).labels == labels[:5]
+
+
+def test_an_empty_library_counts_as_missing_for_the_baseline_as_for_the_default(blobs):
+    (x,), classes = blobs(widths=(10,), ratio=0)
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(rng.normal(-1.5, 1.5, (3, 200))[classes] + rng.normal(0, 0.5, (120, 1)))).astype(float)
+    empty, absent = (np.where(np.arange(120)[:, None] % 4, counts, value) for value in (0, np.nan))
+    with pytest.warns(UserWarning, match="as values"):
+        found = BACDL(3, method="kmeans").fit([x, empty])
+    assert found.loss_curve_[-1] == pytest.approx(BACDL(3, method="kmeans").fit([x, absent]).loss_curve_[-1])

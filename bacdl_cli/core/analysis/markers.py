@@ -14,6 +14,7 @@ from bacdl_cli.core.analysis.held_out import HeldOut
 from bacdl_cli.core.analysis.ranksum import benjamini_hochberg, rank_sum_test
 from bacdl_cli.core.analysis.stratified import draw_by_cluster
 from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.depth import at_depth, totals
 from bacdl_cli.core.data.kinds import zero_share
 from bacdl_cli.core.data.sample import guiding_rows, subset
 from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators, is_sparse
@@ -87,7 +88,7 @@ class ViewMarkers:
         seen = np.flatnonzero(self.view.observed[rows])
         for at in row_blocks(len(seen), self.view.row_cost):
             x = self.view.raw(rows[seen[at]])
-            values[seen[at]] = dense(x[:, columns]) / (1 if self.depth is None else np.maximum(_totals(x), 1)[:, None])
+            values[seen[at]] = dense(x[:, columns]) / (1 if self.depth is None else np.maximum(totals(x), 1)[:, None])
         return values
 
     def best(self, most: int) -> list[Marker]:
@@ -125,7 +126,7 @@ def _tested_rows(view: View, labels: Array, rng: np.random.Generator) -> Array:
 def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | None, held_out: HeldOut) -> ViewMarkers:
     """With ``batches``, samples are compared only within their own."""
     x, kept = view.read(rows), (LINES if np.count_nonzero(view.observed) <= STUDY else SAMPLED_LINES) // k
-    depth = _totals(x) if view.scale == "counts" else None
+    depth = totals(x) if view.scale == "counts" else None
     # Features that are zero throughout could not be among the kept, and may be nearly all of a sparse view's.
     tested = np.unique(x.indices) if is_sparse(x) and view.width > kept else np.arange(view.width)
     x = sparse.csc_array(x[:, tested]) if view.is_sparse else x
@@ -235,19 +236,5 @@ def _median(x: Array) -> Array:
     return np.asarray((x[np.arange(len(x)), (counts - 1) // 2] + x[np.arange(len(x)), counts // 2 % x.shape[1]]) / 2)
 
 
-def _totals(x: Matrix) -> Array:
-    """Each row's depth. Gaps add nothing."""
-    if is_sparse(x):
-        return np.bincount(np.repeat(np.arange(x.shape[0]), np.diff(x.indptr)), np.nan_to_num(x.data), x.shape[0])
-    return np.asarray(x.sum(1, np.float64, where=~np.isnan(x)))
-
-
 def _at_median_depth(x: Matrix, depth: Array | None) -> Matrix:
-    """The counts as if every sample had the median depth. Dividing first keeps equal shares exactly equal."""
-    if depth is None:
-        return x
-    depth, median = np.maximum(depth, 1), np.median(depth[depth > 0])
-    if is_sparse(x):
-        x = sparse.csc_array(x)
-        return sparse.csc_array((x.data / depth[x.indices] * median, x.indices, x.indptr), x.shape)
-    return x / depth[:, None] * median
+    return x if depth is None else at_depth(x, depth, float(np.median(depth[depth > 0])))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bacdl_cli.core.data.dataset import Dataset, Kind, View
+from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.scaling import Scaling, fit_scaling, scaled
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.numeric.linalg import ShiftedSparse, dense, noise_edge, top_directions
@@ -36,7 +36,7 @@ class Reducer(Scaling):
 
 def fit_reducer(r: int, view: View, count: int = COMPONENTS, columns: Array | None = None) -> tuple[Reducer, int]:
     """The reducer of view ``r``, and how many of its components are wider than independent features would make one."""
-    view = replace(view, observed=_described(view, view.kind))
+    view = replace(view, observed=view.scalable())
     size = max(BASIS_ROWS, BASIS_CELLS // view.row_cost) if view.kind == "sparse" else BASIS_ROWS
     x, least_filled = view.read(view.some_rows(size)), 0.5
     if columns is None and is_sparse(x) and view.kind == "sparse" and view.width > VERY_WIDE and x.nnz:
@@ -61,7 +61,7 @@ def fit_reducer(r: int, view: View, count: int = COMPONENTS, columns: Array | No
 
 def reduce_view(view: View, reducer: Reducer, rows: Array) -> tuple[Array, Array]:
     """The places in ``rows`` of the samples that the reducer describes, and their coordinates."""
-    at = np.flatnonzero(_described(view, reducer["kind"], rows))
+    at = np.flatnonzero(replace(view, kind=reducer["kind"]).scalable(rows))
 
     def block(part: slice) -> tuple[Array, Array]:
         inside, x = _in_panel(view.raw(rows[at[part]]), reducer["columns"], reducer["least_filled"])
@@ -86,11 +86,6 @@ def project(dataset: Dataset, sources: Sequence[Sequence[Reducer]], rows: Array)
         for source in sources
     ]
     return Points(len(rows), [at for at, _ in parts], [x for _, x in parts])
-
-
-def _described(view: View, kind: Kind, rows: Array | slice = slice(None)) -> Array:
-    """Per row, whether it can be scaled. Counts are shares of their total, which a row of zeros has not."""
-    return view.observed[rows] & ~view.all_zero[rows] if kind == "counts" else view.observed[rows]
 
 
 def _in_panel(x: Matrix, columns: Array | None, least_filled: float) -> tuple[Array | slice, Matrix]:

@@ -66,6 +66,10 @@ class View:
         cells = np.diff(self.values.indptr)[self._stored(np.flatnonzero(self.observed))]
         return int(cells.sum()) // max(len(cells), 1) + 1
 
+    def scalable(self, rows: Array | slice = slice(None)) -> Array:
+        """Per row, whether it is observed and can be scaled. Counts are shares of their total, which zeros have not."""
+        return self.observed[rows] & ~self.all_zero[rows] if self.kind == "counts" else self.observed[rows]
+
     def some_rows(self, size: int) -> Array:
         """Up to ``size`` of the observed samples, in their order, and always the same ones."""
         return draw(self.observed[:, None], size, stream(0))

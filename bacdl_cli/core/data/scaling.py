@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Kind
-from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, row_sums
+from bacdl_cli.core.data.depth import relative_depths
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
@@ -95,10 +96,8 @@ def _transformed(x: Matrix, scaling: Scaling) -> Matrix:
     x = dense(x)
     if kind == "counts":
         x = np.maximum(x, 0, out=x)
-        totals, expected = row_sums(x), scaling["profile"].sum()
-        if np.isnan(totals).any():
-            totals, expected = np.nansum(x, axis=1), ~np.isnan(x) @ scaling["profile"]
-        x *= (expected / scaling["typical"] / np.where(totals > 0, totals, np.inf))[:, None].astype(x.dtype)
+        depths = relative_depths(x, scaling["profile"])
+        x /= (scaling["typical"] * np.where(depths > 0, depths, np.inf))[:, None].astype(x.dtype)
         return np.log1p(x, out=x)
     return np.copysign(np.sqrt(np.abs(x)), x, out=x) if kind == "amounts" else x
 

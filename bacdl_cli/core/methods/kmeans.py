@@ -1,6 +1,6 @@
 """The baseline: scale each view, fill missing ones with their means, join them, and run k-means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Filled:
 
 def _fit_view(view: View) -> tuple[ViewScaling, Array]:
     """A scaling that leaves a total variance of 1, so that a wide view does not drown a narrow one; and the mean."""
-    scaling, x = fit_scaling(view.take(view.some_rows(BASIS_ROWS)), view.kind)
+    scaling, x = fit_scaling(view.take(replace(view, observed=view.scalable()).some_rows(BASIS_ROWS)), view.kind)
     mean = np.asarray(x.mean(axis=0))
     variance = squared_lengths(x).mean() - mean @ mean
     gain = float(variance**-0.5) if variance > 1e-6 else 0.0

@@ -12,10 +12,11 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from bacdl_cli.core.data.dataset import View
+from bacdl_cli.core.data.depth import at_depth, totals
 from bacdl_cli.core.data.kinds import zero_share
 from bacdl_cli.core.model.derived import At, derived, map_cells
 from bacdl_cli.core.model.values import column_moments, some, telling_rows
-from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
+from bacdl_cli.core.numeric.arrays import Array, Matrix
 
 ENOUGH = 10
 """From this many samples, a batch's own mean is trusted. It is also the weight of the spread of all batches."""
@@ -94,7 +95,7 @@ def moments_of(view: View, effects: ViewEffects, groups: Array, count: int) -> M
             block = view.raw(members)
             if effects["by_depth"]:
                 depths[group] = _totals(view, members, block).mean()
-                block = _at_depth(view, members, block, np.full(len(members), depths[group]))
+                block = _at_depth(view, members, block, depths[group])
             moments[:, group] = column_moments(in_space(effects, block))
     return Moments(moments[0], moments[1], moments[2], depths)
 
@@ -208,17 +209,13 @@ def closeness(effects: ViewEffects, block: Matrix, means: Array, variance: Array
 
 
 def _totals(view: View, rows: Array, block: Matrix) -> Array:
-    return np.asarray((block if view.fill is None else view.take(rows)).sum(axis=1))
+    """With the gaps filled, so that they do not pass for a shallow sample."""
+    return totals(block if view.fill is None else view.take(rows))
 
 
-def _at_depth(view: View, rows: Array, block: Matrix, depths: Array) -> Matrix:
+def _at_depth(view: View, rows: Array, block: Matrix, depths: Array | float) -> Matrix:
     with np.errstate(all="ignore"):
-        totals = _totals(view, rows, block)
-        factors = np.where((totals > 0) & (depths > 0), depths / totals, 1).astype(block.dtype)
-        if not is_sparse(block):
-            return block * factors[:, None]
-    block.data *= np.repeat(factors, np.diff(block.indptr))
-    return block
+        return at_depth(block, _totals(view, rows, block), depths).astype(block.dtype, copy=False)
 
 
 def _into(effects: ViewEffects, cells: Array, at: At) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bacdl_cli.core.data.depth import at_depth, relative_depths
 from bacdl_cli.core.model.values import column_moments
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import dense
@@ -55,19 +56,11 @@ class ZScaler:
 
     def depths(self, x: Array) -> Array:
         """Per ``picked`` row, its sum over the sum of the means of the cells that it has."""
-        expected = ~np.isnan(x) @ self.level
-        return np.asarray(np.nansum(x, axis=1) / np.where(expected > 0, expected, 1))
-
-    def at_one_depth(self, x: Array) -> Array:
-        """``picked`` rows of counts at the median depth; others as they are."""
-        if self.depth is None:
-            return x
-        depths = self.depths(x)
-        return np.asarray(x * (self.depth / np.where(depths > 0, depths, self.depth))[:, None])
+        return relative_depths(x, self.level)
 
     def z_scores(self, x: Array) -> Array:
         """Of ``picked`` rows; a gap stays NaN."""
-        x = self.at_one_depth(x)
+        x = x if self.depth is None else dense(at_depth(x, self.depths(x), self.depth))
         if self.unit is not None:
             x = np.copysign(np.log1p(np.abs(x) / self.unit), x)
         return np.asarray((x - self.centre) / self.spread)

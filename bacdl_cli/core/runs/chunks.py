@@ -6,12 +6,9 @@ Where the chunks end depends on the input alone, so a result does not depend on 
 import itertools
 import math
 import os
-import pickle
 import socket
 import uuid
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -25,7 +22,7 @@ from bacdl_cli.core.data.digest import BLOCK_ROWS
 from bacdl_cli.core.data.sample import LARGE, subset
 from bacdl_cli.core.io.common.options import Input, ReadOptions
 from bacdl_cli.core.io.row_source import NotChunkable, RowSource, open_rows
-from bacdl_cli.core.utils.daskclient import connect, require_same_version
+from bacdl_cli.core.utils.daskclient import Cluster, connect
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import parallel_map, threads, usable_cores
 
@@ -42,6 +39,7 @@ BUNDLE = 8
 """The most chunks in one task of a cluster, whose scheduler spends some milliseconds on each task."""
 PATIENCE = 2
 """Seconds without a result before we look whether any worker is left."""
+_UNSAVED = "nothing was saved"
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,12 +110,11 @@ class Chunks:
 class DaskChunks(Chunks):
     """The chunks of a source that every worker can read at the same path."""
 
-    def __init__(self, source: RowSource, client: Any, address: str, notify: Callable[[str], None]) -> None:
+    def __init__(self, source: RowSource, cluster: Cluster) -> None:
         super().__init__(source)
-        self._client, self._address, self._notify = client, address, notify
+        self._cluster, self._client = cluster, cluster.client
         self._needs = {source.path: os.R_OK}
-        self._checked: set[str] = set()
-        self._waiting = False
+        self._allowed: set[str] = set()
 
     def each(self, function: Callable[[U], T], items: Sequence[U]) -> Iterator[T]:
         name = f"bacdl-{uuid.uuid4().hex}"
@@ -128,12 +125,10 @@ class DaskChunks(Chunks):
             keys = [(name, number) for number in batch]
             return list(self._client.map(_on_worker, list(batch.values()), key=keys, job=job)) if batch else []
 
-        with self._losses_explained():
+        with self._cluster.losses_explained(_UNSAVED):
             size = min(BUNDLE, math.ceil(len(items) / (AHEAD * self._threads()))) or 1
             left = ((start, tuple(items[start : start + size])) for start in range(0, len(items), size))
-            # As a task, unlike scattered data, it reaches each worker once and outlives them all.
-            with warnings.catch_warnings(action="ignore", category=UserWarning):
-                job = self._client.submit(pickle.loads, pickle.dumps(function), key=f"model-{name}")
+            job = self._cluster.hold(function)
             running = submit()
             while running:
                 following = submit()
@@ -143,53 +138,36 @@ class DaskChunks(Chunks):
 
     def require_writable(self, folder: Path) -> None:
         self._needs[folder] = os.W_OK
-        self._checked.clear()
-        with self._losses_explained():
+        self._allowed.clear()
+        with self._cluster.losses_explained(_UNSAVED):
             self._threads()
 
     def _threads(self) -> int:
-        """The cluster's threads, or 1 while it has none. Workers that we have not seen before are checked."""
-        present: dict[str, int] = self._client.nthreads()
-        if joined := [worker for worker in present if worker not in self._checked]:
-            require_same_version(self._client, joined)
-            self._require_access(joined)
-            self._checked.update(joined)
-        if not present and not self._waiting:
-            self._notify(f"waiting for a worker; start one with: dask worker {self._address}")
-        self._waiting = not present
-        return sum(present.values()) or 1
-
-    def _require_access(self, workers: list[str]) -> None:
-        for path, mode in self._needs.items():
-            answers = self._client.run(os.access, path, mode, workers=workers, on_error="ignore")
+        """The cluster's threads, or 1 while it has none. A worker that is new must reach the input and the output."""
+        active = self._cluster.workers()[0]
+        for path, mode in self._needs.items() if (joined := list(active.keys() - self._allowed)) else ():
+            answers = self._client.run(os.access, path, mode, workers=joined, on_error="ignore")
             if refusing := [worker for worker, allowed in answers.items() if not allowed]:
                 raise InputError(
                     f"the Dask worker {refusing[0]} cannot {'read' if mode == os.R_OK else 'write in'} {path}; "
                     "every worker must reach the input and the output at the same path, and run as the same user"
                 )
+        self._allowed.update(joined)
+        return sum(active.values()) or 1
 
     def _result(self, future: Any) -> Any:
+        from distributed import KilledWorker
+
         while True:
             try:
                 return future.result(timeout=PATIENCE)
             except TimeoutError:
                 self._threads()
+            except KilledWorker as error:
+                raise InputError("one Dask worker after another died on one chunk; give each more memory") from error
             except Exception:
                 self._threads()  # The cause may be a worker that has only just joined.
                 raise
-
-    @contextmanager
-    def _losses_explained(self) -> Iterator[None]:
-        from distributed import KilledWorker
-
-        try:
-            yield
-        except KilledWorker as error:
-            raise InputError("one Dask worker after another died on the same chunk; give each more memory") from error
-        except Exception as error:
-            if isinstance(error, OSError | CancelledError) or self._client.status != "running":
-                raise InputError(f"lost the Dask scheduler at {self._address}; nothing was saved") from error
-            raise
 
 
 @contextmanager
@@ -199,8 +177,8 @@ def open_chunks(source: Source, scheduler: str | None, notify: Callable[[str], N
         yield Chunks(source)
     else:
         assert isinstance(source, RowSource)
-        with connect(scheduler) as client:
-            yield DaskChunks(source, client, scheduler, notify)
+        with connect(scheduler, notify) as cluster:
+            yield DaskChunks(source, cluster)
 
 
 def _chunk_rows(source: Source) -> int:

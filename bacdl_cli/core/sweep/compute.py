@@ -14,7 +14,7 @@ from bacdl_cli.core.sweep.worker import Bench
 from bacdl_cli.core.utils.daskclient import connect
 
 if TYPE_CHECKING:
-    from bacdl_cli.core.sweep.remote import Cluster
+    from bacdl_cli.core.sweep.remote import Remote
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Compute:
         with ExitStack() as stack:
             cluster = None
             if address := self.scheduler:
-                from bacdl_cli.core.sweep.remote import Cluster
+                from bacdl_cli.core.sweep.remote import Remote
 
-                cluster = Cluster(stack.enter_context(connect(address)), address, bench, notify)
+                cluster = Remote(stack.enter_context(connect(address, notify)), bench)
             yield Workers(self, bench, cluster)
 
 
@@ -45,7 +45,7 @@ class Workers:
 
     compute: Compute
     bench: Bench
-    cluster: "Cluster | None"
+    cluster: "Remote | None"
 
     def outline(self, source: Source, plan: Plan) -> Outline:
         """Read a data set and check the plan against it."""

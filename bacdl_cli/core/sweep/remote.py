@@ -2,13 +2,12 @@
 
 import pickle
 import time
-import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 
-from distributed import Client, Future, KilledWorker, Queue
+from distributed import Future, KilledWorker, Queue
 
 from bacdl_cli.core.sweep import remote_worker
 from bacdl_cli.core.sweep.inputs import Source
@@ -17,26 +16,26 @@ from bacdl_cli.core.sweep.plan import Plan, Run
 from bacdl_cli.core.sweep.remote_worker import OutOfReach
 from bacdl_cli.core.sweep.tasks import Result, Task, divided, left_of
 from bacdl_cli.core.sweep.worker import Bench, reason_for
-from bacdl_cli.core.utils.daskclient import ClusterError, require_same_version
+from bacdl_cli.core.utils.daskclient import Cluster
 from bacdl_cli.core.utils.errors import InputError
 
 POLL_SECONDS = 0.05
+_RESUMES = "the same command resumes"
 
 
-class Cluster:
+class Remote:
     """Workers read the files themselves. Only where one cannot does the command read them, on ``bench``, and send."""
 
-    def __init__(self, client: Client, address: str, bench: Bench, notify: Callable[[str], None]) -> None:
-        self._client, self._address, self._bench, self._notify = client, address, bench, notify
-        self._sends = self._waits = False
+    def __init__(self, cluster: Cluster, bench: Bench) -> None:
+        self._cluster, self._client, self._bench = cluster, cluster.client, bench
+        self._sends = False
         self._sent: tuple[str, Future] | None = None
-        self._checked: set[str] = set()
 
     def outline(self, source: Source, plan: Plan, cores: int) -> Outline:
         """Read a data set and check the plan against it."""
         source = source.absolute()
         while not self._sends:
-            with self._connected():
+            with self._cluster.losses_explained(_RESUMES):
                 future = self._client.submit(remote_worker.outline, source, source.stamp(), plan, pure=False)
                 while not future.done():
                     time.sleep(POLL_SECONDS)
@@ -53,7 +52,7 @@ class Cluster:
 
     def perform(self, tasks: Sequence[Task]) -> Generator[Result, None, None]:
         """Each run's result, once. With no worker it waits for one."""
-        with self._connected(), closing(Queue(client=self._client)) as queue:
+        with self._cluster.losses_explained(_RESUMES), closing(Queue(client=self._client)) as queue:
             waiting = deque(divided(tasks, self._room([])))
             running: dict[Future, Task] = {}
             ended: set[Run] = set()
@@ -82,45 +81,19 @@ class Cluster:
     def _submit(self, task: Task, queue_name: str) -> Future:
         task = replace(task, source=task.source.absolute())
         if self._sends and (not self._sent or self._sent[0] != task.digest or self._sent[1].cancelled()):
-            dataset = self._bench.dataset(task.digest, task.source.load)
-            with warnings.catch_warnings(action="ignore"):  # Dask advises against so large a task.
-                self._sent = task.digest, self._client.submit(remote_worker.held, dataset, pure=False)
+            self._sent = task.digest, self._cluster.hold(self._bench.dataset(task.digest, task.source.load))
         sent = self._sent and self._sent[1]
         return self._client.submit(remote_worker.perform, task, task.source.stamp(), sent, queue_name, pure=False)
 
     def _room(self, futures: Sequence[Future]) -> int:
-        """How many tasks the cluster can work on now.
-
-        Dask leaves a task with a worker that paused before starting it, for ever if the worker's memory stays full.
-        Such a task is cancelled here, so that it is submitted again.
-        """
-        workers = self._client.run_on_scheduler(remote_worker.census)
-        active = [address for address, (takes_tasks, _) in workers.items() if takes_tasks]
-        if joined := list(set(active) - self._checked):
-            require_same_version(self._client, joined)
-            self._checked.update(joined)
-        if not active and not self._waits:
-            paused = "every Dask worker is paused, as its memory is nearly full; " * bool(workers)
-            self._notify(f"{paused}waiting for a worker; start one with: dask worker {self._address}")
-        self._waits = not active
-        stuck = {key for takes_tasks, keys in workers.values() if not takes_tasks for key in keys}
-        started = {key for stacks in self._client.call_stack(keys=stuck).values() for key in stacks} if stuck else set()
-        for future in [*futures, *(self._sent or ())[1:]]:
-            if future.key in stuck - started:
-                future.cancel()
-        return len(active) + len(started)
+        """How many tasks the cluster can work on now."""
+        active, paused = self._cluster.workers([*futures, *(self._sent or ())[1:]])
+        return len(active) + paused
 
     def _start_sending(self) -> None:
         if not self._sends:
-            self._notify("a Dask worker cannot read the input at its path, so the data are sent from here")
+            self._cluster.notify("a Dask worker cannot read the input at its path, so the data are sent from here")
         self._sends = True
-
-    @contextmanager
-    def _connected(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, RuntimeError, AttributeError) as error:  # The last, from a client that has given up.
-            raise ClusterError(f"lost the Dask scheduler at {self._address}; the same command resumes") from error
 
 
 def _lost(error: BaseException) -> str:

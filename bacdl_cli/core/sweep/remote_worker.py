@@ -4,7 +4,6 @@ import pickle
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.sweep.inputs import Source
@@ -44,19 +43,6 @@ def perform(task: Task, stamp: object, sent: Dataset | None, queue_name: str) ->
                 queue.put(pickle.dumps(result))
     finally:
         queue.close()
-
-
-def held(dataset: Dataset) -> Dataset:
-    """Data as a task's result, which, unlike scattered data, Dask makes again if the worker that holds it dies."""
-    return dataset
-
-
-def census(dask_scheduler: Any) -> dict[str, tuple[bool, list[Any]]]:
-    """On the scheduler. For each worker: whether it takes tasks, and the keys of those that it has."""
-    return {
-        address: (worker.status.name == "running", [task.key for task in worker.processing])
-        for address, worker in dask_scheduler.workers.items()
-    }
 
 
 def _require_files(source: Source, stamp: object) -> None:

@@ -31,7 +31,7 @@ class StoredArray:
         codecs = (*array.filters, *array.compressors)
         if any(getattr(codec, "codec_id", None) == "pickle" for codec in codecs):
             raise InputError(f"{where} is pickled, and unpickling can run code; save it again with another codec")
-        self._array, self._where = array, where
+        self._array = array
         self.shape: tuple[int, ...] = array.shape
         self.dtype: np.dtype[Any] = array.dtype
         self.chunk_rows: int = (array.shards or array.chunks or (1,))[0]

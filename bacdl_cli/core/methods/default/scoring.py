@@ -16,7 +16,7 @@ from bacdl_cli.core.numeric.arrays import Array, indicators
 from bacdl_cli.core.numeric.linalg import squared_distances
 from bacdl_cli.core.numeric.lloyd import means
 from bacdl_cli.core.numeric.partitions import counts, entropy
-from bacdl_cli.core.utils.threads import parallel_map
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 INFORMATION_WEIGHT = 1.5
 """That two sources tell the same clusters is better evidence than that one has tight ones."""
@@ -49,7 +49,12 @@ class Measures:
 
 def measure(subsample: Subsample, partitions: Array, k: int) -> Measures:
     """The mean in both representations; but the leak in distances, since at unit length any gradient falls in two."""
-    angles, distances = parallel_map(lambda name: _measure(subsample, name, partitions, k), ("angles", "distances"))
+
+    def in_blocks(name: str) -> Array:
+        blocks = row_blocks(len(partitions), len(subsample) * k // 4)
+        return np.hstack([_measure(subsample, name, partitions[at], k) for at in blocks])
+
+    angles, distances = parallel_map(in_blocks, ("angles", "distances"))
     modularity, cohesion, information, _ = (angles + distances) / 2
     return Measures(modularity, cohesion, information, distances[3])
 

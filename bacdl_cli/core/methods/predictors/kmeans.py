@@ -55,7 +55,7 @@ def scaled_rows(view: View, rows: Array, scaling: ViewScaling) -> Matrix:
 
 def joined(dataset: Dataset, rows: Array, means: list[Array], take: Callable[[int, View, Array], Matrix]) -> Matrix:
     """What ``take`` gives of these samples, less the means, so that a missing view is zeros. Sparse stays sparse."""
-    mask, views = dataset.mask[rows], list(enumerate(dataset.views))
+    mask, views = np.column_stack([view.scalable(rows) for view in dataset.views]), list(enumerate(dataset.views))
     probes = [take(r, view, rows[:0]) for r, view in views]
     dtype = np.result_type(*(probe.dtype for probe in probes))
     if any(map(is_sparse, probes)):
