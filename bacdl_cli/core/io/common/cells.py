@@ -68,5 +68,5 @@ def counts_rows(cells: Sequence[str]) -> bool:
 
 def mostly_words(cells: Iterable[str]) -> bool:
     """Whether most of the cells that hold anything hold text."""
-    kinds = [is_word(cell) for cell in cells if not is_empty(cell)]
+    kinds = [not is_number(cell) for cell in cells if not is_empty(cell)]
     return 2 * sum(kinds) > len(kinds)

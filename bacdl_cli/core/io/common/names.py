@@ -7,6 +7,7 @@ _LABEL = (
     r"y|ys|ytrue|ylabels?|gt|gnd|gnds|truth|groundtruth|truey|true(labels?|class)|(gt|gnd|class|data)labels?"
     r"|labels?|lab|labs|lbls?|class|classes|classid|targets?"
 )
+_LABEL_COLUMN = re.compile(rf"{_LABEL}|cluster|group|subtype|category|diagnosis|celltype|outcome")
 _MASK = r"masks?|index|indexes|indices|indicators?|indicatormatrix|maskmatrix"
 _MISSING = r"miss|absent|lost|delet|remov|hidden|unobs|unavail"
 _PRESENT = r"present|observ|exist|avail|seen|^obs"
@@ -54,7 +55,7 @@ def is_no_label(name: str) -> bool:
 
 def is_label_column(name: str) -> bool:
     """A label's name, or a word that tables use for one."""
-    return _is(rf"{_LABEL}|cluster|group|subtype|category|diagnosis|celltype|outcome", plain(name))
+    return _LABEL_COLUMN.fullmatch(plain(name)) is not None
 
 
 def is_mask(name: str) -> bool:

@@ -11,7 +11,7 @@ from bacdl_cli.core.utils.wording import listed
 
 PROBE = 50
 """Rows that show what kind of column this is."""
-TELLING_COLUMNS = 2000
+TELLING_COLUMNS = 500
 
 
 def is_unnamed(name: str) -> bool:
@@ -26,7 +26,7 @@ def has_header(grid: Grid, given: bool | None) -> bool:
     if given is not None:
         return given
     grid = grid.columns(slice(TELLING_COLUMNS))
-    depth = min(PROBE, max(10, 20_000 // grid.cells.shape[1]))
+    depth = min(PROBE, max(10, 5000 // grid.cells.shape[1]))
     first, body = grid.cells.row(0), grid.rows(slice(1, depth)).head(depth).text()
     if not len(body):
         return not any(map(is_number, first))

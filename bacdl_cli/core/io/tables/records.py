@@ -146,7 +146,7 @@ def _trimmed(text: str) -> list[str]:
 
 def _lines(text: bytes, places: Array) -> bytes:
     """These lines of the text."""
-    edges = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
+    edges = np.flatnonzero(np.frombuffer(b"\n" + text, np.uint8) == ord("\n"))
     lines = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, [None, pa.py_buffer(edges), pa.py_buffer(text)])
     chosen = pa.Array.from_buffers(
         pa.int64(), len(places), [None, pa.py_buffer(np.ascontiguousarray(places, np.int64))]

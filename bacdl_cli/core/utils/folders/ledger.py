@@ -5,11 +5,12 @@ Lines are added before their files arrive, so a kill at any moment leaves no fil
 
 import json
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from zlib_ng import zlib_ng
 
 LEDGER = ".bacdl-written"
 _BLOCK_BYTES = 1 << 20
@@ -22,7 +23,7 @@ def fingerprint(path: Path) -> Fingerprint:
     size = checksum = 0
     with path.open("rb") as file:
         while block := file.read(_BLOCK_BYTES):
-            size, checksum = size + len(block), zlib.crc32(block, checksum)
+            size, checksum = size + len(block), zlib_ng.crc32(block, checksum)
     return size, checksum
 
 
