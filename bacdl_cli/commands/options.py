@@ -5,7 +5,7 @@ import functools
 import inspect
 import shlex
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from typer.models import OptionInfo
 
 from bacdl_cli.commands.terminal import PlainStream
 from bacdl_cli.core.io.common.options import READ_LISTS
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Flags, InputError, words
 
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE.yaml", help="Read flags from a file; those given here win.")
@@ -109,9 +109,9 @@ def _one_value(flag: inspect.Parameter, given: list[Any] | None) -> Any:
     return distinct[0]
 
 
-def corrected(words: Sequence[str], flags: Mapping[str, str]) -> str:
-    """The command line with these flags. They add to a list, and take the place of any other value."""
-    replaced = {flag for flag in flags if flag[2:].replace("-", "_") not in LISTS - {"samples_in"}}
-    pairs = zip(["", *words], words, strict=False)
+def corrected(typed: Sequence[str], flags: Flags) -> str:
+    """The command line with these flags in the place of their earlier values."""
+    end = typed.index("--") if "--" in typed else len(typed)
+    replaced, pairs = {flag for flag, value in flags.items() if value}, zip(["", *typed], typed[:end], strict=False)
     kept = [word for before, word in pairs if before not in replaced and word.partition("=")[0] not in replaced]
-    return shlex.join(["bacdl", *kept, *(word for pair in flags.items() for word in pair if word)])
+    return shlex.join(["bacdl", *kept, *words(flags), *typed[end:]])

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from bacdl_cli.commands.options import LISTS
 from bacdl_cli.core.io.common.options import Fitted, ReadOptions
 from bacdl_cli.core.io.load import load
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
@@ -66,13 +65,9 @@ def read(tmp_path, monkeypatch):
 
 
 def with_flags(options, flags):
-    """The options after these flags have been added to their command."""
-    added = {"header": False} if "--no-header" in flags else {}
-    for flag, value in flags.items():
-        name = flag[2:].replace("-", "_")
-        adds_up = name in LISTS - {"samples_in"} and options.get(name)
-        added |= {} if name == "no_header" else {name: f"{options[name]},{value}" if adds_up else value or True}
-    return options | added
+    """The options after these flags have taken their place in the command."""
+    named = {flag[2:].replace("-", "_"): value or True for flag, value in flags.items()}
+    return options | ({"header": False} if "no_header" in named else named)
 
 
 @pytest.fixture

@@ -103,7 +103,18 @@ def with_thousands():
 
 
 def with_years():
-    levels(range(1980, 2020)).to_csv("a.csv", index=False)
+    levels([1900 + at * at for at in range(40)]).to_csv("a.csv", index=False)
+
+
+def with_tickers():
+    words = [f"{'abcdefgh'[at % 8]}_{'vwxyz'[at // 8]}" for at in range(40)]
+    table = levels(words, [word.upper() for word in words[:30]]) * 10.0 ** (np.arange(40) % 7)
+    table.to_csv("a.csv", index_label="Symbol")
+
+
+def with_wavelengths():
+    table = levels(400 + 7.3 * np.arange(40), [f"Sample{row + 1}" for row in range(30)])
+    by_feature(table, "nm")
 
 
 REFUSED = {
@@ -111,12 +122,15 @@ REFUSED = {
     "p-values": ("--ignore-columns p", with_a_p_value_after_each_sample),
     "a spread": ("--ignore-columns first_sd", with_spread_between_the_groups),
     "compounds": ("--samples-in columns --ignore-columns mass", described_compounds),
-    "units": ("--ignore-rows line:2", with_units),
+    "units": ("--ignore-rows a:2", with_units),
     "several codes": ("--na -8,-7,999.9", with_several_codes),
     "a word": ("--na 'too low'", lambda: levels().mask(NOISE < 0.05, "too low").to_csv("a.csv", index_label="id")),
     "described assays": ("--long patient,assay,amount", with_described_assays),
     "a count of rows": ("--ignore-columns tube", lambda: levels().assign(tube=range(1, 31)).to_csv("a.csv")),
     "thousands": ("--decimal point", with_thousands),
+    "tickers": ("--samples-in rows", with_tickers),
+    "an axis": ("--id-column nm --samples-in columns", with_wavelengths),
+    "below scores": ("--na -2", lambda: (counts() % 5 + 1).mask(NOISE < 0.08, -2).to_csv("a.csv", index_label="id")),
     "years": ("--header", with_years),
     "a code": ("--na -77", lambda: levels().mask(NOISE < 0.05, -77).to_csv("a.csv", index_label="id")),
     "undetected": ("--na 0", lambda: by_feature(levels().mask(NOISE < 0.2, 0))),
@@ -150,6 +164,7 @@ def test_a_refusal_prints_a_command_that_reads_the_file_rightly(bacdl, name):
     [
         counts(),
         counts() // 45,
+        pd.DataFrame(np.exp(9 * NOISE**9).round(), SAMPLES, GENES),
         np.log1p(1e4 * (counts() // 35).div((counts() // 35).sum(axis=1), axis=0)),
         levels([f"item{at + 1}" for at in range(38)]).round().assign(age=20 + 60 * NOISE[:, 0], BMI=NOISE[:, 1]),
         levels([f"q{at + 1}" for at in range(12)]).round().assign(age=np.arange(30) * 2.5, sex=np.arange(30) % 2),
@@ -160,6 +175,49 @@ def test_a_refusal_prints_a_command_that_reads_the_file_rightly(bacdl, name):
 def test_an_ordinary_table_needs_no_flag(bacdl, table):
     table.to_csv("a.csv", index_label="id")
     assert shape_of(bacdl("inspect", "a.csv", "--json")) == (30, [table.shape[1]])
+
+
+def rerun(bacdl, *words):
+    """The result of following the printed commands, and the last of them."""
+    while (done := bacdl(*words)).status:
+        assert done.refused("; run: bacdl ")
+        words, before = shlex.split(done.err.partition("; run: bacdl ")[2]), words
+        assert words != list(before)
+    return done, " ".join(words)
+
+
+def test_a_printed_command_leaves_the_other_tables_whole(bacdl):
+    with_units()
+    levels().add_prefix("m").to_csv("b.csv", index_label="id")
+    done, _ = rerun(bacdl, "inspect", "--json", "--", "a.csv", "b.csv")
+    assert [view["observed"] for view in done.json["views"]] == [30, 30]
+    levels().to_csv("a.csv")
+    levels().add_prefix("m").to_csv("b.csv", index=False)
+    assert "run:" not in bacdl("inspect", "a.csv", "b.csv").err
+
+
+@pytest.mark.parametrize("config", ["na: -999", "seed: 0"])
+def test_a_printed_command_keeps_every_missing_value(bacdl, config):
+    levels().mask(NOISE < 0.05, -999).mask(NOISE > 0.99, "ND").to_csv("a.csv", index_label="id")
+    Path("c.yaml").write_text(config)
+    _, line = rerun(bacdl, "cluster", "a.csv", "-k", "2", "--no-save", "--config", "c.yaml")
+    assert sorted(line.rpartition("--na ")[2].split(",")) == ["-999", "ND"]
+
+
+def test_totals_are_no_sample_whatever_else_is_left_out(bacdl):
+    levels(samples=[*SAMPLES[:-1], "Total"]).to_csv("a.csv", index_label="id")
+    done, _ = rerun(bacdl, "inspect", "a.csv", "--json", "--ignore-rows", SAMPLES[3])
+    assert done.json["samples"] == 28
+
+
+def test_years_beside_a_word_are_a_header(bacdl):
+    levels(range(1980, 2020)).round().to_csv("a.csv", index_label="country")
+    assert shape_of(bacdl("inspect", "a.csv", "--json")) == (30, [40])
+
+
+def test_an_ignored_first_column_does_not_name_the_features(read):
+    levels().T.reset_index(names="gene").to_csv("a.csv", index_label="order")
+    assert read("a.csv", samples_in="columns", ignore_columns="order").views[0].features == tuple(GENES)
 
 
 @pytest.mark.parametrize("name", ["P{1}_{0}", "{0}_{1}", "Intensity {0}_{1}", "{0}_{1} read count"])

@@ -28,7 +28,7 @@ from bacdl_cli.core.io.common.options import (
 from bacdl_cli.core.io.common.presence import apply_marks
 from bacdl_cli.core.io.named import read_named
 from bacdl_cli.core.io.stack import stacked
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 
@@ -40,7 +40,10 @@ def load(entries: Sequence[Input | Path], options: ReadOptions | None = None, fi
     """
     inputs, options = settled(entries, options or ReadOptions())
     files, is_new, fitted = Files([entry.path for entry in inputs]), fitted is not None, fitted or Fitted()
-    builder = _stack(inputs, options, files, fitted) if options.stack else _read(inputs, options, files, fitted)
+    try:
+        builder = (_stack if options.stack else _read)(inputs, options, files, fitted)
+    except Ambiguous as error:
+        raise Ambiguous(error.args[0], options.extended(error.flags), error.otherwise) from None
     if options.fold is not None and "mask" not in builder.roles:
         raise InputError("--fold picks one of several masks; name them with --mask")
     if len(inputs) == 1:

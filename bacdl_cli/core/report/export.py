@@ -2,11 +2,11 @@
 
 import io
 import multiprocessing
-import signal
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
 
 from matplotlib.figure import Figure
 
@@ -16,28 +16,35 @@ Exported = tuple[dict[str, bytes], bool]
 """A figure's files by format, and whether a name has letters that only the SVG can show."""
 
 _UNDATED: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
-_inherited: dict[str, Figure] = {}
-"""The figures, in a forked process."""
 
 
 def export_all(figures: Mapping[str, Figure], formats: Sequence[str]) -> dict[str, Exported]:
-    """Each figure as SVG and in these formats. A fresh process would take longer to start than a fork saves."""
-    count = min(usable_cores(), len(figures))
-    if count < 2 or sys.platform != "linux" or multiprocessing.current_process().daemon:
-        return {key: _export(figure, formats) for key, figure in figures.items()}
-    with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _inherit, (figures,)) as pool:
-        largest_first = sorted(figures, key=lambda key: -len(figures[key].axes))
-        futures = {key: pool.submit(_export_inherited, key, formats) for key in largest_first}
-        return {key: futures[key].result() for key in figures}
+    """Each figure as SVG and in these formats. Forks do a share each, and what one fails to send is done here."""
+    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+    count, keys = (
+        min(usable_cores(), len(figures)) if can_fork else 1,
+        sorted(figures, key=lambda key: -len(figures[key].axes)),
+    )
 
+    def share(turn: int) -> dict[str, Exported]:
+        return {key: _export(figures[key], formats) for key in keys[turn::count]}
 
-def _inherit(figures: Mapping[str, Figure]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _inherited.update(figures)
+    def send(turn: int, reader: Connection, writer: Connection) -> None:
+        reader.close()  # So that sending fails if the command has gone.
+        with suppress(BaseException):
+            writer.send(share(turn))
 
-
-def _export_inherited(key: str, formats: Sequence[str]) -> Exported:
-    return _export(_inherited[key], formats)
+    readers = []
+    for turn in range(1, count):
+        reader, writer = multiprocessing.Pipe(duplex=False)
+        with writer, suppress(OSError):
+            multiprocessing.get_context("fork").Process(target=send, args=(turn, reader, writer), daemon=True).start()
+        readers.append(reader)
+    done = share(0) if figures else {}
+    for reader in readers:
+        with reader, suppress(EOFError, OSError):
+            done |= reader.recv()
+    return {key: done.get(key) or _export(figure, formats) for key, figure in figures.items()}
 
 
 def _export(figure: Figure, formats: Sequence[str]) -> Exported:

@@ -146,16 +146,16 @@ def read_labels(path: Path, k: int, record: Record | None = None) -> tuple[Array
     with reading(path, "bacdl label table"):
         kinds = {
             "sample": "int64" if record and not record.has_ids else "string",
-            "label": "int64",
+            "label": "double",
             "confidence": "double",
         }
-        table = read_columns(path, kinds | {"guided": "int64"})
+        table = read_columns(path, kinds | {"guided": "double"})
         cells, labels, confidence = (table[name] for name in kinds)
         if record:
             require(len(labels) == record.samples, f"it has {len(labels)} of {record.samples} samples")
-        require(labels.min() >= -1 and 0 <= labels.max() < k, f"its labels are not those of k = {k}")
+        require(np.isin(labels, range(-1, k)).all() and labels.max() >= 0, f"its labels are not those of k = {k}")
         require(((confidence >= 0) & (confidence <= 1)).all(), "a confidence is not from 0 to 1")
-    return cells, labels, confidence, np.asarray(table.get("guided", np.zeros(len(labels))) == 1)
+    return cells, labels.astype(np.int64), confidence, np.asarray(table.get("guided", np.zeros(len(labels))) == 1)
 
 
 def _record(stored: dict[str, Any]) -> Record:

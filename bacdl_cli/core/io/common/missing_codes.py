@@ -45,7 +45,7 @@ def require_no_code(part: RawView) -> None:
         return
     x = part.values[:: len(part.values) // ROWS + 1, :: part.values.shape[1] // FEATURES + 1]
     far = Counter(code for column in x.T for code in _far_values(column))
-    codes = [code for code, features in far.most_common(10) if code and _is_code(x, code, features)]
+    codes = [code for code, features in far.most_common(10) if code and _is_code(x, code, features, far.total())]
     if codes := sorted(codes) or [0.0] * _lacks_low_values(x):
         spelled = ",".join(f"{code:.15g}" for code in codes)
         doubt = f"{part.where} has {spelled} again and again, far from the other values, so it seems to mean missing"
@@ -53,21 +53,24 @@ def require_no_code(part: RawView) -> None:
 
 
 def _far_values(column: Array) -> list[float]:
-    """The few distinct values at either end that lie further from the rest than the rest ranges."""
+    """The few distinct values at either end that lie further from the rest than it ranges, or below scores from 1."""
     values = np.unique(column[np.isfinite(column)]).astype(np.float64)
     for low, high in _ENDS:
         if len(rest := values[low : max(len(values) - high, 0)]) > 1:
             ends = np.concatenate([values[:low], values[len(values) - high :]])
-            if np.abs(ends[:, None] - rest[[0, -1]]).min() >= max(np.ptp(rest), 3):
+            below_scores = (
+                len(rest) > 2 and ends.max() < 0 < rest[0] and not (values % 1).any() and np.mean(column < 0) < 0.2
+            )
+            if below_scores or np.abs(ends[:, None] - rest[[0, -1]]).min() >= max(np.ptp(rest), 3):
                 return list(ends.tolist())
     return []
 
 
-def _is_code(x: Array, code: float, far_in: int) -> bool:
+def _is_code(x: Array, code: float, far_in: int, all_far: int) -> bool:
     """A code is far out in most of the features that have it: in several, unless it is all nines."""
     cells, is_nines = x == code, re.fullmatch(r"-?9(\.?9)+", f"{code:.7g}") is not None
-    # Counts that are nearly all zero come in bursts.
-    recurs = is_nines or (far_in > 1 and code % 1 == 0 and (code < 0 or zero_share(x) < 0.8))
+    # In long tails, and in counts that are nearly all zero, two features share an outlier by chance.
+    recurs = is_nines or (far_in > max(1, all_far / 6) and code % 1 == 0 and (code < 0 or zero_share(x) < 0.8))
     return bool(recurs and 2 < cells.sum() <= cells.size / 2 and far_in > 0.6 * cells.any(0).sum())
 
 

@@ -95,7 +95,7 @@ def is_sample_axis(name: str) -> bool:
 
 def is_specimen(name: str) -> bool:
     """An ID column of which a patient may have several values."""
-    return re.search(r"sample|specimen|aliquot|barcode", plain(name)) is not None
+    return re.search(r"sample|specimen|aliquot|barcode|replicate", plain(name)) is not None
 
 
 def is_batch(name: str) -> bool:
@@ -134,3 +134,8 @@ def is_covariate(name: str) -> bool:
 def names_a_quantity(name: str) -> bool:
     """``LFQ intensity``, ``_TPM``, ``Peak area``."""
     return re.search(r"intensit|abundance|area|count|signal|quantit|[tc]pm|[fr]pkm", name, re.I) is not None
+
+
+def names_a_statistic(name: str) -> bool:
+    """``_sd``, ``.bam-var``, ``_conf_lo``, ``Detection Pval``: what says how sure a quantity is."""
+    return re.search(r"[\W_](sd|sem?|std(ev)?|var|cv|err(or)?|conf|ci|[pq]\W?val(ue)?)(\b|_)", name, re.I) is not None

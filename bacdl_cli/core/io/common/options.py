@@ -83,6 +83,11 @@ class ReadOptions:
         """The flags that are set."""
         return {name: value for name, value in asdict(self).items() if value is not None}
 
+    def extended(self, flags: Mapping[str, str]) -> dict[str, str]:
+        """Further flags, with the entries that their lists have here, from a config too."""
+        had = {"--na": self.na, "--ignore-columns": self.ignore_columns, "--ignore-rows": self.ignore_rows}
+        return {flag: ",".join(filter(None, (had.get(flag), value))) for flag, value in flags.items()}
+
     @property
     def groupings(self) -> list[str]:
         """The columns that ``--batch`` and ``--guide`` name, which are no features."""

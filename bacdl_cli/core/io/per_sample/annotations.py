@@ -9,10 +9,17 @@ from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.formats import format_of, split_source
 from bacdl_cli.core.io.common.ids import cut_leniently, match, numbered, require_distinct
 from bacdl_cli.core.io.common.options import ReadOptions
-from bacdl_cli.core.io.per_sample.table import id_columns, is_named_id, matches, merge_rows, only_counts, sample_table
+from bacdl_cli.core.io.per_sample.table import (
+    id_columns,
+    is_named_id,
+    matches,
+    merge_rows,
+    only_counts,
+    read_part,
+    sample_table,
+)
 from bacdl_cli.core.io.tables.column_types import annotation_columns
 from bacdl_cli.core.io.tables.data_block import is_corner
-from bacdl_cli.core.io.tables.files import read_part
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.numeric.arrays import Array

@@ -11,8 +11,7 @@ from bacdl_cli.core.io.common.cells import counts_rows, is_empty, is_number
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.ids import cut_leniently, numbered, require_distinct
 from bacdl_cli.core.io.common.options import ReadOptions
-from bacdl_cli.core.io.per_sample.table import id_columns, merge_rows, only_counts, sample_table
-from bacdl_cli.core.io.tables.files import read_part
+from bacdl_cli.core.io.per_sample.table import id_columns, merge_rows, only_counts, read_part, sample_table
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, is_unnamed
 from bacdl_cli.core.io.tables.table import Table

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,10 +12,25 @@ from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.cells import counts_rows, is_number, is_word, mostly_words
 from bacdl_cli.core.io.common.ids import cut_leniently, rows_of
 from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.tables.files import is_workbook, read_grids
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes, is_unnamed
 from bacdl_cli.core.io.tables.table import Table, split_header
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
+
+
+def read_part(path: Path, part: str | None, decimal: str | None = None) -> tuple[Grid, str | None]:
+    """The table that ``FILE:PART`` points at, and its column. In a workbook, the part may be a sheet instead."""
+    if part and is_workbook(path):
+        from bacdl_cli.core.io.tables.workbook import NoSuchSheet
+
+        with suppress(NoSuchSheet):
+            return read_grids(path, [part])[0], None
+    try:
+        return read_grids(path, (), decimal)[0], part
+    except Ambiguous as error:
+        raise InputError(error.doubt) from error  # --sheet is for the views.
 
 
 def sample_table(

@@ -7,8 +7,8 @@ import numpy as np
 
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.builder import RawView
-from bacdl_cli.core.io.common.cells import is_whole
-from bacdl_cli.core.io.common.options import NONE
+from bacdl_cli.core.io.common.cells import is_total, is_whole
+from bacdl_cli.core.io.common.options import NONE, ReadOptions, items
 from bacdl_cli.core.io.tables.column_types import is_text
 from bacdl_cli.core.io.tables.roles import FEWEST_TELLING
 from bacdl_cli.core.io.tables.table import Table
@@ -66,6 +66,13 @@ def look_for_numeric_labels(table: Table, part: RawView) -> None:
         table.note(f"took {table.title(at)} as a feature; if it holds classes, pass --labels {table.flag_name(at)}")
 
 
+def require_no_total(table: Table, options: ReadOptions) -> None:
+    """Refuse a last sample that is named like a sum."""
+    if (ids := table.ids()) and is_total(ids[-1]) and NONE not in items(options.ignore_rows):
+        flag = "--ignore-columns" if table.grid.cells.transposed else "--ignore-rows"
+        raise Ambiguous(f"{table.grid.place(-1)} holds totals ({ids[-1]!r}), and is no sample", {flag: ids[-1]})
+
+
 def look_for_text_ids(table: Table) -> None:
     """Refuse to match rows by position while a column of text tells them all apart."""
     if table.id_column is None or table.numbered:
@@ -99,12 +106,14 @@ def look_for_long_form(table: Table) -> None:
                 continue
         # A value may be listed again for each of the feature's parts.
         is_grid = len(distinct) >= 2 * len(set(features)) >= 2 * FEWEST_TELLING
-        for value in (*values[::-1], None):
+        for value in (*sorted(values, key=lambda at: names.names_a_quantity(table.name(at)))[::-1], None):
             cells = [""] * len(pairs) if value is None else table.column(value)
             is_measured = len(set(zip(pairs, cells, strict=True))) == len(distinct)
             is_measured = is_measured and len(set(cells)) > max(len(set(samples)), len(set(features)))
             if len(distinct) == len(pairs) or (is_grid and is_measured):
                 columns = [table.flag_name(at) for at in (sample, feature, value) if at is not None]
+                if names.is_specimen(columns[1]) and not names.is_specimen(columns[0]):
+                    columns[:2] = columns[1::-1]
                 raise long_form(table.grid.where, columns, not has_ids)
 
 
@@ -114,5 +123,6 @@ def _varies(cells: list[str], keys: list[str]) -> bool:
 
 def long_form(where: str, columns: Sequence[str], may_be_wide: bool = False) -> InputError:
     """The refusal of a long table."""
-    otherwise = {"it has a row per sample": {"--id-column": NONE}} if may_be_wide else {}
+    otherwise = {f"{columns[1]} names the samples": {"--long": ",".join([*columns[1::-1], *columns[2:]])}}
+    otherwise |= {"it has a row per sample": {"--id-column": NONE}} if may_be_wide else {}
     return Ambiguous(f"{where} seems to have a row per measurement", {"--long": ",".join(columns)}, otherwise)

@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -69,16 +69,6 @@ def read_grids(path: Path, sheets: Sequence[str] = (), decimal: str | None = Non
         require_memory(path.stat().st_size * _BYTES_PER_CHARACTER, str(path))
     with path.open("rb") as file, _unpacking(file, path, method) if packed else file as text:
         return [replace(parse_text(text, str(path), decimal), name=stem(path))]
-
-
-def read_part(path: Path, part: str | None, decimal: str | None = None) -> tuple[Grid, str | None]:
-    """The table that ``FILE:PART`` points at, and its column. In a workbook, the part may be a sheet instead."""
-    if part and is_workbook(path):
-        from bacdl_cli.core.io.tables.workbook import NoSuchSheet
-
-        with suppress(NoSuchSheet):
-            return read_grids(path, [part])[0], None
-    return read_grids(path, (), decimal)[0], part
 
 
 def _unpacked_name(path: Path) -> Path:

@@ -2,6 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.cells import counts_rows, is_number, is_whole, is_word, mostly_words
@@ -47,9 +50,10 @@ def has_header(grid: Grid, given: bool | None) -> bool:
     indexed = 0 not in numeric or (all(map(str.isdigit, columns[0])) and len(set(columns[0])) == len(body))
     if is_unnamed(first[0]) and indexed and len(set(numbers)) == len(first) - 1 and (whole or 0 not in numeric):
         return True
-    fractions = [at for at in numeric if not any(map(is_whole, columns[at])) and any(map(is_number, columns[at]))]
+    fractions = [at for at in numeric if 3 * sum(map(is_whole, columns[at])) < sum(map(is_number, columns[at]))]
     counting = len(numbers) == len(numeric) > 0 and counts_rows(numbers) and (len(numbers) > 1 or numbers == ["0"])
-    if counting and (len(numbers) > 4 or (len(fractions) == len(numeric) > 1)):
+    is_axis = len(numbers) == len(numeric) > 4 and (counting or (_is_even(numbers) and not _is_even(body[0, numeric])))
+    if is_axis or (counting and len(fractions) == len(numeric) > 1):
         return True
     # Whole numbers above fractions may be years, wavelengths or numeric IDs.
     apart = len(fractions) > 2 and len(body) > 2 and all(map(str.isdigit, numbers))
@@ -60,6 +64,12 @@ def has_header(grid: Grid, given: bool | None) -> bool:
             {"it is data": {"--no-header": ""}},
         )
     return False
+
+
+def _is_even(cells: Iterable[str]) -> bool:
+    """Whether these are whole numbers in equal steps, as years and wavelengths are."""
+    steps = set(np.diff([int(cell) if cell.isdecimal() else np.nan for cell in cells]).tolist())
+    return len(steps) == 1 and abs(steps.pop()) > 0
 
 
 def has_header_above_classes(grid: Grid, column: str | None) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -29,6 +30,8 @@ from bacdl_cli.core.io.tables.views import wide_view
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
+T = TypeVar("T")
+
 
 def read_views(
     sources: Sequence[TableFile],
@@ -50,18 +53,12 @@ def read_views(
     sources = _chosen(sources, parts, options)
 
     known = [known_ids, *(part.ids or () for long_views in parts.values() for part in long_views)]
-    known += (
-        [labelling.ids or () for labelling in (labels, *labels.alternatives) if not labelling.numbered]
-        if labels
-        else []
-    )
+    labellings = (labels, *labels.alternatives) if labels else ()
+    known += [labelling.ids or () for labelling in labellings if not labelling.numbered]
     wide = [source for source in sources if source not in parts]
     given = dict(zip(sources, options.in_columns(len(sources)) or (), strict=False))
-    given |= {
-        source: source.options.samples_in == "columns"
-        for source in wide
-        if source.options.samples_in != options.samples_in
-    }
+    apart = [source for source in wide if source.options.samples_in != options.samples_in]
+    given |= {source: source.options.samples_in == "columns" for source in apart}
     cornered = [source if source in parts else with_corner(source) for source in sources]
     asked = [False if source in parts else given.get(source) for source in sources]
     sides = in_columns(cornered, asked, known, fitted.widths, context.fitted)
@@ -85,8 +82,10 @@ def read_views(
             require_one_block(tables[source], parts[source][0], source.options, is_alone)
         if label_column is None and labels is None:
             diagnostics.look_for_numeric_labels(tables[source], parts[source][0])
-    for part in (part for source in sources if source.options.na is None for part in parts[source]):
-        require_no_code(part)
+    for source in sources:
+        diagnostics.require_no_total(tables[source], source.options)
+        for part in parts[source] if NONE not in items(source.options.na) else ():
+            require_no_code(part)
     views = [part for source in sources for part in parts[source]]
     return _builder(tables, _in_order(views, options), by_id, options.repeats)
 
@@ -118,23 +117,18 @@ def _chosen(
     for source, long_views in parts.items():
         if source.options.views != options.views:
             parts[source] = _in_order(long_views, source.options)
-    owners = {}
-    for source in sources:
-        for name in [part.name for part in parts[source]] if source in parts else [source.grid.name]:
-            owners[name] = source
-    _require_views(owners, options)
-    return list(dict.fromkeys(owners[name] for name in items(options.views))) or list(sources)
+    owners = {part.name: source for source in sources for part in parts.get(source, [source.grid])}
+    return list(dict.fromkeys(_asked(owners, options))) or list(sources)
 
 
 def _in_order(parts: list[RawView], options: ReadOptions) -> list[RawView]:
-    named = {part.name: part for part in parts}
-    _require_views(named, options)
-    return [named[name] for name in items(options.views)] or parts
+    return _asked({part.name: part for part in parts}, options) or parts
 
 
-def _require_views(named: Mapping[str, object], options: ReadOptions) -> None:
+def _asked(named: Mapping[str, T], options: ReadOptions) -> list[T]:
     if unknown := [name for name in items(options.views) if name not in named]:
         raise InputError(f"--views: no table is called {unknown[0]}; they are {listed(named)}")
+    return [named[name] for name in items(options.views)]
 
 
 def _untrimmed(source: TableFile, widths: Sequence[int]) -> TableFile:

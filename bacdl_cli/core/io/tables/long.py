@@ -61,9 +61,7 @@ def require_long_columns(sources: Sequence[TableFile]) -> None:
     """Refuse a ``--long`` that fits no table. It leaves the other tables beside a long one alone."""
     for source in sources:
         asked = items(source.options.long)[:2]
-        if not any(
-            table_file.options.long == source.options.long and not _absent(asked, table_file) for table_file in sources
-        ):
+        if all(_absent(asked, other) for other in sources if other.options.long == source.options.long):
             where, has = source.grid.where, listed(source.top)
             raise InputError(f"--long: {where} has no column {_absent(asked, source)[0]}; it has {has}")
 
@@ -92,14 +90,8 @@ def read_long(source: TableFile, layout: Layout, context: Context) -> tuple[list
     annotations = annotation_columns(per_sample, sorted(per_sample.annotations), options.decimal)
     parts = []
     for name, view_rows in rows.groupby("view", sort=False):
-        part = pivot(
-            view_rows,
-            name,
-            grid.where if view is None else f"{grid.where}:{name}",
-            table,
-            context.views,
-            options.repeats,
-        )
+        where = grid.where if view is None else f"{grid.where}:{name}"
+        part = pivot(view_rows, name, where, table, context.views, options.repeats)
         columns = {key: column[view_rows["sample"].unique()] for key, column in annotations.items()}
         parts.append(replace(part, annotations=columns, zero_rows=options.zero_rows))
     return parts, per_sample

@@ -12,8 +12,8 @@ import numpy as np
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.builder import RawView
-from bacdl_cli.core.io.common.cells import is_total
-from bacdl_cli.core.io.common.options import NONE, ReadOptions
+from bacdl_cli.core.io.common.options import NONE, ReadOptions, items
+from bacdl_cli.core.io.tables.accessions import are_samples
 from bacdl_cli.core.io.tables.selection import as_globs, selected
 from bacdl_cli.core.io.tables.table import Table
 from bacdl_cli.core.numeric.arrays import Array
@@ -39,11 +39,17 @@ def require_one_block(table: Table, part: RawView, options: ReadOptions, may_tur
     globs = _quantities(top, columns) if (is_turned or may_turn) and not options.columns else []
     runs = [] if options.columns else _odd_runs(top, columns, places)
     block = sorted(selected(top, globs[0]) if globs else set(range(len(top))).difference(*runs))
-    turn = may_turn and not is_turned and _why_turn(table, [top[at] for at in block], side, columns[block[:PROBE]])
+    named, lines = [top[at] for at in block[:PROBE]], columns[block[:PROBE]]
+    turn = may_turn and not is_turned and _why_turn(table, named, len(block), side, lines)
 
     said, flags = [], {}
     otherwise: dict[str, Flags] = {}
+    if is_turned and may_turn and not _are_a_series(named) and _levels_differ(lines.T[:PROBE], 4):
+        doubt = f"{part.where} seems to have its samples in rows, as its columns differ in level as features do"
+        raise Ambiguous(doubt, {"--samples-in": "rows"}, {"the columns are the samples": {"--samples-in": "columns"}})
     if turn:
+        if table.id_column is None and runs and runs[0][0] == places[0] == 0:
+            flags["--id-column"] = top[runs[0].pop(0)]
         said.append(f"seems to have its samples in columns, as {turn}")
         flags["--samples-in"], otherwise["the rows are the samples"] = "columns", {"--samples-in": "rows"}
     if globs and (is_turned or turn):
@@ -51,15 +57,18 @@ def require_one_block(table: Table, part: RawView, options: ReadOptions, may_tur
         flags["--columns"], otherwise["all are samples"] = globs[0], {"--columns": "*"}
         runs = []
     elif is_turned or turn:
-        runs = [run for run in runs if _unlike(columns, run, block)] + [_sums(top, columns)] * (not options.columns)
+        runs = [run for run in runs if run and _unlike(columns, run, block)] + [_sums(top, columns)] * (
+            not options.columns
+        )
     elif not options.columns:
         runs = _bookkeeping(top, columns, runs, block)
-    ends = [] if options.ignore_rows else [run for run in _odd_runs(side, rows) if {0, len(side) - 1} & set(run)]
+    ends = [run for run in _odd_runs(side, rows) if {0, len(side) - 1} & set(run)]
     ends = [run for run in ends if _unlike(rows, run, np.delete(np.arange(len(side)), run))]
-    ends += [] if options.ignore_rows else [_sums(side, rows)]
+    if sums := _sums(side, rows):
+        ends, runs = [*ends, sums], [*runs, [] if options.columns else _sums(top, columns)]
     for axis, line_names, found, way in (
         ("columns", top, runs, {"--columns": "*"}),
-        ("rows", side, ends, {"--ignore-rows": NONE}),
+        ("rows", side, [] if NONE in items(options.ignore_rows) else ends, {"--ignore-rows": NONE}),
     ):
         if odd := list(dict.fromkeys(line_names[at] for at in sorted(itertools.chain(*found)))):
             said.append(f"has {axis} that seem to be no measurements, {listed(odd, 4)}")
@@ -130,12 +139,11 @@ def _unlike(lines: Array, some: Sequence[int], block: Sequence[int] | Array) -> 
 
 
 def _sums(line_names: Sequence[str], lines: Array) -> list[int]:
-    """The first or last line, if it is the sum or the mean of the others; the last also if it is named so."""
-    found = [len(line_names) - 1] if line_names and is_total(line_names[-1]) else []
+    """The first or last line, if it is the sum or the mean of the others."""
     if len(line_names) < 4 or lines.shape[1] < 3 or len(lines) != len(line_names):
-        return found
+        return []
     x = np.nan_to_num(lines[:, :: lines.shape[1] // 20 + 1])
-    return found + [
+    return [
         at
         for at in (0, len(x) - 1)
         if np.ptp(x[at]) and not _patterned(line_names, [at])[0]
@@ -170,7 +178,7 @@ def _quantities(line_names: Sequence[str], lines: Array) -> list[str]:
             rests[f"{name[: cut + 1]}*"][name[cut + 1 :]] = rests[f"*{name[cut:]}"][name[:cut]] = at
     families = defaultdict(list)
     for glob, found in rests.items():
-        if len(found) > 1:
+        if len(found) > 1 and any(map(str.isalpha, glob)):
             families[frozenset(found)].append(glob)
     for samples, globs in sorted(families.items(), key=lambda family: -len(family[0])):
         levels = [np.median(_measures(lines, list(rests[glob].values()))[:, 0]) for glob in globs[:RUN] if globs[1:]]
@@ -178,35 +186,42 @@ def _quantities(line_names: Sequence[str], lines: Array) -> list[str]:
         are_numbers = all(map(str.isdigit, samples))
         differ = levels and len(samples) > 3 and np.ptp(levels) > np.log(100 if are_numbers else 10)
         outermost = {re.split(r"[ ._:]", glob)[-(glob[0] == "*")] for glob in globs if names.names_a_quantity(glob)}
-        if differ or (len(outermost) > 1 and not are_numbers):
+        amounts = [pair for pair in zip(levels, globs, strict=False) if not names.names_a_statistic(pair[1])]
+        named = (len(outermost) > 1 or len(amounts) < len(levels)) and not are_numbers
+        if amounts and len(_stems(globs)) > 1 and (differ or named) and 3 * len(samples) * len(globs) > len(lines):
             # Programs write the raw amounts first, and then those that they have normalised.
-            best = [glob for glob, level in zip(globs, levels, strict=False) if level > max(levels) - 1][-1]
+            best = [glob for level, glob in amounts if level > max(amounts)[0] - 1][-1]
             return [as_globs([glob]) for glob in dict.fromkeys([best, *globs])]
     return []
 
 
-def _why_turn(table: Table, top: Sequence[str], side: Sequence[str], columns: Array) -> str:
-    """The evidence that the names along the top are the samples', if there is any."""
-    if len(top) < 4 or columns.shape[1] < 8 or not _are_a_series(top[:PROBE]):
+def _why_turn(table: Table, top: Sequence[str], width: int, side: Sequence[str], columns: Array) -> str:
+    """The evidence that the names along the top are the samples'. ``top`` is the first of ``width``."""
+    if len(top) < 4 or columns.shape[1] < 8 or not _are_a_series(top):
         return ""
     sums, x = np.nansum(columns, 1), columns[:, :: columns.shape[1] // PROBE + 1].T
     if np.nanmin(x, initial=0) >= 0 and np.ptp(sums) < 1e-3 * sums.min() and np.ptp(np.nansum(x, 1)) > 0.01 * sums[0]:
         return f"each column sums to {sums[0]:.4g}"
+    if are_samples(top):
+        return f"its columns are named like {top[0]!r}"
     others = [table.name(at) for at in (table.id_column, *table.annotations) if at is not None]
     # A bare "sample" in the corner may stand for the row that it begins.
-    keyed = any(names.is_sample_axis(name) for name in others if name != "sample")
-    if columns.shape[1] <= len(top) or keyed or names.is_counted_feature(top[0]):
+    if any(names.is_sample_axis(name) for name in others if name != "sample") or names.is_counted_feature(top[0]):
         return ""
     # Features that are numbered are numbered from the start and without gaps; samples have the numbers they were given.
-    is_counted = min(int(found[-1]) for name in top[:PROBE] if (found := re.findall(r"\d{1,18}", name))) <= 1
+    is_counted = min(int(found[-1]) for name in top if (found := re.findall(r"\d{1,18}", name))) <= 1
     is_one_series = side and (len(_stems(side)) == 1 or len(set(map(len, side[:PROBE]))) == 1)
-    is_described = len(table.features) - len(top) + len(others) > 3
-    if len(_stems(top)) == 1 and not is_counted and (is_described or not is_one_series):
+    is_tall, is_described = columns.shape[1] > width, len(table.features) - width + len(others) > 3
+    if is_tall and len(_stems(top)) == 1 and not is_counted and (is_described or not is_one_series):
         return f"its columns are one series of names, such as {top[0]!r}"
-    # Samples are alike in level, while genes or metabolites differ by orders of magnitude.
-    if others and "sample" not in others and (x > 0).mean() > 0.5 and not (x < 0).any():
-        logs = np.ma.masked_invalid(np.log(np.where(x > 0, x, np.nan)))
-        by_row, by_column = logs.mean(1).var(), logs.mean(0).var()
-        if by_row > max(0.5 * logs.var(), 10 * by_column, 0.5 * (not is_described)):
-            return "its rows differ in level as features do, and its columns do not"
-    return ""
+    is_open = is_described or (is_tall and others and others[0].lower() not in ("id", "sample"))
+    return "its rows differ in level as features do" if is_open and _levels_differ(x.T, 0.4) else ""
+
+
+def _levels_differ(x: Array, least: float) -> bool:
+    """Whether the columns' log-means have this variance, and ten times the rows'. Genes differ so, and samples not."""
+    x = np.nan_to_num(x, nan=0, posinf=0, neginf=0)
+    if (x < 0).any() or not x.any():
+        return False
+    x = x[x.any(1)][:, x.any(0)]
+    return bool(np.log(x.mean(0)).var() > max(least, 10 * np.log((x / x.mean(0)).mean(1)).var()))

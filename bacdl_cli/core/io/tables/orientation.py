@@ -90,15 +90,12 @@ def _claim(table: Edges, doubts: Doubts) -> tuple[bool, str] | None:
     if not table.top or not table.side:
         return None
     top, side = (f"such as {edge.names[0]!r}" for edge in (table.top, table.side))
+    first = table.side.names[0]
     signs = [
         (True, f"its corner cell {table.corner!r}", names.is_feature_axis(table.corner)),
         (True, f"features down its side, {side}", are_features(table.side.names)),
         (True, f"samples along its top, {top}", are_samples(table.top.names)),
-        (
-            True,
-            f"its row {table.side.names[0]!r}",
-            names.is_label(table.side.names[0]) and len(table.side.names[0]) > 3,
-        ),
+        (True, f"its row {first!r}", names.is_label(first) and len(first) > 3),
         (True, "--id-pattern", _fits_pattern(table.top) and not _fits_pattern(table.side)),
         (False, f"features along its top, {top}", are_features(table.top.names)),
         (False, f"samples down its side, {side}", are_samples(table.side.names)),
@@ -154,10 +151,8 @@ def _require_agreement(table: Edges, reason: str, edges: list[Edges], told: Side
 
 
 def _pattern(samples: Edge, others: Sequence[Edge]) -> str | None:
-    pairs = ((samples, other) for other in others if len(other) and not samples.pattern)
-    return next(
-        filter(None, (suggest_pattern(*(list(dict.fromkeys(edge.names)) for edge in pair)) for pair in pairs)), None
-    )
+    ours, *theirs = (list(dict.fromkeys(edge.names)) for edge in (samples, *others))
+    return next(filter(None, (suggest_pattern(ours, other) for other in theirs if other and not samples.pattern)), None)
 
 
 def _by_sharing(table: Edges, edges: list[Edges], told: Sides, doubts: Doubts) -> bool:

@@ -100,9 +100,8 @@ def _unlisted(name: str, features: Sequence[str], fitted: Mapping[str, Sequence[
     present = set(features)
 
     def likeness(view: str) -> tuple[bool, float]:
-        return names.plain(name).endswith(names.plain(view)), len(present.intersection(fitted[view])) / len(
-            fitted[view]
-        )
+        share = len(present.intersection(fitted[view])) / len(fitted[view])
+        return names.plain(name).endswith(names.plain(view)), share
 
     best = max((view for view in fitted if present.intersection(fitted[view])), key=likeness, default=None)
     return [] if best is None else [feature for feature in fitted[best] if feature not in present]

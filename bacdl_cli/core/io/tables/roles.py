@@ -17,7 +17,7 @@ from bacdl_cli.core.io.common.options import NONE, ReadOptions, items
 from bacdl_cli.core.io.tables.column_types import is_quantity, is_text, text_columns
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, TELLING_COLUMNS, has_header, is_unnamed
-from bacdl_cli.core.io.tables.selection import ALL, ignored, selected
+from bacdl_cli.core.io.tables.selection import ALL, as_globs, ignored, selected
 from bacdl_cli.core.io.tables.table import Table, split_header
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
@@ -109,10 +109,7 @@ def _take_asked(table: Table, free: list[int], options: ReadOptions, context: Co
     table.categories = [at for at in free if at in asked or table.name(at) in fitted]
     if twice := [at for at in table.categories if at in (table.id_column, table.label_column)]:
         raise InputError(f"{table.grid.where}: {table.title(twice[0])} cannot be a feature, as it holds IDs or labels")
-    pointed = {
-        *options.groupings,
-        *(_own_column(source, table) for source in (*options.groupings, options.labels)),
-    }
+    pointed = {*options.groupings, *(_own_column(source, table) for source in (*options.groupings, options.labels))}
     pointed |= {options.labels} - {context.label_column}
     table.annotations = [at for at, name in enumerate(table.header or ()) if name in pointed]
     taken = {table.label_column, table.id_column, *table.categories, *table.annotations}
@@ -133,10 +130,11 @@ def _require_one_header(table: Table, whole: Grid, columns: list[int]) -> None:
     if table.header and any(wordy[1:]):
         above = probe[: np.flatnonzero(wordy)[-1] + 1].tolist()
         header = int(np.argmax([len(set(filter(is_word, row))) for row in above]))
-        lines = np.delete(whole.filled().lines[: len(above)], header)
-        flag, mark = ("--ignore-columns", "") if whole.cells.transposed else ("--ignore-rows", "line:")
-        doubt = f"{whole.filled().place(int(not header))} looks like a second header or a row of units"
-        raise Ambiguous(doubt, {flag: ",".join(f"{mark}{line}" for line in lines)})
+        grid, extra = whole.filled(), np.delete(np.arange(len(above)), header)
+        doubt = f"{grid.place(extra[0])} looks like a second header or a row of units"
+        if grid.cells.transposed:
+            raise Ambiguous(doubt, {"--ignore-columns": as_globs(grid.cells.pick(extra).column(0))})
+        raise Ambiguous(doubt, {"--ignore-rows": as_globs(f"{grid.name}:{line}" for line in grid.lines[extra])})
 
 
 def _take_ids(table: Table, free: list[int], context: Context) -> list[int]:

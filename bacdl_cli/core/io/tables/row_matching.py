@@ -32,11 +32,11 @@ def match_rows(tables: list[Table], labels: Labels | None) -> bool:
     if keyed and bare:
         doubt = f"{keyed[0].grid.where} has IDs ({keyed[0].title(keyed[0].id_column or 0)}) but "
         doubt += f"{bare[0].grid.where} has none; add them"
-        if len({int(table.filled.sum()) for table in tables}) > 1 or any(
-            table.grid.cells.transposed for table in keyed
-        ):
+        # A column's number would leave out a feature of the other tables.
+        columns = ",".join(dict.fromkeys(table.name(table.id_column or 0) for table in keyed))
+        unnamed = any(table.grid.cells.transposed or not table.name(table.id_column or 0) for table in keyed)
+        if unnamed or len({int(table.filled.sum()) for table in tables}) > 1:
             raise InputError(doubt)
-        columns = ",".join(dict.fromkeys(table.flag_name(table.id_column or 0) for table in keyed))
         raise Ambiguous(f"{doubt}, unless the rows are in the same order", {"--ignore-columns": columns})
     for table in tables:
         if table.id_column is not None:

@@ -36,17 +36,17 @@ def ignored(header: Sequence[str], globs: str | None) -> set[int]:
 
 
 def without_rows(sources: Sequence[TableFile]) -> list[TableFile]:
-    """The tables without the rows that ``--ignore-rows`` names by their first cell, their ID, or as ``line:3``."""
+    """The tables without the rows that ``--ignore-rows`` names by their first cell, their ID, or as ``VIEW:LINE``."""
     kept, unused = [], {glob for source in sources for glob in items(source.options.ignore_rows)} - {NONE}
     for source in sources:
         grid, (globs, column) = source.grid, (source.options.ignore_rows, source.options.id_column)
         if globs not in (None, NONE):
             places = [at for at, name in enumerate(source.top) if at == 0 or name == column or names.is_id(name)]
-            cells = [grid.cells.column(at) for at in places] + [[f"line:{n}" for n in grid.lines]] * (
-                "line:" in str(globs)
-            )
-            unused -= {glob for glob in items(globs) if any(selected(keys, glob) for keys in cells)}
+            cells = list(map(grid.cells.column, places))
+            lines = {glob for glob in items(globs) if re.fullmatch(rf"{re.escape(as_globs([grid.name]))}:\d+", glob)}
+            unused -= lines | {glob for glob in items(globs) if any(selected(keys, glob) for keys in cells)}
             rows = [row for keys in cells for row in selected(keys, globs)]
+            rows += np.flatnonzero(np.isin(grid.lines, [int(glob.rpartition(":")[2]) for glob in lines])).tolist()
             grid = grid.rows(~np.isin(np.arange(len(grid.lines)), rows))
         kept.append(TableFile(grid, source.options))
     if unused:
@@ -66,16 +66,9 @@ def require_named_columns(tables: Mapping[TableFile, Table], label_column: str |
             for name in [] if value in (None, special) else [value] if field == "id_column" else items(value):
                 asked.setdefault(name, []).append(source)
         for name, sources in asked.items():
-            if field == "columns":
-                found = any(selected(source.top, name) for source in sources)
-            else:
-                found = any(
-                    name in source.top
-                    or (field == "ignore_columns" and selected(source.top, name))
-                    or tables[source].find(name) is not None
-                    for source in sources
-                )
-            if not found:
+            matched = field.endswith("columns") and any(selected(source.top, name) for source in sources)
+            named = any(name in source.top or tables[source].find(name) is not None for source in sources)
+            if not matched and (field == "columns" or not named):
                 where, flag = listed(source.grid.where for source in sources), field.replace("_", "-")
                 raise InputError(
                     f"--{flag}: {name} is no column of {where}; {sources[0].grid.where} has {listed(sources[0].top)}"

@@ -49,12 +49,12 @@ def _blocks(block: str, rest: IO[str], separator: str, where: str) -> Iterator[t
 
 
 def _quotes_are_idle(block: str, separator: str) -> bool:
-    """Whether quotes only enclose whole cells that need none, as R writes them."""
+    """Whether quotes only enclose cells that need none, as R writes them. An empty cell alone in its line does."""
     if '"' not in block:
         return True
     pieces = f"\n{block}".split('"')
     inside, opening = "".join(pieces[1::2]), {piece[-1:] for piece in pieces[:-1:2]}
-    return separator not in inside and "\n" not in inside and opening <= {separator, "\n"} and '""\n' not in block
+    return separator not in inside and "\n" not in inside and opening <= {separator, "\n"} and separator in block
 
 
 def _head(lines: Iterator[str]) -> tuple[list[str], list[str]]:

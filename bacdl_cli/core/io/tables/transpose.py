@@ -1,7 +1,5 @@
 """A table with samples in columns, as expression matrices have them."""
 
-import itertools
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -39,8 +37,10 @@ def with_corner(source: TableFile) -> TableFile:
 def read_turned(source: TableFile, context: Context) -> Table:
     """The transposed table, without the columns that only describe its features."""
     grid, options, top = source.grid.filled(), source.options, source.top
-    naming = top.index(options.id_column) if options.id_column in top else 0
     left_out, chosen = selected(top, options.ignore_columns), selected(top, options.columns)
+    naming = (
+        top.index(options.id_column) if options.id_column in top else min(set(range(len(top))) - left_out, default=0)
+    )
     columns = [at for at in range(len(top)) if at != naming and at not in left_out and (not chosen or at in chosen)]
     described = _describing(source, columns, naming)
     if described:
@@ -78,16 +78,12 @@ def _describing(source: TableFile, columns: list[int], naming: int) -> list[int]
     if source.options.categorical and len(found) == len(columns):
         found = set()
     found |= {at for at in columns if (at == 0 and naming) or (grid.gct and at <= grid.gct.columns)}
-    found |= set(itertools.takewhile(lambda at: at in found or names.describes_features(top[at]), columns))
     # At the end of a time course, "end" is a sample.
-    found |= set(
-        itertools.takewhile(
-            lambda at: (
-                at in found or (names.describes_features(top[at]) and not re.match("(?i)start|end|stop", top[at]))
-            ),
-            reversed(columns),
-        )
-    )
+    for edge, sample in ((columns, ()), (columns[::-1], ("start", "end", "stop"))):
+        for at in edge:
+            if at not in found and (top[at].lower().startswith(sample) or not names.describes_features(top[at])):
+                break
+            found.add(at)
     return sorted(found)
 
 

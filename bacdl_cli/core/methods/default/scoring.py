@@ -1,7 +1,7 @@
 """Score partitions without labels.
 
-Every measure looks at each source alone, so none can reward following the missing pattern. With p_c cluster c's share of
-the samples, and q_c the share of its members' nearest neighbours that are members too:
+Every measure looks at each source alone, so none can reward following the missing pattern. With p_c cluster c's share
+of the samples, and q_c the share of its members' nearest neighbours that are members too:
 
     modularity  = sum_c p_c (q_c - p_c)
     cohesion    = mean_c (q_c - p_c) / (1 - p_c)
