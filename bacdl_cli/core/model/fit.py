@@ -24,6 +24,7 @@ from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.solvers.loop import History
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.progress import SILENT, Progress
+from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 from bacdl_cli.core.utils.wording import listed
 
 FILL_SAMPLE = 2000
@@ -183,4 +184,7 @@ def _in_id_order(dataset: Dataset) -> tuple[Dataset, Array | slice]:
 def _fill(view: View) -> Array:
     if view.fill is not None:
         return view.fill
-    return np.ravel(view.take(view.some_rows(FILL_SAMPLE)).mean(axis=0, dtype=np.float64))
+    rows = view.some_rows(FILL_SAMPLE)
+    blocks = row_blocks(len(rows), view.row_cost)
+    sums = parallel_map(lambda at: np.ravel(view.raw(rows[at]).sum(axis=0, dtype=np.float64)), blocks)
+    return np.asarray(sum(sums, np.zeros(view.width)) / max(len(rows), 1))
