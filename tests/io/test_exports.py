@@ -64,6 +64,12 @@ def with_two_quantities():
     )
 
 
+def with_lists_of_numbers():
+    with_two_quantities()
+    lists = {"hits": ["4;4;3", "6", "7", "2"] * 10, "sites": ["0;1", "2", *[""] * 38]}
+    pd.read_csv("a.csv").assign(**lists).to_csv("a.csv", index=False)
+
+
 def with_a_p_value_after_each_sample():
     table = levels().T
     for at in range(30, 0, -1):
@@ -119,6 +125,7 @@ def with_wavelengths():
 
 REFUSED = {
     "two quantities": ("--columns '*.reads'", with_two_quantities),
+    "lists of numbers": ("--columns '*.reads'", with_lists_of_numbers),
     "p-values": ("--ignore-columns p", with_a_p_value_after_each_sample),
     "a spread": ("--ignore-columns first_sd", with_spread_between_the_groups),
     "compounds": ("--samples-in columns --ignore-columns mass", described_compounds),
@@ -164,6 +171,7 @@ def test_a_refusal_prints_a_command_that_reads_the_file_rightly(bacdl, name):
     [
         counts(),
         counts() // 45,
+        levels([f"ch{101 + at // 2}_{('mean', 'sd')[at % 2]}" for at in range(20)]),
         pd.DataFrame(np.exp(9 * NOISE**9).round(), SAMPLES, GENES),
         np.log1p(1e4 * (counts() // 35).div((counts() // 35).sum(axis=1), axis=0)),
         levels([f"item{at + 1}" for at in range(38)]).round().assign(age=20 + 60 * NOISE[:, 0], BMI=NOISE[:, 1]),
@@ -297,3 +305,10 @@ def test_parquet_parts_with_an_integer_index(read):
         levels(samples=pd.Index(np.arange(30) ** 2, name="eid"))[part::2].to_parquet(f"a.parquet/part-{part}.parquet")
     dataset = read("a.parquet")
     assert (dataset.ids[:2], dataset.samples, dataset.views[0].width) == (("0", "4"), 30, 40)
+
+
+def test_one_semicolon_among_measurements_is_a_typo_and_no_list(bacdl):
+    table = levels().astype(str)
+    table.iloc[4, 7] = "20;5"
+    table.to_csv("a.csv", index_label="id")
+    assert bacdl("inspect", "a.csv").refused("'20;5' is not a number")

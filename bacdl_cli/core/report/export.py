@@ -21,10 +21,8 @@ _UNDATED: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"Creation
 def export_all(figures: Mapping[str, Figure], formats: Sequence[str]) -> dict[str, Exported]:
     """Each figure as SVG and in these formats. Forks do a share each, and what one fails to send is done here."""
     can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-    count, keys = (
-        min(usable_cores(), len(figures)) if can_fork else 1,
-        sorted(figures, key=lambda key: -len(figures[key].axes)),
-    )
+    count = min(usable_cores(), len(figures)) if can_fork else 1
+    keys = sorted(figures, key=lambda key: -len(figures[key].axes))
 
     def share(turn: int) -> dict[str, Exported]:
         return {key: _export(figures[key], formats) for key in keys[turn::count]}

@@ -36,19 +36,20 @@ def is_quantity(cell: str) -> bool:
 
 
 def is_text(cells: Sequence[str]) -> bool:
-    """Whether a column holds words. Measurements with many an ``n.d.`` among them do not."""
+    """Whether a column holds words, or lists such as ``4;4;3``. Measurements with many an ``n.d.`` do not."""
     counts = {cell: count for cell, count in Counter(cells).items() if not is_empty(cell)}
     words = [cell for cell in counts if not is_number(cell) and not is_quantity(cell)]
-    return 2 * sum(counts[cell] for cell in words) > sum(counts.values()) and 2 * len(words) >= len(counts)
+    are_most = 2 * sum(counts[cell] for cell in words) > sum(counts.values()) and 2 * len(words) >= len(counts)
+    return are_most or 2 * sum(counts[cell] for cell in words if ";" in cell) >= min(6, sum(counts.values()) or 1)
 
 
 def text_columns(cells: Cells, columns: Sequence[int]) -> list[int]:
-    """Those of the columns that hold text. Only those that begin with words are read in full."""
+    """Those of the columns that hold text. Only those that begin with words or lists are read in full."""
     undecided, suspects = np.array(columns, int), []
     start, depth = 0, max(3, _FIRST_CELLS // max(len(columns), 1))
     while len(undecided) and start < cells.shape[0]:
         signs = _signs(cells.pick(slice(start, start + depth), undecided))
-        suspects += undecided[signs.any(0) & (signs.sum(0) >= 0)].tolist()
+        suspects += undecided[signs.any(0) & ((signs.sum(0) >= 0) | (signs.max(0) > 1))].tolist()
         undecided = undecided[~signs.any(0)]
         start, depth = start + depth, 4 * depth
     whole = cells.pick(columns=sorted(suspects)).text().T
@@ -56,12 +57,12 @@ def text_columns(cells: Cells, columns: Sequence[int]) -> list[int]:
 
 
 def _signs(cells: Cells) -> Array:
-    """Per cell, 1 for a word, 0 for a gap and -1 for a number."""
+    """Per cell, 2 for a list, 1 for a word, 0 for a gap and -1 for a number."""
     if (numbers := cells.store.numbers(cells.records, cells.fields, ".", ())) is not None:
         return -(~np.isnan(numbers.T if cells.transposed else numbers)).astype(np.int8)
     text = cells.text()
     plain = set(filter(_PLAIN.fullmatch, distinct := set(text.flat)))
-    kinds = {cell: 0 if is_empty(cell) else -1 if is_number(cell) else 1 for cell in distinct - plain}
+    kinds = {cell: 0 if is_empty(cell) else -1 if is_number(cell) else 1 + (";" in cell) for cell in distinct - plain}
     return np.array([kinds.get(cell, -1) for cell in text.flat], np.int8).reshape(cells.shape)
 
 

@@ -40,7 +40,7 @@ def require_one_block(table: Table, part: RawView, options: ReadOptions, may_tur
     runs = [] if options.columns else _odd_runs(top, columns, places)
     block = sorted(selected(top, globs[0]) if globs else set(range(len(top))).difference(*runs))
     named, lines = [top[at] for at in block[:PROBE]], columns[block[:PROBE]]
-    turn = may_turn and not is_turned and _why_turn(table, named, len(block), side, lines)
+    turn = may_turn and not is_turned and _why_turn(table, named, len(block), sum(map(len, runs)), side, lines)
 
     said, flags = [], {}
     otherwise: dict[str, Flags] = {}
@@ -57,11 +57,10 @@ def require_one_block(table: Table, part: RawView, options: ReadOptions, may_tur
         flags["--columns"], otherwise["all are samples"] = globs[0], {"--columns": "*"}
         runs = []
     elif is_turned or turn:
-        runs = [run for run in runs if run and _unlike(columns, run, block)] + [_sums(top, columns)] * (
-            not options.columns
-        )
+        runs = [run for run in runs if run and _unlike(columns, run, block)]
+        runs += [] if options.columns else [_sums(top, columns)]
     elif not options.columns:
-        runs = _bookkeeping(top, columns, runs, block)
+        runs = _bookkeeping(top, columns, runs, sorted(set(range(len(top))).difference(*runs)))
     ends = [run for run in _odd_runs(side, rows) if {0, len(side) - 1} & set(run)]
     ends = [run for run in ends if _unlike(rows, run, np.delete(np.arange(len(side)), run))]
     if sums := _sums(side, rows):
@@ -195,8 +194,8 @@ def _quantities(line_names: Sequence[str], lines: Array) -> list[str]:
     return []
 
 
-def _why_turn(table: Table, top: Sequence[str], width: int, side: Sequence[str], columns: Array) -> str:
-    """The evidence that the names along the top are the samples'. ``top`` is the first of ``width``."""
+def _why_turn(table: Table, top: Sequence[str], width: int, odd: int, side: Sequence[str], columns: Array) -> str:
+    """The evidence that the names along the top are the samples': the first of ``width``, beside ``odd`` others."""
     if len(top) < 4 or columns.shape[1] < 8 or not _are_a_series(top):
         return ""
     sums, x = np.nansum(columns, 1), columns[:, :: columns.shape[1] // PROBE + 1].T
@@ -211,7 +210,7 @@ def _why_turn(table: Table, top: Sequence[str], width: int, side: Sequence[str],
     # Features that are numbered are numbered from the start and without gaps; samples have the numbers they were given.
     is_counted = min(int(found[-1]) for name in top if (found := re.findall(r"\d{1,18}", name))) <= 1
     is_one_series = side and (len(_stems(side)) == 1 or len(set(map(len, side[:PROBE]))) == 1)
-    is_tall, is_described = columns.shape[1] > width, len(table.features) - width + len(others) > 3
+    is_tall, is_described = columns.shape[1] > width, odd + len(others) > 3
     if is_tall and len(_stems(top)) == 1 and not is_counted and (is_described or not is_one_series):
         return f"its columns are one series of names, such as {top[0]!r}"
     is_open = is_described or (is_tall and others and others[0].lower() not in ("id", "sample"))
