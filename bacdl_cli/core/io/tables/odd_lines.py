@@ -39,7 +39,7 @@ def require_one_block(table: Table, part: RawView, options: ReadOptions, may_tur
     globs = _quantities(top, columns) if (is_turned or may_turn) and not options.columns else []
     runs = [] if options.columns else _odd_runs(top, columns, places)
     block = sorted(selected(top, globs[0]) if globs else set(range(len(top))).difference(*runs))
-    named, lines = [top[at] for at in block[:PROBE]], columns[block[:PROBE]]
+    named, lines = [top[at] for at in block[:PROBE]], columns[block[: PROBE * may_turn]]
     turn = may_turn and not is_turned and _why_turn(table, named, len(block), sum(map(len, runs)), side, lines)
 
     said, flags = [], {}
