@@ -125,7 +125,8 @@ def _tested_rows(view: View, labels: Array, rng: np.random.Generator) -> Array:
 
 def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | None, held_out: HeldOut) -> ViewMarkers:
     """With ``batches``, samples are compared only within their own."""
-    x, kept = view.read(rows), (LINES if np.count_nonzero(view.observed) <= STUDY else SAMPLED_LINES) // k
+    is_whole = np.count_nonzero(view.observed) <= STUDY
+    x, kept = view.read(rows), (LINES if is_whole else SAMPLED_LINES) // k
     depth = totals(x) if view.scale == "counts" else None
     # Features that are zero throughout could not be among the kept, and may be nearly all of a sparse view's.
     tested = np.unique(x.indices) if is_sparse(x) and view.width > kept else np.arange(view.width)
@@ -143,7 +144,7 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
         leading.append([_marker(view, *measures) for measures in found])
     significant, order = (fdr < SIGNIFICANT).sum(1), np.lexsort((-np.abs(effect), p))[:, :kept]
     effect, p, fdr = (np.take_along_axis(table, order, 1) for table in (effect, p, fdr))
-    step = 1 if np.count_nonzero(view.observed) <= STUDY else len(rows) // MEDIAN_ROWS + 1
+    step = 1 if is_whole else len(rows) // MEDIAN_ROWS + 1
     medians = _medians(x, depth, labels, np.where(np.arange(order.shape[1]) < significant[:, None], order, -1), step)
     return ViewMarkers(view, rows, depth, tested[order], effect, p, fdr, medians, significant, leading)
 
@@ -184,8 +185,9 @@ def _tests(
     """Clusters by features: the effect and p under the run's labels, and the p that the held-out clusters confirm."""
     samples, width = x.shape
     effect, circular, p = np.zeros((k, width)), np.ones((k, width)), np.ones((k, width))
+    every = np.vstack([labels, held_out.labels])
     # The partitions that are compared within the same strata share one ranking.
-    rankings = [(np.vstack([labels, held_out.labels]), _strata(groups))]
+    rankings = [(every, _strata(groups))]
     if depth is not None and zero_share(x) > RARE:
         # A shallow sample has more zeros, which no scaling undoes; and clusters of noise follow depth.
         bands = groups * DEPTHS + np.argsort(np.argsort(depth)) * DEPTHS // samples
@@ -195,7 +197,7 @@ def _tests(
         block, fold = _at_median_depth(x[:, at], depth), folds[at]
         found = [rank_sum_test(block, partitions, k + 1, strata) for partitions, strata in rankings]
         effects, tails = map(np.concatenate, zip(*found, strict=True))
-        tails = _with_rare_features(tails, block, np.vstack([labels, held_out.labels]), k + 1)
+        tails = _with_rare_features(tails, block, every, k + 1)
         effect[:, at], circular[:, at] = effects[0, :k], tails[0, :k]
         partners = 1 + fold, held_out.partners[fold].T, np.arange(len(fold))
         valid = np.clip(tails[partners] * held_out.choices[fold], circular[:, at], 1)

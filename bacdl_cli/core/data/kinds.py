@@ -3,7 +3,7 @@
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Kind, Scale
-from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
+from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of
 from bacdl_cli.core.numeric.linalg import dense
 
 NARROW = 8
@@ -20,7 +20,7 @@ HIGHEST_CODE = 1000
 
 def zero_share(x: Matrix) -> float:
     """The share of zeros among the cells that are not NaN."""
-    cells = x.data if is_sparse(x) else x
+    cells = cells_of(x)
     gaps = np.count_nonzero(np.isnan(cells))
     return float(1 - (np.count_nonzero(cells) - gaps) / max(x.shape[0] * x.shape[1] - gaps, 1))
 
@@ -41,7 +41,7 @@ def scale_of(x: Matrix, kind: Kind) -> Scale:
     """From the same rows, and their kind."""
     if kind == "signed":
         return "linear"
-    cells = x.data if is_sparse(x) else x
+    cells = cells_of(x)
     cells = cells[np.abs(cells) > 0]
     if not len(cells) or (cells < 0).any():
         return "linear"

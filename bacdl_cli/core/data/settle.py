@@ -7,7 +7,7 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import kind_of, scale_of, zero_share
-from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
+from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of
 from bacdl_cli.core.numeric.sampling import draw, stream
 from bacdl_cli.core.utils.threads import parallel_map
 
@@ -42,7 +42,7 @@ def _zero_is_missing(x: Matrix, view: View, views: Sequence[View]) -> bool:
     in_turn = in_turn and np.any([other.observed & ~other.all_zero for other in views], axis=0).mean() >= 0.99
     if in_turn and np.quantile(non_zeros, 0.05) >= 3:
         return True
-    values = (x.data if is_sparse(x) else x).ravel()
+    values = cells_of(x).ravel()
     if view.width == 1 or all(len(np.unique(abs(some[abs(some) > 0]))) < 2 for some in (values[:1000], values)):
         return False
     # Among documents or libraries that are all far from empty, an empty one was not measured.

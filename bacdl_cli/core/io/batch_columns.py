@@ -66,7 +66,7 @@ def _grouping(
         if found.ids is None:
             builder.require_order(found.where)
         found = classes.align(found, dataset.samples, dataset.ids, builder.where)
-        columns, notices = {name: np.array([*found.names, ""])[found.codes]}, list(filter(None, [found.by_position]))
+        columns, notices = {name: found.named()}, list(filter(None, [found.by_position]))
     else:
         from bacdl_cli.core.io.per_sample.annotations import read_annotations
 

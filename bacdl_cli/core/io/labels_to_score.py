@@ -63,8 +63,7 @@ def _guided(path: Path) -> Array | None:
     with path.open("rb") as file:
         if not file.readline(100).rstrip().endswith(b",name,guided"):
             return None
-    marks = side_files.read_labels(f"{path}:guided", Files())
-    return np.asarray(np.array([*marks.names, ""])[marks.codes] == "1")
+    return np.asarray(side_files.read_labels(f"{path}:guided", Files()).named() == "1")
 
 
 def _run_has_ids(record: Path) -> bool | None:

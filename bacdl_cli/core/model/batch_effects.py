@@ -94,8 +94,9 @@ def moments_of(view: View, effects: ViewEffects, groups: Array, count: int) -> M
         if len(members := some(members, max(ROWS, CELLS // view.row_cost))):
             block = view.raw(members)
             if effects["by_depth"]:
-                depths[group] = _totals(view, members, block).mean()
-                block = _at_depth(view, members, block, depths[group])
+                found = _totals(view, members, block)
+                depths[group] = found.mean()
+                block = _at_depth(block, found, depths[group])
             moments[:, group] = column_moments(in_space(effects, block))
     return Moments(moments[0], moments[1], moments[2], depths)
 
@@ -182,7 +183,8 @@ def corrected(view: View, effects: ViewEffects, groups: Array) -> View:
 
     def compute(rows: Array) -> Matrix:
         block = view.raw(rows)
-        block = _at_depth(view, rows, block, depths[groups[rows]]) if effects["by_depth"] else block
+        if effects["by_depth"]:
+            block = _at_depth(block, _totals(view, rows, block), depths[groups[rows]])
         return map_cells(block, groups[rows], change)
 
     # Dividing by depth again would undo the match of the roots' means.
@@ -213,9 +215,9 @@ def _totals(view: View, rows: Array, block: Matrix) -> Array:
     return totals(block if view.fill is None else view.take(rows))
 
 
-def _at_depth(view: View, rows: Array, block: Matrix, depths: Array | float) -> Matrix:
+def _at_depth(block: Matrix, depths: Array, wanted: Array | float) -> Matrix:
     with np.errstate(all="ignore"):
-        return at_depth(block, _totals(view, rows, block), depths).astype(block.dtype, copy=False)
+        return at_depth(block, depths, wanted).astype(block.dtype, copy=False)
 
 
 def _into(effects: ViewEffects, cells: Array, at: At) -> Array:

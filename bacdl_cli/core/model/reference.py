@@ -8,8 +8,8 @@ from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import zero_share
-from bacdl_cli.core.model.values import cells_of, some
-from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
+from bacdl_cli.core.model.values import some
+from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of, is_sparse
 
 CELLS = 2_000_000
 FEWEST, MOST = 300, 3000

@@ -16,12 +16,6 @@ def telling_rows(view: View) -> Array:
     return np.flatnonzero(view.observed & ~view.all_zero)
 
 
-def cells_of(block: Matrix) -> Array:
-    """The stored cells of a dense or sparse block; not a copy."""
-    cells: Array = block.data if is_sparse(block) else block
-    return cells
-
-
 def column_moments(block: Matrix) -> tuple[Array, Array, Array]:
     """Per feature, over the cells that are not NaN: their number, mean and variance; 0 where there is none."""
     n, width = block.shape

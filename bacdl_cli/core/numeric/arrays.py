@@ -21,6 +21,12 @@ def is_sparse(x: object) -> "TypeIs[sparse.csr_array]":
     return bool(sparse.issparse(x))
 
 
+def cells_of(block: Matrix) -> Array:
+    """The stored cells of a dense or sparse block; not a copy."""
+    cells: Array = block.data if is_sparse(block) else block
+    return cells
+
+
 def row_sums(x: Array) -> Array:
     """Sum each row; several times faster than ``x.sum(1)`` on a tall, narrow array."""
     sums: Array = np.einsum("ij->i", x)

@@ -16,8 +16,7 @@ from bacdl_cli.core.io.writers.zarr_group import create_zarr, write_rows
 from bacdl_cli.core.model.cohort import Cohort
 from bacdl_cli.core.model.imputation.imputer import Explained, Imputer
 from bacdl_cli.core.model.model import Model
-from bacdl_cli.core.model.values import cells_of
-from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.numeric.arrays import Array, cells_of
 from bacdl_cli.core.runs.chunks import InMemory
 from bacdl_cli.core.runs.modelfile import load_model
 from bacdl_cli.core.runs.new_samples import NewSamples, Notify, Opened, open_input

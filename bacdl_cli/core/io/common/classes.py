@@ -34,6 +34,10 @@ class Labels:
     alternatives: tuple["Labels", ...] = ()
     """The same labels under their table's other ID columns."""
 
+    def named(self) -> Array:
+        """Per sample, the name of its class; "" where unknown."""
+        return np.asarray(np.array([*self.names, ""])[self.codes])
+
 
 def encode(values: Array, where: str) -> Labels:
     """Labels from a vector of whole numbers or text. NaN, NA and empty text are unknown."""

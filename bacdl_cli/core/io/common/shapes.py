@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.numeric.arrays import is_sparse
+from bacdl_cli.core.numeric.arrays import cells_of, is_sparse
 
 
 def is_numeric(value: Any) -> bool:
@@ -21,6 +21,6 @@ def is_binary(value: Any) -> bool:
     """Whether this is an array of zeros and ones."""
     if not is_numeric(value):
         return False
-    cells = value.data if is_sparse(value) else value
+    cells = cells_of(value)
     # The first rows settle nearly every case without reading a large array.
     return all(((part == 0) | (part == 1)).all() for part in (np.atleast_1d(cells)[:4], cells))

@@ -38,13 +38,15 @@ def require_one_block(table: Table, part: RawView, options: ReadOptions, may_tur
     places = table.grid.lines if is_turned else np.array(table.features)
     globs = _quantities(top, columns) if (is_turned or may_turn) and not options.columns else []
     runs = [] if options.columns else _odd_runs(top, columns, places)
-    block = sorted(selected(top, globs[0]) if globs else set(range(len(top))).difference(*runs))
-    named, lines = [top[at] for at in block[:PROBE]], columns[block[: PROBE * may_turn]]
-    turn = may_turn and not is_turned and _why_turn(table, named, len(block), sum(map(len, runs)), side, lines)
+    usual = sorted(set(range(len(top))).difference(*runs))
+    block = sorted(selected(top, globs[0])) if globs else usual
+    named, first = [top[at] for at in block[:PROBE]], block[:PROBE]
+    odd_count = len(top) - len(usual)
+    turn = may_turn and not is_turned and _why_turn(table, named, len(block), odd_count, side, columns[first])
 
     said, flags = [], {}
     otherwise: dict[str, Flags] = {}
-    if is_turned and may_turn and not _are_a_series(named) and _levels_differ(lines.T[:PROBE], 4):
+    if is_turned and may_turn and not _are_a_series(named) and _levels_differ(columns[first, :PROBE].T, 4):
         doubt = f"{part.where} seems to have its samples in rows, as its columns differ in level as features do"
         raise Ambiguous(doubt, {"--samples-in": "rows"}, {"the columns are the samples": {"--samples-in": "columns"}})
     if turn:
@@ -60,7 +62,7 @@ def require_one_block(table: Table, part: RawView, options: ReadOptions, may_tur
         runs = [run for run in runs if run and _unlike(columns, run, block)]
         runs += [] if options.columns else [_sums(top, columns)]
     elif not options.columns:
-        runs = _bookkeeping(top, columns, runs, sorted(set(range(len(top))).difference(*runs)))
+        runs = _bookkeeping(top, columns, runs, usual)
     ends = [run for run in _odd_runs(side, rows) if {0, len(side) - 1} & set(run)]
     ends = [run for run in ends if _unlike(rows, run, np.delete(np.arange(len(side)), run))]
     if sums := _sums(side, rows):

@@ -38,9 +38,8 @@ def read_turned(source: TableFile, context: Context) -> Table:
     """The transposed table, without the columns that only describe its features."""
     grid, options, top = source.grid.filled(), source.options, source.top
     left_out, chosen = selected(top, options.ignore_columns), selected(top, options.columns)
-    naming = (
-        top.index(options.id_column) if options.id_column in top else min(set(range(len(top))) - left_out, default=0)
-    )
+    asked = options.id_column
+    naming = top.index(asked) if asked in top else min(set(range(len(top))) - left_out, default=0)
     columns = [at for at in range(len(top)) if at != naming and at not in left_out and (not chosen or at in chosen)]
     described = _describing(source, columns, naming)
     if described:
@@ -48,15 +47,14 @@ def read_turned(source: TableFile, context: Context) -> Table:
     samples = np.setdiff1d(columns, described).astype(int).tolist()
     _require_samples(source, samples, described)
     # Without names down the side, the first column is a sample like the others.
-    bare = chosen and naming not in chosen and options.id_column not in top
+    bare = chosen and naming not in chosen and asked not in top
     bare = bare and not any(map(is_word, grid.head(PROBE).column(naming)[1:]))
     bare = bare and not (names.is_feature_axis(top[naming]) or names.is_id(top[naming]) or is_unnamed(top[naming]))
     turned = grid.columns(samples if bare else [naming, *samples]).transpose()
 
-    asked = options.id_column
     asked = asked if asked in (None, NONE, *top) or _names_a_row(source, str(asked)) else None
     # The column that names the features has become the header, whatever it holds.
-    header = True if options.id_column in top and options.header is None else options.header
+    header = True if asked in top and options.header is None else options.header
     table = read_table(turned, replace(options, id_column=asked, header=header), context)
     if table.header and described and any(is_empty(table.header[at]) for at in table.features):
         # cBioPortal knows some genes only by their Entrez ID.

@@ -13,13 +13,14 @@ from bacdl_cli.core.methods.default.scoring import best_separate, measure
 from bacdl_cli.core.methods.default.starts import FEW_STARTS, MANY_CLUSTERS, build_starts
 from bacdl_cli.core.methods.default.subsample import SIZE, Subsample
 from bacdl_cli.core.methods.default.valleys import Valleys, has_clear_structure
+from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array, row_squares, unit_rows
 from bacdl_cli.core.numeric.partitions import silhouette
 from bacdl_cli.core.utils.threads import parallel_map
 
 CANDIDATES = (*range(2, 13), 14, 16, 20, 25, 30, 40, 50, 64, 80, 100, 128)
 """Coarser as k grows, since the score then changes slowly. The search closes in on the best."""
-ANY = range(2, CANDIDATES[-1] + 1)
+ANY = Settings().span
 PROVISIONAL = 6
 """The k that sets the number of neighbours, which must be the same for all candidates."""
 
