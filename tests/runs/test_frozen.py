@@ -12,7 +12,7 @@ ROUNDING = 2e-4
 """Confidences are printed to four places."""
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_run_predicts_reports_scores_and_repeats(bacdl, method, version):
     shutil.copytree(STORED / f"format-{version}", "stored")
     run, data = Path("stored", method), "stored/data.npz"
@@ -40,9 +40,9 @@ def test_a_format_1_model_gives_new_samples_the_labels_that_it_gave_then(bacdl, 
 
 
 @pytest.mark.parametrize(
-    "model", sorted(STORED.glob("format-2/models/*/[bckp]*.npz")), ids=lambda path: "/".join(path.parts[-2:])
+    "model", sorted(STORED.glob("format-[23]/models/*/[bckp]*.npz")), ids=lambda path: "/".join(path.parts[-4:])
 )
-def test_a_format_2_model_gives_new_samples_the_labels_that_it_gave_then(bacdl, model):
+def test_a_later_model_gives_new_samples_the_labels_that_it_gave_then(bacdl, model):
     then = json.loads(model.with_name("expected.json").read_text())
     now = bacdl("predict", model, model.with_name("new.npz"), *then["flags"], "--json").json
     assert now["labels"] == then[model.stem]["labels"]
