@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bacdl_cli.core.model.estimator import BACDL
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["BACDL"]
 
 

@@ -78,6 +78,10 @@ class InputFlags:
     obsm: Annotated[str | None, _flag("--obsm", "KEY,...", "Matrices in obsm to read as further views; or none.")] = (
         None
     )
+    kind: Annotated[
+        str | None,
+        _flag("--kind", "VIEW=KIND,...", "What a view holds: counts, sparse, amounts, log, signed or scaled."),
+    ] = None
 
     def options(self) -> ReadOptions:
         """The flags, validated."""

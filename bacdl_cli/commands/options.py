@@ -32,7 +32,7 @@ Threads = Annotated[
 
 LISTS = {*READ_LISTS, "view_weights", "formats", "covariates", "names", "metric"} - {"long"}
 """The flags that take a comma-separated list. Given again, their values add up."""
-COMMON_INPUT_FLAGS = {"views", "labels", "mask", "samples_in", "batch"}
+COMMON_INPUT_FLAGS = {"views", "labels", "mask", "samples_in", "batch", "kind"}
 """The others are listed only in the help of ``inspect``."""
 
 

@@ -66,6 +66,8 @@ def preprocess(
             output.notices(["the input is normalised already, and is not normalised again"], quiet)
         if options.batch:
             output.notices(["the batches are saved as an annotation, not removed; pass --batch to cluster too"], quiet)
+        if options.kind:
+            output.notices(["the kinds are not saved with the data; pass --kind to cluster too"], quiet)
         shares = missing_shares(dataset.mask)
         hiding = {"ratio": missing_ratio, "scheme": missing_scheme, "seed": seed} if missing_ratio else None
         write_dataset(dataset, target, scale, {"hidden": hiding, "missing": shares}, force=force)

@@ -61,12 +61,14 @@ def stability_in_words(stability: Mapping[str, Any]) -> str:
 
 
 def print_views(views: Sequence[dict[str, Any]]) -> None:
-    """A table of the views' weights."""
-    table = _table("view", "observed", "weight")
+    """A table of each view's samples, its weight, and how well it tells the clusters alone."""
+    table = _table("view", "observed", "weight", "support")
     table.columns[0].justify = "left"
     for view in views:
-        table.add_row(view["view"], f"{view['observed']:,}", f"{view['a']:.2f}")
+        support = "" if view["support"] is None else f"{view['support']:.2f}"
+        table.add_row(view["view"], f"{view['observed']:,}", f"{view['weight']:.2f}", support)
     output.out().print("", table)
+    output.out().print("Support is how well the view alone tells the clusters: 0 is chance, 1 is always.", style="dim")
 
 
 def print_evidence(choice: "Choice") -> None:

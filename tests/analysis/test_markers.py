@@ -3,6 +3,7 @@ import pytest
 from scipy import sparse, stats
 
 from bacdl_cli.core.analysis import markers
+from bacdl_cli.core.data.kinds import are_counts
 from bacdl_cli.core.io.memory import from_arrays
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import fit
@@ -23,15 +24,15 @@ VIEWS = {
 }
 
 
-def found(x, labels):
-    return markers.find_markers(from_arrays([x]), labels, labels.max() + 1)[0]
+def found(x, labels, kind=None):
+    return markers.find_markers(from_arrays([x], kinds=kind and {"X0": kind}), labels, labels.max() + 1)[0]
 
 
 @pytest.mark.parametrize("name", VIEWS)
 def test_counts_are_told_from_other_whole_numbers(name):
     expected, make = VIEWS[name]
     x = make(np.random.default_rng(0)).astype(float)
-    assert [view.scale == "counts" for view in from_arrays([x, sparse.csr_array(x)]).views] == [expected] * 2
+    assert [are_counts(x), are_counts(sparse.csr_array(x))] == [expected] * 2
 
 
 @pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
@@ -41,7 +42,8 @@ def test_depth_alone_makes_no_marker(kind):
     rates[labels == 0, 7:11] *= 1.8
     rates[labels == 1, 7:11] *= 0.8
     x = rng.poisson(rates).astype(float)
-    result = found(kind(x), labels)
+    assert len(found(kind(x), labels, "amounts").leading[1]) == markers.LEADING
+    result = found(kind(x), labels, "counts")
     assert {marker.column for marker in result.leading[0] if marker.effect > 0} == {7, 8, 9, 10}
     shares = x / x.sum(1, keepdims=True)
     u = stats.mannwhitneyu(shares[::2], shares[1::2]).statistic

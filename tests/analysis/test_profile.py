@@ -5,10 +5,25 @@ from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
-from bacdl_cli.core.analysis.profile import PER_VIEW, SHOWN, profile
+from bacdl_cli.core.analysis import profile as profiles
 from bacdl_cli.core.analysis.projection import project
-from bacdl_cli.core.analysis.support import support_and_rivals
+from bacdl_cli.core.analysis.support import PER_VIEW, SIZE, Support
 from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.numeric.neighbours import nearest_neighbours
+
+
+def profile(dataset, labels, k):
+    return profiles.profile(dataset, labels, k, dataset, Support.of(dataset, labels, k))
+
+
+def test_a_views_support_is_how_well_it_tells_held_out_samples():
+    rng, labels = np.random.default_rng(0), np.arange(1200) % 2
+    # Means two standard deviations apart allow 84% of the samples to be placed, which is 68% beyond chance.
+    views = [apart * labels[:, None] * np.eye(12)[0] + rng.normal(size=(1200, 12)) for apart in (9, 2, 0)]
+    angle = rng.uniform(0, 2 * np.pi, 1200)
+    rings = (1 + labels[:, None]) * np.c_[np.sin(angle), np.cos(angle)]
+    support = Support.of(from_arrays([*views, rings]), labels, 2).of_views
+    np.testing.assert_allclose(support, [1, 0.68, 0, 1], atol=0.06)
 
 
 @pytest.mark.parametrize("k", [2, 40])
@@ -35,7 +50,7 @@ def test_the_shown_sample_is_bounded_and_keeps_a_rare_cluster_and_a_rare_view():
     x, rare = rng.standard_normal((2, len(labels), 4))
     rare[300:] = np.nan
     rows = profile(from_arrays([x, rare]), labels, 2).shown.rows
-    assert len(rows) <= SHOWN + PER_VIEW + 6
+    assert len(rows) <= SIZE + PER_VIEW + 6
     assert (labels[rows] == 1).sum() == 6
     assert (rows < 300).sum() >= PER_VIEW
 
@@ -45,7 +60,9 @@ def mapped(views, labels):
     dataset, k = from_arrays(views), labels.max() + 1
     points = project(profile(dataset, labels, k).shown.points, k, np.random.default_rng(0))
     patterns = np.unique(dataset.mask, axis=0, return_inverse=True)[1].ravel()
-    return points, support_and_rivals(points, patterns, patterns.max() + 1)[0].mean()
+    is_shared = patterns[nearest_neighbours(points, 10)] == patterns[:, None]
+    chance = np.sum((np.bincount(patterns) / len(patterns)) ** 2)
+    return points, (is_shared.mean() - chance) / (1 - chance)
 
 
 def test_the_map_of_noise_has_no_islands_and_does_not_show_the_missing_pattern(blobs):

@@ -44,7 +44,7 @@ def test_the_run_folder_agrees_with_what_was_printed(bacdl, data):
     assert np.allclose(history["loss"], history[["reconstruction", "alienation", "consensus"]].sum(axis=1))
     assert history["iteration"].tolist() == list(range(record["iterations"] + 1))
     assert np.load("run/embedding.npy").shape == (120, 3)
-    assert record["format_version"] == 3
+    assert record["format_version"] == 4
     assert record["details"]["beta_in_loss"] == pytest.approx(0.1 / np.sqrt(3 * 120 * 3))
 
 

@@ -3,7 +3,11 @@
 import numpy as np
 import pytest
 
+from bacdl_cli import BACDL
+from bacdl_cli.core.analysis.metrics import scores
+from bacdl_cli.core.data.categories import LEAST_WEIGHT, find_categories, with_weighted_categories
 from bacdl_cli.core.data.panels import panels_of
+from bacdl_cli.core.data.pca import fit_reduction
 from bacdl_cli.core.io.memory import from_arrays
 
 N = 200
@@ -18,6 +22,10 @@ KINDS = {
     "intensities": ("counts", lambda rng: rng.lognormal(rng.normal(9, 1, 100), 0.8, (N, 100)).repeat(2, 1)),
     "symptoms": ("amounts", lambda rng: rng.poisson(rng.choice([0.5, 2, 6], (N, 1)), (N, 150))),
     "logarithms": ("amounts", lambda rng: rng.normal(rng.uniform(5, 12, 100), 1, (N, 100))),
+    "log expression": ("log", lambda rng: rng.normal(rng.uniform(5, 12, 400), 0.5, (N, 400))),
+    "log counts": ("log", lambda rng: np.log1p(rng.poisson(rng.lognormal(-1, 1.5, 400), (N, 400)))),
+    "percentages": ("counts", lambda rng: 100 * rng.dirichlet(np.geomspace(0.2, 2, 150), N)),
+    "shares": ("amounts", lambda rng: rng.beta(rng.uniform(1, 9, 300), 3, (N, 300))),
     "scores from 0 to 3": ("amounts", lambda rng: rng.binomial(3, 0.2, (N, 30))),
     "mixed units": ("amounts", lambda rng: rng.lognormal(0, 0.7, (N, 40)) * 10.0 ** (5 * (np.arange(40) == 0))),
     "words": ("sparse", lambda rng: rng.poisson(0.03, (N, 800))),
@@ -61,3 +69,48 @@ def test_inspect_shows_it_and_the_flag_wins(bacdl, blobs, save, flags, taken):
     assert (shown["kind"], shown["zero_rows"]) == ("signed", taken)
     done = bacdl("cluster", data, "-k", 4, *flags, "--no-save", "--json").json
     assert (min(done["confidence"][:30]) > 0.9) == (taken == "observed")
+
+
+def test_the_users_kind_overrules_the_guess_and_the_model_remembers_it(bacdl, save):
+    rng, classes = np.random.default_rng(0), np.arange(150) % 3
+    data = save("data.npz", [np.exp(rng.normal(2, 1, 120) + classes[:, None] + rng.normal(0, 0.6, (150, 120)))])
+    guessed = bacdl("cluster", data, "-k", 3, "--json").json
+    told = bacdl("cluster", data, "-k", 3, "--kind", "X0=amounts", "--json").json
+    assert (guessed["details"]["view_kinds"], told["details"]["view_kinds"]) == (["counts"], ["amounts"])
+    assert scores(classes, np.array(guessed["labels"]))["acc"] < 0.6
+    assert scores(classes, np.array(told["labels"]))["acc"] == 1
+    assert told["folder"] != guessed["folder"]
+    assert bacdl("predict", told["folder"], data).labels == told["labels"]
+    assert bacdl("cluster", "--config", f"{told['folder']}/config.yaml", "--no-save").labels == told["labels"]
+    assert BACDL(3, kinds={"X0": "amounts"}).fit_predict([np.load(data)["X0"]]).tolist() == told["labels"]
+    assert bacdl("predict", told["folder"], data, "--kind", "X0=log").refused("remembers")
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ("X9=log", ("X9", "X0, X1")),
+        ("log", ("VIEW=KIND",)),
+        ("X0=logs", ("amounts, log",)),
+        ("X0=log,X0=signed", ("twice",)),
+        ("X0=counts", ("negative",)),
+    ],
+)
+def test_a_bad_kind_is_refused(bacdl, blobs, save, given, words):
+    assert bacdl("inspect", save("data.npz", blobs(widths=(5, 6))[0]), "--kind", given).refused("--kind", *words)
+
+
+def test_adjacent_indicators_that_exclude_one_another_are_one_category():
+    rng = np.random.default_rng(0)
+    sex, site = np.eye(2)[rng.integers(2, size=N)], np.eye(4)[rng.integers(4, size=N)]
+    x = np.c_[sex, rng.normal(size=N), site[:, 1:], 1 + rng.integers(2, size=N), rng.integers(3, size=N)]
+    assert find_categories(x) == [[0, 1], [3, 4, 5], [6]]
+
+
+def test_a_category_counts_as_far_as_any_view_is_related_to_it():
+    rng = np.random.default_rng(0)
+    related, unrelated = rng.integers(2, size=(2, N))
+    dataset = from_arrays([np.c_[related, unrelated], related[:, None] + rng.normal(size=(N, 20))])
+    plain = [fit_reduction(r, view) for r, view in enumerate(dataset.views)]
+    weighted = with_weighted_categories(dataset, plain, 30)
+    assert weighted[0].reducer["scale"] / plain[0].reducer["scale"] == pytest.approx([1, LEAST_WEIGHT])

@@ -8,8 +8,8 @@ from bacdl_cli import BACDL
 from bacdl_cli.core.analysis.metrics import contingency, scores
 from bacdl_cli.core.io.memory import from_arrays
 from bacdl_cli.core.methods.default import subsample
-from bacdl_cli.core.methods.default.ballot import Ballot
-from bacdl_cli.core.methods.default.consensus import solver_for
+from bacdl_cli.core.methods.default.consensus import consensus_solver
+from bacdl_cli.core.methods.default.ensemble import Ensemble
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import largest
 from bacdl_cli.core.solvers import loop
@@ -71,7 +71,9 @@ def updated(**settings):
     views = [np.eye(3, 10)[classes] + rng.standard_normal((300, 10)) for _ in range(2)]
     starts = np.array([(classes + (np.arange(300) // 30 == tenth)) % 3 for tenth in range(3)])
     asked = Settings(**settings).effective()
-    solver = solver_for(subsample.Subsample.of(from_arrays(views), 3, 0), Ballot(starts, np.full(3, 1 / 3), 3), asked)
+    solver = consensus_solver(
+        subsample.Subsample.of(from_arrays(views), 3, 0), Ensemble(starts, np.full(3, 1 / 3), 3), asked
+    )
     loop.run(solver, *asked.stop, SILENT)
     return solver, np.mean(solver.votes().argmax(1) == classes)
 

@@ -1,6 +1,7 @@
 """Warnings, and the confidence."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bacdl_cli.core.analysis.metrics import contingency
@@ -45,15 +46,54 @@ def test_counts_that_differ_only_in_depth_are_no_structure(level):
 
 def test_fewer_clusters_than_equally_distant_classes_are_unstable():
     rng, classes = np.random.default_rng(0), np.arange(600) % 12
-    views = [5 * np.eye(12)[classes] + rng.normal(size=(600, 12)) for _ in range(2)]
+    views = [3.4 * np.eye(12)[classes] + rng.normal(size=(600, 12)) for _ in range(2)]
     assert clustered(views, 12).warnings == []
-    assert sum(w.startswith("unstable result") for k in (3, 4, 5) for w in clustered(views, k).warnings) >= 2
+    assert sum(w.startswith("unstable result") for k in (2, 3, 4, 5) for w in clustered(views, k).warnings) >= 2
+
+
+def test_more_clusters_than_groups_are_named_as_one_group(blobs):
+    views, classes = blobs((60, 60, 150))
+    found = clustered(views, 4)
+    halves = np.unique(found.prediction.labels[classes == 2])
+    [warning] = found.warnings
+    assert warning.startswith(f"clusters {halves[0]}, {halves[1]} are one group")
+    assert found.details["separated_groups"] == 3
+
+
+def test_two_classes_that_overlap_are_not_called_one_group():
+    rng, classes = np.random.default_rng(0), np.arange(900) % 3
+    found = clustered([np.array([[0, 0], [4.2, 0], [0, 15]])[classes] + rng.normal(size=(900, 2))], 3)
+    assert (found.details["separated_groups"], found.warnings) == (2, [])
+
+
+def test_groups_that_k_leaves_no_room_for_are_told_and_saved(bacdl, blobs, save):
+    views, classes = blobs((50,) * 4)
+    done = bacdl("cluster", save("data.npz", views), "-k", 2, "-o", "run")
+    assert "warning: another grouping: gaps separate 4 groups" in done.err and "try -k 4" in done.err
+    saved = pd.read_csv("run/groups.csv")
+    assert saved["sample"].tolist() == list(range(200))
+    assert np.count_nonzero(contingency(classes, saved["group"].to_numpy())) == 4
+
+
+@pytest.mark.parametrize("k", [3, 4, "auto"])
+def test_samples_that_stand_apart_in_one_view_alone_may_be_failed_assays(blobs, k):
+    views, _ = blobs((120,) * 3, (40, 60), apart=1, ratio=0)
+    views[1] += 8
+    views[1][:36] = np.random.default_rng(1).normal(2, 1, (36, 60))
+    [warning] = [text for text in clustered(views, k).warnings if text.startswith("possible failed assays")]
+    assert "in view X1," in warning
+
+
+def test_a_subtype_that_only_one_view_shows_is_no_failed_assay(blobs):
+    views, classes = blobs((100, 100, 120), (40, 60), apart=1, ratio=0)
+    views[1][np.flatnonzero(classes == 2)[:50]] += 2
+    assert clustered(views, 4).warnings == []
 
 
 def test_a_view_whose_rows_are_in_another_order_is_named(blobs, method):
     views, _ = blobs((80,) * 3, ratio=0)
     views[1] = np.random.default_rng(0).permutation(views[1])
-    [warning] = clustered(views, 3, method).warnings
+    warning = clustered(views, 3, method).warnings[0]
     assert warning.startswith("views disagree: view X1 agrees with no other")
 
 

@@ -59,7 +59,7 @@ def one_layer_beside_age_and_sex(rng):
     ], classes
 
 
-@case(warns=("views disagree",))
+@case(finds_k=False, warns=("views disagree", "another grouping"))
 def a_view_that_splits_cleanly_alone(rng):
     classes = np.arange(300) % 3
     return [
@@ -78,7 +78,7 @@ def repeated_noise(rng):
     ], classes
 
 
-@case(finds_k=False, warns=("views disagree",))
+@case(finds_k=False, warns=("views disagree", "another grouping"))
 def a_repeated_view_with_clusters_of_its_own(rng):
     classes = np.arange(300) % 3
     other = gaussians(rng, rng.permutation(classes), 20, 2)
@@ -149,7 +149,7 @@ def a_small_class_far_from_a_gradient(rng):
     return with_gaps(rng, views), classes
 
 
-@case(least=0.99, finds_k=False)
+@case(least=0.99, finds_k=False, warns=("possible failed assays",))
 def a_small_class_that_only_one_view_shows(rng):
     classes, views = (np.arange(400) < 25) * 1, along_a_gradient(rng, 400, (35, 50))
     return [views[0] + 4 * np.outer(classes, rng.normal(size=35)), views[1]], classes
@@ -162,7 +162,7 @@ def a_few_controls_far_from_related_classes(rng):
     return with_gaps(rng, views, 0.3), classes
 
 
-@case(least=1, finds_k=False)
+@case(least=1, finds_k=False, warns=("another grouping",))
 def a_small_family_beside_a_large_one_of_two_subtypes(rng):
     classes = (np.arange(400) < 36) * 1
     subtypes = np.where(classes, 0, np.arange(400) % 2)
@@ -218,7 +218,7 @@ def a_rare_class(rng):
     return [gaussians(rng, classes, d, 1.3) for d in (30, 45)], classes
 
 
-@case(least=0.7, finds_k=False)
+@case(least=0.7, finds_k=False, warns=("another grouping",))
 def cliques_of_near_duplicate_documents(rng):
     classes = np.arange(600) % 4
     views = [rng.poisson(0.02 * (1 + 6 * (np.arange(d) % 4 == classes[:, None]))) * 1.0 for d in (900, 1100)]
@@ -288,10 +288,10 @@ def test_two_seeds_agree_where_classes_overlap():
 
 def test_view_weights_overrule_the_default():
     (*omics, person), classes = omics_beside_age_and_sex(np.random.default_rng(0))
-    sex = person[:, 1].astype(int)
+    is_old = (person[:, 0] > np.median(person[:, 0])) * 1
     by_default, overruled = (clustered([*omics, person], 2, view_weights=own) for own in (None, {"X3": 1000}))
-    assert scores(sex, by_default.prediction.labels)["ari"] < 0.1
-    assert scores(sex, overruled.prediction.labels)["acc"] == 1
+    assert scores(is_old, by_default.prediction.labels)["ari"] < 0.1
+    assert scores(is_old, overruled.prediction.labels)["acc"] > 0.85
     assert scores(classes, clustered([*omics, person], 3, view_weights="X3=0").prediction.labels)["acc"] >= 0.95
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bacdl_cli.core.analysis import profile
+from bacdl_cli.core.analysis import support
 from bacdl_cli.core.model.fit import PreparedFit
 from bacdl_cli.core.report.drawing import short
 from bacdl_cli.core.report.run_page import run_page
@@ -123,7 +123,7 @@ def test_doubtful_samples_are_the_least_sure_of_those_with_a_label(bacdl):
 
 
 def test_the_map_has_a_bounded_number_of_points(bacdl, planted, monkeypatch):
-    monkeypatch.setattr(profile, "SHOWN", 40)
+    monkeypatch.setattr(support, "SIZE", 40)
     bacdl("cluster", *planted, "-k", 4, "--method", "kmeans", "-o", "run")
     section = sections("run")["map"]
     points = sum(len(points.get_offsets()) for points in section.figure.axes[0].collections)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from bacdl_cli.core.io.memory import from_arrays
 from bacdl_cli.core.methods.base import prepare
-from bacdl_cli.core.methods.default.consensus import solver_for
+from bacdl_cli.core.methods.default.consensus import consensus_solver
 from bacdl_cli.core.methods.settings import ABLATIONS, Settings
 from bacdl_cli.core.solvers import loop, updates
 from bacdl_cli.core.solvers.bacdl import Objective, Solver
@@ -219,7 +219,7 @@ def test_the_constraints_and_theorem_4_hold_after_every_iteration(blobs, name, l
     if name == "paper":
         solver = prepared.solver(settings, np.random.default_rng(0))
     else:
-        solver = solver_for(prepared.subsample, prepared.ballot, settings)
+        solver = consensus_solver(prepared.subsample, prepared.ensemble, settings)
     for iteration in range(1, 9):
         step, f = solver.iterate(iteration), solver.factors
         for block in (f.C, f.D, *f.P, *f.Cr, *(f.L(r) for r in VIEWS), f.a, f.b**2):

@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bacdl_cli.core.analysis.stratified import draw_by_cluster
-from bacdl_cli.core.data.components import COMPONENTS, fit_reducer, project
+from bacdl_cli.core.data.categories import with_weighted_categories
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import NARROW
-from bacdl_cli.core.data.representations import fit_representation, represented, width_of
+from bacdl_cli.core.data.pca import COMPONENTS, fit_reduction, project
+from bacdl_cli.core.data.representations import fit_representation, represented
 from bacdl_cli.core.data.sample import subset
 from bacdl_cli.core.methods.default import merging
 from bacdl_cli.core.methods.default.mixture import Mixture, expectation_maximisation, shared_factors
-from bacdl_cli.core.methods.default.starts import MANY_CLUSTERS
+from bacdl_cli.core.methods.default.partitions import MANY_CLUSTERS
 from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT
 from bacdl_cli.core.model.derived import derived
 from bacdl_cli.core.model.values import column_moments
@@ -97,20 +98,23 @@ def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Gener
     """Several partitions of the samples, each fitted to the ``training`` ones."""
     rows = np.arange(dataset.samples)
     training = np.union1d(training, draw(dataset.mask, SIZE // 5, rng))
-    views = subset(dataset, training).views
-    fitted = [fit_reducer(r, view, min(k + 4, COMPONENTS)) for r, view in enumerate(views)]
-    fitted = [(reducer, signals) for reducer, signals in fitted if reducer["basis"].any()]
+    trained_on, count = subset(dataset, training), min(k + 4, COMPONENTS)
+    fitted = [fit_reduction(r, view, count) for r, view in enumerate(trained_on.views)]
+    fitted = with_weighted_categories(trained_on, [one for one in fitted if one.reducer["basis"].any()], count)
     if not fitted:
         return np.full((1, len(rows)), k)
-    components = project(dataset, [[reducer] for reducer, _ in fitted], rows)
-    widths = [width_of(reducer) for reducer, _ in fitted]
-    weights = np.array([1 if signals or width_of(reducer) <= NARROW else NOISE_WEIGHT for reducer, signals in fitted])
+    components = project(dataset, [[one.reducer] for one in fitted], rows)
+    widths = [one.width for one in fitted]
+    weights = np.array([1 if one.signals or one.width <= NARROW else NOISE_WEIGHT for one in fitted])
     weights = weights / weights.max()
     training, found = training[components.present[training].any(1)], []
     if len(training) < k:
         return np.full((1, len(rows)), k)
     for unit in (True, False):
-        how = [fit_representation(x, width, None, unit, unit) for x, width in zip(components.xs, widths, strict=True)]
+        how = [
+            fit_representation(x, width, flatten=unit, unit=unit)
+            for x, width in zip(components.xs, widths, strict=True)
+        ]
         points = represented(components, how)
         some = points[training]
         memberships = expectation_maximisation(some, indicators(_starts(some, weights, k, rng), k), weights)

@@ -14,8 +14,8 @@ from bacdl_cli.core.analysis.held_out import HeldOut
 from bacdl_cli.core.analysis.ranksum import benjamini_hochberg, rank_sum_test
 from bacdl_cli.core.analysis.stratified import draw_by_cluster
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.data.depth import at_depth, totals
-from bacdl_cli.core.data.kinds import zero_share
+from bacdl_cli.core.data.kinds import are_counts, has_library_size, is_skewed, zero_share
+from bacdl_cli.core.data.library_size import at_library_size, library_sizes
 from bacdl_cli.core.data.sample import guiding_rows, subset
 from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators, is_sparse
 from bacdl_cli.core.numeric.linalg import dense, times
@@ -74,12 +74,15 @@ class ViewMarkers:
     """Per cluster, the number of its markers, kept or not."""
     leading: list[list[Marker]]
     """Per cluster, its strongest markers."""
+    is_skewed: bool
+    totals: Array | None
+    """The tested samples' totals if the values are counts, whether or not those are taken for library sizes."""
 
     @property
     def log2_fold_changes(self) -> Array:
         """Of the medians, with 1 added to counts. Only for counts and skewed amounts: others may be logarithms."""
         inside, outside = self.medians + (self.depth is not None)
-        is_ratio = (inside > 0) & (outside > 0) & (self.view.scale != "linear")
+        is_ratio = (inside > 0) & (outside > 0) & self.is_skewed
         return np.asarray(np.log2(np.divide(inside, outside, out=np.full_like(inside, np.nan), where=is_ratio)))
 
     def values(self, rows: Array, columns: list[int]) -> Array:
@@ -88,7 +91,9 @@ class ViewMarkers:
         seen = np.flatnonzero(self.view.observed[rows])
         for at in row_blocks(len(seen), self.view.row_cost):
             x = self.view.raw(rows[seen[at]])
-            values[seen[at]] = dense(x[:, columns]) / (1 if self.depth is None else np.maximum(totals(x), 1)[:, None])
+            values[seen[at]] = dense(x[:, columns]) / (
+                1 if self.depth is None else np.maximum(library_sizes(x), 1)[:, None]
+            )
         return values
 
     def best(self, most: int) -> list[Marker]:
@@ -127,7 +132,9 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
     """With ``batches``, samples are compared only within their own."""
     is_whole = np.count_nonzero(view.observed) <= STUDY
     x, kept = view.read(rows), (LINES if is_whole else SAMPLED_LINES) // k
-    depth = totals(x) if view.scale == "counts" else None
+    probe = x[:: 1 + len(rows) // 200]
+    totals = library_sizes(x) if are_counts(probe) else None
+    depth = totals if has_library_size(probe, view.kind) else None
     # Features that are zero throughout could not be among the kept, and may be nearly all of a sparse view's.
     tested = np.unique(x.indices) if is_sparse(x) and view.width > kept else np.arange(view.width)
     x = sparse.csc_array(x[:, tested]) if view.is_sparse else x
@@ -146,7 +153,20 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
     effect, p, fdr = (np.take_along_axis(table, order, 1) for table in (effect, p, fdr))
     step = 1 if is_whole else len(rows) // MEDIAN_ROWS + 1
     medians = _medians(x, depth, labels, np.where(np.arange(order.shape[1]) < significant[:, None], order, -1), step)
-    return ViewMarkers(view, rows, depth, tested[order], effect, p, fdr, medians, significant, leading)
+    return ViewMarkers(
+        view,
+        rows,
+        depth,
+        tested[order],
+        effect,
+        p,
+        fdr,
+        medians,
+        significant,
+        leading,
+        is_skewed(probe, view.kind),
+        totals,
+    )
 
 
 def _marker(view: View, column: int, *measures: float) -> Marker:
@@ -239,4 +259,4 @@ def _median(x: Array) -> Array:
 
 
 def _at_median_depth(x: Matrix, depth: Array | None) -> Matrix:
-    return x if depth is None else at_depth(x, depth, float(np.median(depth[depth > 0])))
+    return x if depth is None else at_library_size(x, depth, float(np.median(depth[depth > 0])))

@@ -3,19 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
+from bacdl_cli.core.data.kind_names import Kind
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.numeric.sampling import draw, stream
 from bacdl_cli.core.utils.threads import row_blocks
 
-Kind = Literal["sparse", "counts", "amounts", "signed"]
-"""``sparse``: wide and nearly all zeros, as text is. ``counts``: a sample's features rise and fall with its depth.
-``amounts``: none is negative. ``signed``: the rest."""
-Scale = Literal["counts", "skewed", "linear"]
-"""How single features compare. ``counts``: whole numbers, as shares of their total. ``skewed``: by their logarithms."""
 CROSSED = " & "
 """Joins a sample's levels in several groupings into the name of its batch."""
 
@@ -44,7 +39,6 @@ class View:
     zero_rows: str | None = None
     """What a row of zeros is: ``observed`` or ``missing``. None in new samples, until a model says."""
     kind: Kind = "signed"
-    scale: Scale = "linear"
     weight: float = 1.0
     """The factor of ``--view-weights``."""
 
@@ -152,6 +146,8 @@ class Dataset:
     """Per sample, the name of the group that ``--batch`` puts it in, as text; "" where unknown."""
     guide: Array | None = None
     """Per sample, the class that ``--guide`` gives it, as text; "" for none. No other label reaches a fit."""
+    given_kinds: dict[str, Kind] = field(default_factory=dict)
+    """The kinds that ``--kind`` gives some views, by name, in place of the guess."""
 
     @property
     def guided(self) -> Array:

@@ -31,7 +31,8 @@ def block_digests(dataset: Dataset) -> bytes:
 def combined(dataset: Dataset, blocks: bytes) -> str:
     """The fingerprint of an input, from any of its samples and all its chunks' ``block_digests`` in turn."""
     outline = [(view.name, view.width, view.features, view.is_sparse) for view in dataset.views]
-    return hashlib.sha256(json.dumps([outline, dataset.normalized]).encode() + blocks).hexdigest()
+    given_kinds = [dataset.given_kinds] if dataset.given_kinds else []
+    return hashlib.sha256(json.dumps([outline, dataset.normalized, *given_kinds]).encode() + blocks).hexdigest()
 
 
 def annotations_digest(dataset: Dataset) -> str:

@@ -1,144 +1,287 @@
 """Scale a view by its kind, so that distances between its samples mean something.
 
-Outside ``counts`` and ``sparse``, the result does not depend on any feature's unit.
+A dense view goes through three steps: missing values below a detection limit are filled, the values are transformed
+so that their noise is even, and each feature is standardised. docs/method.md gives the formulas.
 """
 
+from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
 from scipy import sparse
 
-from bacdl_cli.core.data.dataset import Kind
-from bacdl_cli.core.data.depth import relative_depths
-from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
+from bacdl_cli.core.data.kind_names import Kind
+from bacdl_cli.core.data.kinds import WIDE
+from bacdl_cli.core.data.library_size import size_factors
+from bacdl_cli.core.data.long_tails import choose_cofactors
+from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 DESCRIPTIONS: dict[Kind, str] = {
-    "sparse": "logarithm, idf, unit rows",
-    "counts": "by depth, logarithm, by spread",
-    "amounts": "square root, by spread",
-    "signed": "by spread",
+    "sparse": "logarithm, inverse document frequency, unit rows",
+    "counts": "divided by library size, logarithm, standardised",
+    "amounts": "arcsinh for long tails and else square root, standardised",
+    "log": "standardised",
+    "signed": "arcsinh for long tails, standardised",
+    "scaled": "left as it is",
 }
 TAIL, REACH = 0.025, 2
-"""A value is clipped where it lies beyond this share at either end by so many times the width of all between."""
+"""A value is an outlier if it lies beyond the central 95% of its feature by more than twice their range."""
+PILE = 0.03
+"""The share of the samples that must have one value for a feature to count as discrete."""
+LARGEST_EMPHASIS = 4.0
+"""The limit keeps a stray column in other units, such as an age among genes, from taking over."""
 
 
 class Scaling(TypedDict):
-    """Stored models hold this, so the keys and what ``scaled`` does with them are fixed."""
+    """All that scaling a view needs. Stored models hold this, so the keys and their meaning are part of the format."""
 
     kind: Kind
+    detection_limit: float | None
+    """The value that a missing cell gets, where cells are missing because they are low."""
     typical: float
-    """The value from which the logarithm takes hold."""
+    """For counts and sparse views, the value from which the logarithm takes hold."""
     profile: Array
-    """For counts, each feature's part of a sample of the usual depth."""
+    """For counts, each feature's mean. A sample with this profile has the size factor 1."""
+    size_weights: Array | None
+    """For counts, each feature's weight in the size factor. None weighs all alike."""
+    long_tailed: Array
+    cofactors: Array
+    """The features that get arcsinh(x / cofactor), and their cofactors."""
     clipped: Array
     low: Array
     high: Array
-    """The bounds of the ``clipped`` features."""
+    """The features that have outliers, and the bounds to which their transformed values are clipped."""
     centre: Array
     scale: Array
-    """0 for a feature that does not vary."""
+    """The factor of each centred feature. It is 0 for a feature that does not vary."""
 
 
-def fit_scaling(x: Matrix, kind: Kind) -> tuple[Scaling, Matrix]:
-    """The scaling of these rows, which have NaN in their gaps, and the rows after it. A sparse ``x`` is spoiled."""
-    nothing, zeros = np.zeros(0, np.float32), np.zeros(x.shape[1], np.float32)
+@dataclass(frozen=True, eq=False)
+class FittedScaling:
+    """A scaling, and the rows from which it was learned."""
+
+    scaling: Scaling
+    values: Matrix
+    """The scaled rows, in float32. Dense rows are centred, and keep NaN where a value is missing."""
+    steps: Array
+    """For each scaled feature, the distance between its neighbouring values if it is discrete, and else 0."""
+
+
+def fit_scaling(x: Matrix, kind: Kind, feature_weights: Array | None = None) -> FittedScaling:
+    """Learn the scaling of ``x``: samples by features, with NaN where missing. A sparse ``x`` is overwritten.
+
+    ``feature_weights`` has a further factor for each standardised feature.
+    """
+    no_features, zeros = np.zeros(0, np.int64), np.zeros(x.shape[1], np.float32)
     scaling = Scaling(
         kind=kind,
+        detection_limit=None,
         typical=1.0,
         profile=zeros,
-        clipped=np.zeros(0, np.int64),
-        low=nothing,
-        high=nothing,
+        size_weights=None,
+        long_tailed=no_features,
+        cofactors=np.zeros(0),
+        clipped=no_features,
+        low=np.zeros(0),
+        high=np.zeros(0),
         centre=zeros,
         scale=zeros,
     )
-    x = sparse.csr_array(x) if kind == "sparse" else dense(x)
-    if kind in ("sparse", "counts"):
-        cells = np.abs(x.data if kind == "sparse" else x[:: max(x.size // 100_000, 1)])
-        scaling["typical"] = float(np.median(cells[cells > 0])) if (cells > 0).any() else 1.0
+    if kind == "sparse":
+        return _fit_tf_idf(sparse.csr_array(x), scaling)
+    x = dense(x)
+    if len(x) == 0:
+        return FittedScaling(scaling, x.astype(np.float32), zeros)
+    if kind == "scaled":
+        scaling["centre"] = column_means(x)
+        scaling["scale"] = (np.fmax.reduce(x) > np.fmin.reduce(x)).astype(np.float64)
+        return FittedScaling(scaling, scaled(x.copy(), scaling), zeros)
+
+    scaling["detection_limit"] = detection_limit(x, kind)
+    x = _filled(x.copy(), scaling)
     if kind == "counts":
-        scaling["profile"] = np.maximum(_column_means(x), 0)
-    if is_sparse(x):
-        x = sparse.csr_array(_transformed(x, scaling))
-        documents = np.bincount(x.indices, x.data != 0, x.shape[1])
-        scaling["scale"] = (1 + np.log((1 + x.shape[0]) / (1 + documents))).astype(np.float32)
-        return scaling, _standardised(x, scaling)
-    # Only counts need whole rows. All else goes a few columns at a time, which stay in the cache.
-    x, done = dense(_transformed(x.copy(), scaling)) if kind == "counts" else x, np.empty(x.shape, np.float32)
-
-    def fit(at: slice) -> Scaling:
-        block = x[:, at].copy() if kind == "counts" else dense(_transformed(x[:, at].copy(), scaling))
-        part = _with_spreads(block, scaling)
-        done[:, at] = _standardised(block, part)
-        return {**part, "clipped": part["clipped"] + at.start}
-
-    if len(x):
-        parts = parallel_map(fit, row_blocks(x.shape[1], 4 * len(x)))
-        for key in ("clipped", "low", "high", "centre", "scale"):
-            scaling[key] = np.concatenate([part[key] for part in parts])
-    return scaling, done
+        scaling["typical"] = _typical_value(x[:: max(x.size // 100_000, 1)])
+        scaling["profile"] = np.maximum(column_means(x), 0)
+        scaling["size_weights"] = _size_weights(scaling["profile"])
+    elif kind == "amounts" or (kind == "signed" and x.shape[1] <= WIDE):
+        # A wide signed view is a signal, a spectrum or an embedding, in which large values are information.
+        cofactors = choose_cofactors(x)
+        scaling["long_tailed"] = np.flatnonzero(np.isfinite(cofactors))
+        scaling["cofactors"] = cofactors[scaling["long_tailed"]]
+    return _fit_standardisation(_transformed(x, scaling), scaling, feature_weights)
 
 
 def scaled(x: Matrix, scaling: Scaling) -> Matrix:
-    """The rows in float32: sparse for that kind, else dense and centred with NaN in their gaps. ``x`` is spoiled."""
-    return _standardised(_transformed(x, scaling), scaling)
+    """The scaled rows, as in ``FittedScaling.values``. ``x`` is overwritten."""
+    if scaling["kind"] == "sparse":
+        return _tf_idf(sparse.csr_array(x), scaling)
+    x = _filled(dense(x), scaling)
+    x = _transformed(x, scaling)
+    return _standardised(x, scaling)
 
 
-def _transformed(x: Matrix, scaling: Scaling) -> Matrix:
-    kind = scaling["kind"]
-    if kind == "sparse":
-        x = sparse.csr_array(x)
-        values = np.nan_to_num(x.data, copy=False)
-        x.data = (np.sign(values) * np.log1p(np.abs(values) / scaling["typical"])).astype(np.float32)
-        return x
-    x = dense(x)
-    if kind == "counts":
-        x = np.maximum(x, 0, out=x)
-        depths = relative_depths(x, scaling["profile"])
-        x /= (scaling["typical"] * np.where(depths > 0, depths, np.inf))[:, None].astype(x.dtype)
+def column_means(x: Array) -> Array:
+    """The mean of each column's values that are not NaN, in float64; 0 where there is none."""
+    means: Array = x.sum(axis=0, dtype=np.float64) / max(len(x), 1)
+    incomplete = np.flatnonzero(np.isnan(means))
+    known = ~np.isnan(x[:, incomplete])
+    means[incomplete] = x[:, incomplete].sum(axis=0, dtype=np.float64, where=known) / np.maximum(known.sum(axis=0), 1)
+    return means
+
+
+def detection_limit(x: Array, kind: Kind) -> float | None:
+    """A low value of a wide view whose cells are missing mainly in its low features; None for any other view."""
+    if x.shape[1] <= WIDE or kind == "scaled":
+        return None
+    x = x[:: 1 + len(x) // 300]
+    missing_shares = np.isnan(x).mean(axis=0)
+    seen = np.flatnonzero(missing_shares < 1)
+    if not missing_shares.any() or len(seen) < 2:
+        return None
+    by_level = seen[np.argsort(column_means(x)[seen])]
+    low_features, high_features = np.array_split(by_level, 2)
+    if missing_shares[low_features].mean() < 3 * missing_shares[high_features].mean() + 0.005:
+        return None
+    return float(np.nanquantile(x, 0.01))
+
+
+# Sparse views
+
+
+def _fit_tf_idf(x: sparse.csr_array, scaling: Scaling) -> FittedScaling:
+    samples, features = x.shape
+    scaling["typical"] = _typical_value(x.data)
+    samples_with_feature = np.bincount(x.indices, np.abs(x.data) > 0, features)
+    scaling["scale"] = (1 + np.log((1 + samples) / (1 + samples_with_feature))).astype(np.float32)
+    return FittedScaling(scaling, _tf_idf(x, scaling), np.zeros(features, np.float32))
+
+
+def _tf_idf(x: sparse.csr_array, scaling: Scaling) -> sparse.csr_array:
+    values = np.nan_to_num(x.data, copy=False)
+    x.data = (np.sign(values) * np.log1p(np.abs(values) / scaling["typical"])).astype(np.float32)
+    x.data *= scaling["scale"][x.indices]
+    if x.nnz:
+        cells_per_row = np.diff(x.indptr)
+        has_cells = cells_per_row > 0
+        squared_lengths = np.add.reduceat(np.square(x.data), x.indptr[:-1][has_cells])
+        lengths = np.sqrt(np.where(squared_lengths > 0, squared_lengths, 1))
+        x.data /= np.repeat(lengths, cells_per_row[has_cells])
+    return x
+
+
+def _typical_value(cells: Array) -> float:
+    sizes = np.abs(cells)
+    sizes = sizes[sizes > 0]
+    return float(np.median(sizes)) if len(sizes) else 1.0
+
+
+# Dense views
+
+
+def _size_weights(means: Array) -> Array:
+    """Weights that cap each feature's part in a library's size, so that a few huge features cannot set it."""
+    positive = means[means > 0]
+    cap = np.quantile(positive, 0.9) if len(positive) else 1.0
+    return np.asarray(cap / np.maximum(means, cap), np.float32)
+
+
+def _filled(x: Array, scaling: Scaling) -> Array:
+    if scaling["detection_limit"] is not None:
+        x[np.isnan(x)] = scaling["detection_limit"]
+    return x
+
+
+def _transformed(x: Array, scaling: Scaling) -> Array:
+    if scaling["kind"] == "counts":
+        np.maximum(x, 0, out=x)
+        factors = size_factors(x, scaling["profile"], scaling["size_weights"])
+        divisors = scaling["typical"] * np.where(factors > 0, factors, np.inf)
+        x /= divisors[:, None].astype(x.dtype)
         return np.log1p(x, out=x)
-    return np.copysign(np.sqrt(np.abs(x)), x, out=x) if kind == "amounts" else x
+    long_tailed = scaling["long_tailed"]
+    evened = np.arcsinh(x[:, long_tailed] / scaling["cofactors"].astype(x.dtype))
+    if scaling["kind"] == "amounts":
+        np.copysign(np.sqrt(np.abs(x)), x, out=x)
+    x[:, long_tailed] = evened
+    return x
 
 
-def _standardised(x: Matrix, scaling: Scaling) -> Matrix:
-    if is_sparse(x):
-        x.data *= scaling["scale"][x.indices]
-        counts = np.diff(x.indptr)
-        squares = np.add.reduceat(np.square(x.data), x.indptr[:-1][counts > 0]) if x.nnz else x.data
-        x.data /= np.repeat(np.sqrt(np.where(squares > 0, squares, 1)), counts[counts > 0])
-        return x
-    if len(at := scaling["clipped"]):
-        x[:, at] = np.clip(x[:, at], scaling["low"], scaling["high"])
+def _standardised(x: Array, scaling: Scaling) -> Array:
+    clipped = scaling["clipped"]
+    x[:, clipped] = np.clip(x[:, clipped], scaling["low"], scaling["high"])
     x -= scaling["centre"].astype(x.dtype)
     x *= scaling["scale"].astype(x.dtype)
     return x.astype(np.float32, copy=False)
 
 
-def _with_spreads(x: Array, scaling: Scaling) -> Scaling:
-    """Clip the outliers in place, and take sqrt(sd x range) for a feature's spread.
+def _fit_standardisation(x: Array, scaling: Scaling, feature_weights: Array | None) -> FittedScaling:
+    """Clip the outliers, centre each feature, and divide it by the root of its standard deviation times its range.
 
-    The sd alone blows up a rare event, and the range alone lets a yes/no column drown measurements.
+    The standard deviation alone would blow up a rare event. The range alone would let a yes/no column drown the
+    measurements.
     """
-    some = np.sort(np.ascontiguousarray(x[:: max(len(x) // 500, 1)].T))
-    counts = np.maximum((~np.isnan(some)).sum(1), 1)
+    # A few columns at a time stay in the processor's cache.
+    blocks = parallel_map(lambda columns: _describe(x[:, columns]), row_blocks(x.shape[1], 4 * len(x)))
+    low, high, has_outliers, centre, deviations, steps = np.hstack(blocks)
+    varies = deviations > 0
+    spreads = np.where(varies, np.sqrt(deviations) * np.sqrt(high - low), np.inf)
+
+    clipped = np.flatnonzero(has_outliers)
+    scaling["clipped"], scaling["low"], scaling["high"] = clipped, low[clipped], high[clipped]
+    scaling["centre"] = centre
+    scaling["scale"] = _emphasis(deviations, scaling["kind"]) / spreads
+    if feature_weights is not None:
+        scaling["scale"] *= feature_weights
+    return FittedScaling(scaling, _standardised(x, scaling), steps * scaling["scale"])
+
+
+def _describe(x: Array) -> Array:
+    """Six rows by features: the bounds, whether values lie beyond them, the mean, standard deviation and step."""
+    ordered = np.sort(np.ascontiguousarray(x[:: max(len(x) // 500, 1)].T))
+    features = np.arange(len(ordered))
+    counts = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1), 1)
     tail = np.where(counts >= 20, np.ceil(TAIL * counts), 0).astype(int)
-    low, high = (some[np.arange(len(some)), at].astype(np.float64) for at in (tail, counts - 1 - tail))
+    low = ordered[features, tail].astype(np.float64)
+    high = ordered[features, counts - 1 - tail].astype(np.float64)
     reach = np.where(high > low, REACH * (high - low), np.inf)
     least, most = np.fmin.reduce(x).astype(np.float64), np.fmax.reduce(x).astype(np.float64)
     low, high = np.fmax(low - reach, least), np.fmin(high + reach, most)
-    at = np.flatnonzero((low > least) | (high < most))
-    x[:, at] = np.clip(x[:, at], low[at], high[at])
-    # In units of the range, where no square overflows or vanishes.
-    centre, ranges = _column_means(x), np.where(high > low, high - low, np.inf)
-    variances = _column_means(np.square((x - centre.astype(x.dtype)) / ranges.astype(x.dtype)))
-    scale = 1 / ranges / np.maximum(variances, 1e-12) ** 0.25
-    return {**scaling, "clipped": at, "low": low[at], "high": high[at], "centre": centre, "scale": scale}
+    has_outliers = (low > least) | (high < most)
+
+    x = np.clip(x, low.astype(x.dtype), high.astype(x.dtype))
+    means = column_means(x)
+    # In units of the range, no square overflows or vanishes.
+    ranges = np.where(high > low, high - low, np.inf)
+    x -= means.astype(x.dtype)
+    x /= ranges.astype(x.dtype)
+    deviations = np.sqrt(column_means(np.square(x, out=x))) * np.where(high > low, ranges, 0)
+    return np.array([low, high, has_outliers, means, deviations, _steps(ordered)])
 
 
-def _column_means(x: Array) -> Array:
-    means: Array = x.sum(0, np.float64) / max(len(x), 1)
-    if len(at := np.flatnonzero(np.isnan(means))):
-        means[at] = np.nansum(x[:, at], axis=0, dtype=np.float64) / np.maximum((~np.isnan(x[:, at])).sum(0), 1)
-    return means
+def _steps(ordered: Array) -> Array:
+    """For each sorted row, the largest step between two piles of equal values, or failing that beside one pile."""
+    pile = max(int(PILE * ordered.shape[1]), 2)
+    is_pile = ordered[:, pile:] == ordered[:, :-pile]
+    differences = np.diff(ordered, axis=1)
+    follows_pile, precedes_pile = np.zeros((2, *differences.shape), bool)
+    follows_pile[:, pile:] = is_pile[:, :-1]
+    precedes_pile[:, :-pile] = is_pile[:, 1:]
+    between = np.fmax.reduce(differences, axis=1, where=follows_pile & precedes_pile, initial=0)
+    beside = np.fmax.reduce(differences, axis=1, where=follows_pile | precedes_pile, initial=0)
+    return np.asarray(np.where(between > 0, between, beside))
+
+
+def _emphasis(deviations: Array, kind: Kind) -> Array:
+    """A factor for each standardised feature: among many in one unit, the root of its relative standard deviation.
+
+    Without it, a few genes that change 16-fold would count no more than as many that hardly change. Amounts get none,
+    since their spread follows their level.
+    """
+    varying = deviations[deviations > 0]
+    if len(varying) <= WIDE or kind == "amounts":
+        return np.ones(len(deviations))
+    lowest, median, highest = np.quantile(varying, [0.05, 0.5, 0.95])
+    have_one_unit = highest <= 30 * lowest
+    return np.minimum(np.sqrt(deviations / median), LARGEST_EMPHASIS) if have_one_unit else np.ones(len(deviations))

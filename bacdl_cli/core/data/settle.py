@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.data.kinds import kind_of, scale_of, zero_share
-from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of
+from bacdl_cli.core.data.kinds import guess_kind, zero_share
+from bacdl_cli.core.numeric.arrays import Matrix, cells_of
 from bacdl_cli.core.numeric.sampling import draw, stream
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import parallel_map
+from bacdl_cli.core.utils.wording import listed
 
 JUDGED_CELLS = 200_000
 JUDGED_ROWS = 200
@@ -17,34 +19,54 @@ JUDGED_ROWS = 200
 
 
 def settle(dataset: Dataset) -> Dataset:
-    """The dataset with every view's ``kind`` and ``zero_rows`` decided, where the user or the file has not."""
+    """Decide every view's ``kind`` and ``zero_rows``, where the user or the file has not."""
+    given = dataset.given_kinds
+    names = [view.name for view in dataset.views]
+    if unknown := [name for name in given if name not in names]:
+        raise InputError(f"--kind names {listed(unknown)}, but the views are {listed(names, 12)}")
 
     def settled(view: View) -> View:
         size = max(JUDGED_ROWS, min(JUDGED_CELLS // view.row_cost, 5 * JUDGED_ROWS))
-        x = view.raw(draw((view.observed & ~view.all_zero)[:, None], size, stream(0)))
-        kind = kind_of(x)
-        # A library can be empty. It then has no depth to be scaled by, so its components leave it out.
+        has_values = view.observed & ~view.all_zero
+        x = view.raw(draw(has_values[:, None], size, stream(0)))
+        kind = given.get(view.name) or guess_kind(x)
+        if kind == "counts" and view.name in given and np.mean(cells_of(x) < 0) > 0.01:
+            raise InputError(f"--kind says that {view.name} holds counts, but it has negative values")
+        # A library of mostly zeros can be empty. It has no size to be scaled by, so its components leave it out.
         can_be_empty = kind == "counts" and zero_share(x) > 0.5
-        zero_rows = "missing" if not can_be_empty and _zero_is_missing(x, view, dataset.views) else "observed"
-        return replace(view.with_zero_rows(zero_rows), kind=kind, scale=scale_of(x, kind))
+        are_missing = not can_be_empty and _zero_rows_are_missing(x, view, dataset.views)
+        return replace(view.with_zero_rows("missing" if are_missing else "observed"), kind=kind)
 
     return replace(dataset, views=tuple(parallel_map(settled, dataset.views)))
 
 
-def _zero_is_missing(x: Matrix, view: View, views: Sequence[View]) -> bool:
-    """A row of zeros is a value where zeros are common, unless it lies as a missing sample would."""
-    if not x.shape[0]:
+def _zero_rows_are_missing(x: Matrix, view: View, views: Sequence[View]) -> bool:
+    """Judge by ``x``, some rows of the view that are not all zero. Where zeros are common, a row of them is a value."""
+    if x.shape[0] == 0:
         return False
-    non_zeros: Array = np.ravel((x > 0).sum(axis=1) + (x < 0).sum(axis=1))
-    others = [other for other in views if other is not view and other.all_zero.any()]
-    # Missing samples are in several views, other samples in each, and nearly every sample keeps a view.
-    in_turn = any(other.all_zero[view.all_zero].sum() < 0.9 * view.all_zero.sum() for other in others)
-    in_turn = in_turn and np.any([other.observed & ~other.all_zero for other in views], axis=0).mean() >= 0.99
-    if in_turn and np.quantile(non_zeros, 0.05) >= 3:
+    non_zeros = np.ravel((x > 0).sum(axis=1) + (x < 0).sum(axis=1))
+    others_with_zero_rows = [other for other in views if other is not view and other.all_zero.any()]
+    if _lie_like_missing_views(view, others_with_zero_rows, views) and np.quantile(non_zeros, 0.05) >= 3:
         return True
-    values = cells_of(x).ravel()
-    if view.width == 1 or all(len(np.unique(abs(some[abs(some) > 0]))) < 2 for some in (values[:1000], values)):
+    if view.width == 1 or _are_indicators(x):
         return False
     # Among documents or libraries that are all far from empty, an empty one was not measured.
-    far_from_empty = np.median(non_zeros) >= (30 if others or view.all_zero.mean() < 0.05 else 100)
+    is_plausible = bool(others_with_zero_rows) or view.all_zero.mean() < 0.05
+    far_from_empty = np.median(non_zeros) >= (30 if is_plausible else 100)
     return bool(zero_share(x) < 0.05 or far_from_empty)
+
+
+def _lie_like_missing_views(view: View, others: Sequence[View], views: Sequence[View]) -> bool:
+    """Whether other views have their rows of zeros in other samples, and nearly every sample keeps a view."""
+    zero_rows = view.all_zero.sum()
+    if not any(other.all_zero[view.all_zero].sum() < 0.9 * zero_rows for other in others):
+        return False
+    keeps_a_view = np.any([other.observed & ~other.all_zero for other in views], axis=0)
+    return bool(keeps_a_view.mean() >= 0.99)
+
+
+def _are_indicators(x: Matrix) -> bool:
+    """Whether all values that are not 0 have one size."""
+    sizes = np.abs(cells_of(x))
+    sizes = sizes[sizes > 0]
+    return len(sizes) == 0 or bool(sizes.min() == sizes.max())

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.kind_names import parse_kinds
 from bacdl_cli.core.data.settle import settle
 from bacdl_cli.core.io import side_files
 from bacdl_cli.core.io.arrays.layout import read_arrays
@@ -49,7 +50,9 @@ def load(entries: Sequence[Input | Path], options: ReadOptions | None = None, fi
     if len(inputs) == 1:
         builder.name = inputs[0].name or builder.name
     builder.notices[:0] = [notice for file in files.opened.values() for notice in file.notices]
-    dataset = replace(builder.finish(options.zero_rows), suffix=inputs[0].path.suffix.lower())
+    dataset = replace(
+        builder.finish(options.zero_rows), suffix=inputs[0].path.suffix.lower(), given_kinds=parse_kinds(options.kind)
+    )
     dataset = with_coverage_notices(dataset if is_new else settle(dataset))
     dataset = with_guide(dataset, options, files, builder) if options.guide else dataset
     return with_batches(dataset, options, files, builder) if options.batch else dataset

@@ -1,12 +1,14 @@
 """A dataset from arrays, sparse matrices or data frames that are already in memory."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.kind_names import parse_kinds
 from bacdl_cli.core.data.scan import as_matrix
 from bacdl_cli.core.data.settle import settle
 from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView, with_coverage_notices
@@ -15,13 +17,16 @@ from bacdl_cli.core.numeric.arrays import is_sparse
 from bacdl_cli.core.utils.errors import InputError
 
 
-def from_arrays(Xs: Iterable[Any] | Mapping[str, Any], is_new: bool = False) -> Dataset:
+def from_arrays(
+    Xs: Iterable[Any] | Mapping[str, Any], is_new: bool = False, kinds: Mapping[str, str] | None = None
+) -> Dataset:
     """Views with samples in rows and a row of NaN for a missing sample; data frames are joined by index.
 
     The kinds and rows of zeros of new samples are left for their model to settle.
     """
     builder = _of_annotated(Xs) if hasattr(Xs, "obs_names") else _of_matrices(Xs)
-    return with_coverage_notices(builder.finish() if is_new else settle(builder.finish()))
+    dataset = replace(builder.finish(), given_kinds=parse_kinds(kinds))
+    return with_coverage_notices(dataset if is_new else settle(dataset))
 
 
 def _of_annotated(data: Any) -> DatasetBuilder:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.data.dataset import Dataset, Kind
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.kind_names import Kind, parse_kinds
 from bacdl_cli.core.data.scan import as_matrix
 from bacdl_cli.core.io.arrays.csr import StoredCsr, with_sparse
 from bacdl_cli.core.io.arrays.members import feature_names, restore, stored_ids
@@ -28,7 +29,7 @@ _VIEW = r"X\d+"
 _PER_SAMPLE = rf"{_VIEW}|y|ids|mask|annotation_\d+"
 _PLAIN = rf"{_VIEW}|y|ids|view_names|feature_names_\d+"
 """The members whose meaning needs no look at the values, in a file that bacdl did not write."""
-_FLAGS = {"views", "labels", "mask", "samples_in", "zero_rows", "id_pattern"}
+_FLAGS = {"views", "labels", "mask", "samples_in", "zero_rows", "id_pattern", "kind"}
 _TELLING_LABELS = 100_000
 
 
@@ -102,7 +103,13 @@ class RowSource:
         dataset = builder.finish(self.options.zero_rows)
         pairs = zip(dataset.views, self.readings, strict=False)
         views = tuple(replace(view.with_zero_rows(zero_rows), kind=kind) for view, (zero_rows, kind) in pairs)
-        return replace(dataset, views=views or dataset.views, suffix=self.suffix, roles=self.roles)
+        return replace(
+            dataset,
+            views=views or dataset.views,
+            suffix=self.suffix,
+            roles=self.roles,
+            given_kinds=parse_kinds(self.options.kind),
+        )
 
     def settled_as(self, sample: Dataset) -> "RowSource":
         """The source whose rows are all read as this sample of them is."""

@@ -24,7 +24,27 @@ PREDICTORS: tuple[type[Predictor[Any]], ...] = (
 )
 
 
-def model_from_format_2(state: State) -> State:
+def upgraded(version: int, outline: State, state: State, stored: Mapping[str, Array]) -> State:
+    """The state of a model of this format version, as today's format has it."""
+    if version < 2:
+        state = _from_format_1(outline, stored)
+    if version < 3:
+        state = _from_format_2(state)
+    return _from_format_3(state)
+
+
+def _from_format_3(state: State) -> State:
+    """Its scalings had no detection limit, no long tails and plain totals, and it filled no cell by regression."""
+    predictor = state["predictor"]["state"] if state["predictor"] else {}
+    sources = predictor.get("encoder", predictor).get("sources", [])
+    for scaling in itertools.chain(*sources, predictor.get("scalings", [])):
+        if scaling and "profile" in scaling:
+            scaling.update(detection_limit=None, size_weights=None, loadings=None)
+            scaling.update(long_tailed=np.zeros(0, np.int64), cofactors=np.zeros(0))
+    return state
+
+
+def _from_format_2(state: State) -> State:
     """Only the default method's predictor had settled the views' kinds and rows of zeros."""
     predictor = state["predictor"]
     is_default = predictor and predictor["id"] == PrototypePredictor.ID
@@ -45,7 +65,7 @@ def _effects(old: State) -> State:
     return old | {"clusters": old["centre"][None], "within": old["variance"], "by_depth": False, "depth": depth}
 
 
-def model_from_format_1(outline: State, stored: Mapping[str, Array]) -> State:
+def _from_format_1(outline: State, stored: Mapping[str, Array]) -> State:
     """As format 2 has it. Format 1 names an array by its bare key, and leaves out the constants of its code."""
 
     def resolved(value: Any) -> Any:

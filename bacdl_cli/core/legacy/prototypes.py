@@ -4,8 +4,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from bacdl_cli.core.data.components import Reducer, project
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.pca import Reducer, project
 from bacdl_cli.core.data.representations import Representation, represented
 from bacdl_cli.core.methods.predictors.base import Prediction, Predictor, in_blocks
 from bacdl_cli.core.numeric.arrays import Array, best_and_margin, row_sums, softmax, stochastic_rows, unit_rows

@@ -43,6 +43,8 @@ class Outcome:
     """Values that the method worked out, for the record."""
     doubts: list[str] | None = None
     """Reasons to doubt that the data have k clusters; None if the method has not looked."""
+    groups: Array | None = None
+    """Each sample's separated group, or -1 if it was not searched; None for a method that makes no such search."""
 
 
 class Prepared(Protocol):

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bacdl_cli.core.data.components import BASIS_ROWS
 from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.pca import BASIS_ROWS
 from bacdl_cli.core.data.scaling import fit_scaling
 from bacdl_cli.core.methods.base import Outcome
 from bacdl_cli.core.methods.predictors.kmeans import CentrePredictor, CentreState, ViewScaling, joined, scaled_rows
@@ -63,7 +63,9 @@ def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Filled:
 
 def _fit_view(view: View) -> tuple[ViewScaling, Array]:
     """A scaling that leaves a total variance of 1, so that a wide view does not drown a narrow one; and the mean."""
-    scaling, x = fit_scaling(view.take(replace(view, observed=view.scalable()).some_rows(BASIS_ROWS)), view.kind)
+    rows = replace(view, observed=view.scalable()).some_rows(BASIS_ROWS)
+    fitted = fit_scaling(view.take(rows), view.kind)
+    scaling, x = fitted.scaling, fitted.values
     mean = np.asarray(x.mean(axis=0))
     variance = squared_lengths(x).mean() - mean @ mean
     gain = float(variance**-0.5) if variance > 1e-6 else 0.0

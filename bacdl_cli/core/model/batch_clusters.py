@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bacdl_cli.core.data.components import Reducer, fit_reducer, project
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.pca import Reducer, fit_reduction, project
 from bacdl_cli.core.model.values import some
 from bacdl_cli.core.numeric.arrays import Array, indicators, softmax
 from bacdl_cli.core.numeric.lloyd import replicate_kmeans
@@ -29,12 +29,12 @@ def shared_clusters(dataset: Dataset, unshifted: Dataset, design: Array, k: int 
     In ``dataset`` the batches have equal means, so its components hold little of their effects. Half of the starts
     come from ``unshifted``, in the same components: they are right where the make-up differs much.
     """
-    fitted = [fit_reducer(r, view, COMPONENTS) for r, view in enumerate(dataset.views)]
-    sources: list[list[Reducer]] = [
-        [{**reducer, "basis": reducer["basis"][:, : signals + 2], "origin": reducer["origin"][: signals + 2]}]
-        for reducer, signals in fitted
-        if reducer["basis"].any()
-    ]
+    sources: list[list[Reducer]] = []
+    for r, view in enumerate(dataset.views):
+        reduction = fit_reduction(r, view, COMPONENTS)
+        reducer, kept = reduction.reducer, reduction.signals + 2
+        if reducer["basis"].any():
+            sources.append([{**reducer, "basis": reducer["basis"][:, :kept], "origin": reducer["origin"][:kept]}])
     if not sources:
         return np.zeros(dataset.samples, int)
     points = project(dataset, sources, np.arange(dataset.samples))

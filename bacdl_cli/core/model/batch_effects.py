@@ -12,11 +12,11 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from bacdl_cli.core.data.dataset import View
-from bacdl_cli.core.data.depth import at_depth, totals
-from bacdl_cli.core.data.kinds import zero_share
+from bacdl_cli.core.data.kinds import has_library_size, is_skewed, zero_share
+from bacdl_cli.core.data.library_size import at_library_size, library_sizes
 from bacdl_cli.core.model.derived import At, derived, map_cells
 from bacdl_cli.core.model.values import column_moments, some, telling_rows
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of
 
 ENOUGH = 10
 """From this many samples, a batch's own mean is trusted. It is also the weight of the spread of all batches."""
@@ -65,14 +65,15 @@ class Moments(NamedTuple):
 
 def blank_effects(view: View) -> ViewEffects:
     """The space in which the view is corrected, with nothing measured yet."""
-    nothing, non_negative = np.zeros(view.width), view.kind != "signed"
+    nothing, x = np.zeros(view.width), view.raw(some(telling_rows(view), ROWS))
+    non_negative = view.kind in ("counts", "sparse", "amounts") or not (cells_of(x) < 0).any()
     by_gain = view.is_sparse or (non_negative and zero_share(view.raw(view.some_rows(ROWS))) > MANY_ZEROS)
-    level = column_moments(view.raw(some(telling_rows(view), ROWS)))[1]
+    level = column_moments(x)[1]
     return ViewEffects(
-        space="root" if by_gain else "linear" if view.scale == "linear" else "log",
+        space="root" if by_gain else "log" if is_skewed(x, view.kind) else "linear",
         unit=np.where(level > 0, level / 20, 1),
         non_negative=non_negative,
-        by_depth=view.kind == "counts" or (view.kind == "sparse" and view.scale == "counts" and view.width <= WIDEST),
+        by_depth=has_library_size(x, view.kind) and (view.kind == "counts" or view.width <= WIDEST),
         centre=nothing,
         variance=nothing,
         clusters=nothing[None],
@@ -212,12 +213,12 @@ def closeness(effects: ViewEffects, block: Matrix, means: Array, variance: Array
 
 def _totals(view: View, rows: Array, block: Matrix) -> Array:
     """With the gaps filled, so that they do not pass for a shallow sample."""
-    return totals(block if view.fill is None else view.take(rows))
+    return library_sizes(block if view.fill is None else view.take(rows))
 
 
 def _at_depth(block: Matrix, depths: Array, wanted: Array | float) -> Matrix:
     with np.errstate(all="ignore"):
-        return at_depth(block, depths, wanted).astype(block.dtype, copy=False)
+        return at_library_size(block, depths, wanted).astype(block.dtype, copy=False)
 
 
 def _into(effects: ViewEffects, cells: Array, at: At) -> Array:

@@ -54,6 +54,9 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         As the flags of ``bacdl cluster``; None is the method's default.
     view_weights : dict, optional
         A factor on the weight of some views, by name; the views of a list are X0, X1, ...
+    kinds : dict, optional
+        What some views hold, by name, in place of the guess: "counts", "sparse", "amounts", "log", "signed" or
+        "scaled".
     random_state : int, RandomState or None
         The seed, or what to draw it from; None is NumPy's global state.
     n_threads : int, optional
@@ -68,6 +71,8 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
     n_clusters_, n_iter_, view_weights_, loss_curve_
     cluster_names_
         The guide's classes by label, and then the further clusters; None without a guide.
+    groups_
+        Per sample, its group among those that gaps separate; -1 if it was not searched. None under another method.
     k_evidence_
         The candidates' scores, where k was estimated.
     """
@@ -89,6 +94,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         without: Sequence[str] = (),
         anchors: int | None = None,
         view_weights: Mapping[str, float] | None = None,
+        kinds: Mapping[str, str] | None = None,
         random_state: int | np.random.RandomState | None = 0,
         n_threads: int | None = None,
     ) -> None:
@@ -101,6 +107,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         self.without = without
         self.anchors = anchors
         self.view_weights = view_weights
+        self.kinds = kinds
         self.random_state = random_state
         self.n_threads = n_threads
 
@@ -110,7 +117,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         ``guide`` has the classes of some samples, and None, NaN, "" or -1 for the others.
         """
         with self._working():
-            settings, dataset = self._settings(), dataset_of(held(Xs), batch, guide=guide)
+            settings, dataset = self._settings(), dataset_of(held(Xs), batch, guide=guide, kinds=self.kinds)
             result = fit(dataset, settings, heard := _Notes())
             doubts = result.warnings
             self.model_ = result.model.remembering(dataset)
@@ -126,6 +133,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         self.view_weights_ = result.model.weights
         self.loss_curve_ = [step.loss for step in result.history.steps]
         self.k_evidence_ = result.choice
+        self.groups_ = result.groups
         self._n_features_out = self.embedding_.shape[1]
         return self
 
@@ -194,7 +202,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
 
     def _settings(self) -> Settings:
         asked = self.get_params(deep=False)
-        del asked["n_threads"]
+        del asked["n_threads"], asked["kinds"]
         seed = asked.pop("random_state")
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31 - 1)

@@ -19,6 +19,7 @@ _PARAMETERS = {
     "-k": "n_clusters",
     "--seed": "random_state",
     "--lambda": "lam",
+    "--kind": "kinds",
     "--threads": "n_threads",
     "--rescale": "rescale=True",
     "--as-is": "as_is=True",
@@ -31,6 +32,7 @@ _PARAMETERS = {
 
 def in_parameters(message: str) -> str:
     """A message with parameters for flags, and without advice that only the command could follow."""
+    message = message.replace("a saved run's groups.csv", "groups_")
     first, *advice = message.split("; ")
     kept = [clause for clause in advice if set(_FLAG.findall(clause)) <= _PARAMETERS.keys()]
     message = re.sub(r"(?<=-k) (?=\d)|(?<=--method) (?!takes)", "=", "; ".join([first, *kept]))
@@ -45,9 +47,9 @@ def held(Xs: Views) -> Views:
     return Xs if plain else list(Xs)
 
 
-def dataset_of(Xs: Views, batch: Any, is_new: bool = False, guide: Any = None) -> Dataset:
+def dataset_of(Xs: Views, batch: Any, is_new: bool = False, guide: Any = None, kinds: Any = None) -> Dataset:
     """The views, and per sample its batch: a series by its index where the views are data frames, else by position."""
-    dataset = from_arrays(Xs, is_new)
+    dataset = from_arrays(Xs, is_new, kinds)
     if guide is not None:
         levels = _levels("guide", guide, hasattr(guide, "iloc"), Xs, dataset)
         dataset = replace(dataset, guide=np.where(levels == "-1", "", levels))

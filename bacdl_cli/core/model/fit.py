@@ -12,7 +12,7 @@ from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.sample import learning_sample, subset
 from bacdl_cli.core.methods.base import Prepared, prepare
 from bacdl_cli.core.methods.default.choose_k import Choice, choose_k
-from bacdl_cli.core.methods.default.diagnostics import check_data
+from bacdl_cli.core.methods.default.warnings import check_data
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import Settings, view_factors
@@ -45,6 +45,8 @@ class Fit:
     """Works out the warnings about the data and the missing pattern, which a resample or a timed run can spare."""
     choice: Choice | None = None
     """The evidence, where k was estimated."""
+    groups: Array | None = None
+    """Each sample's separated group, or -1 if it was not searched; None for a method that makes no such search."""
 
     @property
     def sizes(self) -> list[int]:
@@ -77,7 +79,9 @@ class PreparedFit:
         check_clusterable(dataset)
         require_enough_samples(dataset, k)
         self._fixed: dict[str, Any] = {"method": method, "clusters": k, "seed": seed, "view_weights": view_weights}
-        sample = learning_sample(dataset, seed)[1] if METHODS[method].fits_on_a_sample else dataset
+        self._rows, sample = np.arange(dataset.samples), dataset
+        if METHODS[method].fits_on_a_sample:
+            self._rows, sample = learning_sample(dataset, seed)
         self._whole = None if sample is dataset else dataset.without_labels()
         sample, self._back = _in_id_order(sample.without_labels())
         self._correction = Correction.fit(sample, k)
@@ -102,7 +106,12 @@ class PreparedFit:
             about_data = self._doubts if outcome.doubts is None else outcome.doubts
             return [*about_data, *follows_missing_pattern(seen, learned.labels)]
 
-        return Fit(settings, model, prediction, outcome.history, outcome.cluster_weights, outcome.details, doubts)
+        groups = None
+        if outcome.groups is not None:
+            groups = np.full(len(prediction.labels), -1, np.int32)
+            groups[self._rows] = outcome.groups[self._back]
+        history, details = outcome.history, outcome.details
+        return Fit(settings, model, prediction, history, outcome.cluster_weights, details, doubts, groups=groups)
 
     @cached_property
     def _doubts(self) -> list[str]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from bacdl_cli.core.data.dataset import Dataset, Kind, View
+from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.kind_names import Kind
 from bacdl_cli.core.io.common.ids import unify
 from bacdl_cli.core.model.derived import derived
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse

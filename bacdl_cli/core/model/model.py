@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.pca import Reducer
 from bacdl_cli.core.methods.predictors.base import Prediction, Predictor
 from bacdl_cli.core.model.batches import Correction
 from bacdl_cli.core.model.matching import FittedView
@@ -34,6 +35,12 @@ class Model:
     def weights(self) -> Array:
         """Per view, its weight; they sum to 1."""
         return self.predictor.weights if self.predictor else np.full(len(self.views), 1 / len(self.views))
+
+    @property
+    def reducers(self) -> dict[int, Reducer]:
+        """The reducers of whole views that the method has learned, by the view's number."""
+        sources = self.predictor.state.get("sources", ()) if self.predictor else ()
+        return {first["view"]: first for first, *_ in sources if first["columns"] is None}
 
     def corrected(self, dataset: Dataset) -> Dataset:
         """Samples of the fitted input as the method saw them: with the model's fill, and without batch effects."""

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.data.kinds import zero_share
-from bacdl_cli.core.model.values import some
+from bacdl_cli.core.data.kinds import are_counts, is_skewed, zero_share
+from bacdl_cli.core.model.values import some, telling_rows
 from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of, is_sparse
 
 CELLS = 2_000_000
@@ -72,7 +72,7 @@ class Reference:
     rows: list[Matrix]
     """Per view, the samples that are present, with NaN in their gaps."""
     scales: list[str]
-    """Per view, the ``View.scale`` of the input."""
+    """Per view, how its features are compared: ``counts`` as shares, ``skewed`` as logarithms, or ``linear``."""
     limits: Limits
 
     @classmethod
@@ -92,7 +92,7 @@ class Reference:
                 rows = np.union1d(rows, some(np.flatnonzero(view.observed), size // 6))
         present = np.column_stack([view.observed[rows] for view in dataset.views])
         kept = [_kept(view, rows[at], few) for view, at, few in zip(corrected.views, present.T, thin, strict=True)]
-        return cls(present, kept, [view.scale for view in dataset.views], LIMITS)
+        return cls(present, kept, list(map(_scale_of, dataset.views)), LIMITS)
 
     def state(self) -> dict[str, Any]:
         """As nested dicts and lists of arrays."""
@@ -104,6 +104,13 @@ class Reference:
         """Undo ``state``."""
         views = state["views"]
         return cls(state["present"], list(map(_unpacked, views)), [view["scale"] for view in views], state["limits"])
+
+
+def _scale_of(view: View) -> str:
+    x = view.raw(some(telling_rows(view), FEWEST))
+    if are_counts(x):
+        return "counts"
+    return "skewed" if is_skewed(x, view.kind) else "linear"
 
 
 def _kept(view: View, rows: Array, thin: bool) -> Matrix:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bacdl_cli.core.data.depth import at_depth, relative_depths
+from bacdl_cli.core.data.library_size import at_library_size, size_factors
 from bacdl_cli.core.model.values import column_moments
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import dense
@@ -56,11 +56,11 @@ class ZScaler:
 
     def depths(self, x: Array) -> Array:
         """Per ``picked`` row, its sum over the sum of the means of the cells that it has."""
-        return relative_depths(x, self.level)
+        return size_factors(x, self.level)
 
     def z_scores(self, x: Array) -> Array:
         """Of ``picked`` rows; a gap stays NaN."""
-        x = x if self.depth is None else dense(at_depth(x, self.depths(x), self.depth))
+        x = x if self.depth is None else dense(at_library_size(x, self.depths(x), self.depth))
         if self.unit is not None:
             x = np.copysign(np.log1p(np.abs(x) / self.unit), x)
         return np.asarray((x - self.centre) / self.spread)

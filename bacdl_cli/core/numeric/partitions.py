@@ -46,3 +46,23 @@ def best_matching(table: Array) -> tuple[Array, Array]:
 
     rows, columns = min_weight_full_bipartite_matching(sparse.csr_array(table.max(initial=0) + 1.0 - table))
     return rows, columns
+
+
+def renumbered(labels: Array) -> Array:
+    """The same partition, numbered from 0 with no empty cluster."""
+    is_used = np.bincount(labels) > 0
+    return np.asarray((np.cumsum(is_used) - 1)[labels])
+
+
+def numbered_by_size(labels: Array, k: int) -> Array:
+    """The same partition, numbered from the largest cluster, and among equals by first appearance."""
+    first_rows = np.full(k, len(labels))
+    first_rows[labels[::-1]] = np.arange(len(labels))[::-1]
+    order = np.lexsort((first_rows, -np.bincount(labels, minlength=k)))
+    return np.asarray(np.argsort(order)[labels])
+
+
+def cross_table(rows: Array, columns: Array) -> Array:
+    """The number of samples with each pair of labels."""
+    shape = (int(rows.max()) + 1, int(columns.max()) + 1)
+    return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)

@@ -71,6 +71,11 @@ class Points:
         """Per view, ``x.T @ x``."""
         return list(map(gram, self.xs))
 
+    def fullest(self, count: int) -> Array:
+        """The ``count`` samples that are in the most views, and all others that are in as many."""
+        view_counts = self.present.sum(axis=1)
+        return np.flatnonzero(view_counts >= np.sort(view_counts)[-max(count, 1)])
+
     def patterns(self) -> tuple[Array, list[Array]]:
         """The distinct rows of ``present``, and the samples that have each."""
         order = np.lexsort(self.present.T)

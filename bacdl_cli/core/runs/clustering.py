@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bacdl_cli.core.analysis.support import Support
 from bacdl_cli.core.data.checks import check_clusterable
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.digest import annotations_digest
@@ -67,13 +68,15 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
         elif draft:
             progress.stage("Saving")
         labelled = label_chunks(chunks, _writing_in(draft, job, result) if draft else job)
-        summary = _summary(inventory, result, stability, labelled.tally)
+        # Labels that only go down a pipe need no description.
+        support = _support(inventory.sample, result) if draft or form != "lines" else None
+        summary = _summary(inventory, result, stability, labelled.tally, support)
         by_k = _by_k(request, inventory, result, stability, progress) if stability else {}
         if by_k:
             summary["stability"]["by_k"] = [
                 {"k": k, "pac": found.pac, "ari": found.ari} for k, (_, found) in by_k.items()
             ]
-        if draft:
+        if draft and support:
             if stability:
                 write_consensus(draft, inventory.rows[stability.rows], stability.consensus, by_k)
             settings = (
@@ -84,6 +87,7 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
                 draft,
                 result,
                 _as_stored(inventory.sample, progress),
+                support,
                 summary,
                 repeat,
                 None if inventory.is_whole else inventory.rows,
@@ -203,9 +207,16 @@ def _judge(stability: "Stability", chunk: Dataset, at: slice, labels: Array) -> 
     return stability.of_others(chunk, labels)
 
 
-def _summary(inventory: Inventory, result: Fit, stability: "Stability | None", tally: Tally) -> dict[str, Any]:
+def _support(dataset: Dataset, result: Fit) -> Support:
+    model = result.model
+    return Support.of(model.corrected(dataset), result.prediction.labels, len(result.sizes), model.reducers)
+
+
+def _summary(
+    inventory: Inventory, result: Fit, stability: "Stability | None", tally: Tally, support: Support | None
+) -> dict[str, Any]:
     """The fit's record, with the counts of the whole input in the place of its sample's."""
-    summary, sizes = record(result, inventory.sample, inventory.digest), tally.sizes[1:]
+    summary, sizes = record(result, inventory.sample, inventory.digest, support), tally.sizes[1:]
     summary["input"]["samples"], summary["sizes"] = inventory.samples, sizes.tolist()
     for view, observed in zip(summary["views"], inventory.coverage.observed.tolist(), strict=True):
         view["observed"] = observed

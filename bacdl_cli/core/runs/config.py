@@ -124,7 +124,7 @@ def _values(written: dict[str, Any], allowed: Collection[str], folder: Path) -> 
         if name == "input":
             values[name] = [_input(entry, folder) for entry in entries]
             continue
-        if name in ("view_weights", "command") and isinstance(value, dict):
+        if name in ("view_weights", "command", "kind") and isinstance(value, dict):
             value = entries = [
                 f"{key_name}={text}" if isinstance(text, str) else text for key_name, text in value.items()
             ]

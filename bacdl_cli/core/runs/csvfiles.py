@@ -1,11 +1,12 @@
 """The CSV files of a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bacdl_cli.core.analysis.support import Support
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.model.fit import Fit
 from bacdl_cli.core.numeric.arrays import Array
@@ -31,18 +32,31 @@ def read_columns(path: Path, kinds: Mapping[str, str] | None = None) -> dict[str
     }
 
 
-def view_table(fit: Fit, dataset: Dataset) -> list[dict[str, Any]]:
-    """Per view: its name, both weights, and the samples observed."""
+def view_table(fit: Fit, dataset: Dataset, support: Support | None) -> list[dict[str, Any]]:
+    """A row for each view: the weights in the loss, the samples observed, the weight of its data, and its support."""
     b = fit.cluster_weights
+    # Another method than the default applies no weights beside those of its loss.
+    applied = fit.details.get("view_trust", fit.model.weights / fit.model.weights.max())
+    supports = np.full(len(dataset.views), np.nan) if support is None else support.of_views
     return [
         {
             "view": view.name,
             "a": float(fit.model.weights[r]),
             "b": None if b is None else float(b[r]),
             "observed": int(view.observed.sum()),
+            "weight": float(applied[r]),
+            "support": None if np.isnan(supports[r]) else round(float(supports[r]), 4),
         }
         for r, view in enumerate(dataset.views)
     ]
+
+
+def write_groups(path: Path, groups: Array, ids: Sequence[str] | None, rows: Array | None) -> None:
+    """groups.csv: the separated group of each sample that was searched. ``rows`` are their rows in a larger input."""
+    searched = np.flatnonzero(groups >= 0)
+    input_rows = searched if rows is None else rows[searched]
+    samples = [ids[row] for row in searched.tolist()] if ids else input_rows.tolist()
+    path.write_bytes(csv_bytes([("sample", "group"), *zip(samples, groups[searched].tolist(), strict=True)]))
 
 
 def write_weights(path: Path, views: list[dict[str, Any]]) -> None:

@@ -18,7 +18,7 @@ from bacdl_cli.core.utils.folders.scratch import require_whole
 from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.storage import require_known_format
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def save_model(model: Model, path: Path) -> None:
@@ -56,8 +56,8 @@ def load_model(path: Path) -> Model:
         if version < FORMAT_VERSION:
             from bacdl_cli.core.legacy import models
 
-            state = models.model_from_format_2(models.model_from_format_1(outline, stored) if version == 1 else state)
-            kinds = models.PREDICTORS
+            state = models.upgraded(version, outline, state, stored)
+            kinds += models.PREDICTORS
         views = [
             FittedView(**view | {"features": view["features"] and tuple(view["features"])}) for view in state["views"]
         ]

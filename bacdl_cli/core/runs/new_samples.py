@@ -33,6 +33,10 @@ class NewSamples:
     choices: Choices
     scheduler: str | None
 
+    def __post_init__(self) -> None:
+        if self.options.kind:
+            raise InputError("the run remembers what each view holds, so new samples take no --kind; leave it out")
+
     @property
     def files(self) -> list[Path]:
         """All that is read, and so must not be replaced."""
@@ -92,7 +96,7 @@ def predict(
 
 
 def _write_copy(request: NewSamples, source: Path, draft: Path, cohort: Cohort, dataset: Dataset) -> Prediction:
-    from bacdl_cli.core.methods.default.latent import joint_embedding
+    from bacdl_cli.core.methods.default.joint_embedding import joint_embedding
     from bacdl_cli.core.runs.annotated import write_annotated
 
     found, aligned = cohort.predict(dataset), cohort.aligned(dataset)

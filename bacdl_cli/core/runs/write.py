@@ -11,6 +11,7 @@ import scipy
 
 from bacdl_cli import __version__
 from bacdl_cli.core.analysis.profile import profile
+from bacdl_cli.core.analysis.support import Support
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.model.fit import Fit
 from bacdl_cli.core.numeric.arrays import Array
@@ -19,7 +20,7 @@ from bacdl_cli.core.runs.modelfile import FORMAT_VERSION, save_model
 from bacdl_cli.core.runs.profilefiles import write_profile
 
 
-def record(fit: Fit, dataset: Dataset, digest: str) -> dict[str, Any]:
+def record(fit: Fit, dataset: Dataset, digest: str, support: Support | None) -> dict[str, Any]:
     """What run.json says."""
     history = fit.history
     return {
@@ -40,13 +41,13 @@ def record(fit: Fit, dataset: Dataset, digest: str) -> dict[str, Any]:
         "loss": history.loss,
         "sizes": fit.sizes,
         **({"names": fit.model.names, "guided_samples": len(dataset.guided)} if fit.model.names else {}),
-        "views": csvfiles.view_table(fit, dataset),
+        "views": csvfiles.view_table(fit, dataset, support),
         "warnings": fit.warnings,
     }
 
 
 def write_description(
-    folder: Path, fit: Fit, dataset: Dataset, summary: dict[str, Any], config: str, rows: Array | None = None
+    folder: Path, fit: Fit, dataset: Dataset, support: Support, summary: dict[str, Any], config: str, rows: Array | None
 ) -> None:
     """All of a run but labels.csv and embedding.npy.
 
@@ -57,8 +58,8 @@ def write_description(
     csvfiles.write_history(folder / "history.csv", fit)
     save_model(fit.model.remembering(dataset), folder / "model.npz")
     (folder / "config.yaml").write_text(config, encoding="utf-8")
-    sources = fit.model.predictor.state.get("sources", ()) if fit.model.predictor else ()
-    reducers = {first["view"]: first for first, *_ in sources if first["columns"] is None}
-    described = profile(dataset, fit.prediction.labels, len(fit.sizes), fit.model.corrected(dataset), reducers)
+    if fit.groups is not None and fit.groups.max() > 0:
+        csvfiles.write_groups(folder / "groups.csv", fit.groups, dataset.ids, rows)
+    described = profile(dataset, fit.prediction.labels, len(fit.sizes), fit.model.corrected(dataset), support)
     write_profile(folder, described, rows)
     (folder / "run.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")

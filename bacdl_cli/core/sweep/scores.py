@@ -11,7 +11,7 @@ import numpy as np
 
 from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.data.representations import angular_components
+from bacdl_cli.core.data.representations import angles_of, components_of
 from bacdl_cli.core.model.batches import without_batches
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.neighbours import nearest_neighbours
@@ -35,7 +35,7 @@ class Graph:
     def of(cls, view: View) -> "Graph | None":
         """None for a view with too few samples, or no spread."""
         rows = view.some_rows(SAMPLE)
-        count, points = min(NEIGHBOURS, len(rows) // 4), angular_components(view, rows)
+        count, points = min(NEIGHBOURS, len(rows) // 4), angles_of(*components_of(view, rows))
         return cls(rows, nearest_neighbours(points, count)) if count and points.size else None
 
     def modularity(self, labels: Array) -> float:

@@ -10,7 +10,7 @@ from bacdl_cli.core.analysis.stability import stability
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.digest import digest
 from bacdl_cli.core.data.masks import hide_views, missing_shares
-from bacdl_cli.core.methods.default.diagnostics import check_data
+from bacdl_cli.core.methods.default.warnings import check_data
 from bacdl_cli.core.methods.settings import AUTO
 from bacdl_cli.core.model.batches import without_batches
 from bacdl_cli.core.model.fit import Fit, PreparedFit, count_clusters

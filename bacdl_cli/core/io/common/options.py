@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from bacdl_cli.core.data.kind_names import parse_kinds
 from bacdl_cli.core.utils.errors import InputError
 
 NONE = "none"
@@ -20,7 +21,7 @@ MODALITY_FLAGS = ("layer", "obsm")
 NAMED_FLAGS = ("id_column", "repeats")
 """For tables and modalities alike."""
 
-_WHOLE = ("labels", "mask", "fold", "index_lists", "index_base", "batch", "stack", "repeats", "guide")
+_WHOLE = ("labels", "mask", "fold", "index_lists", "index_base", "batch", "stack", "repeats", "guide", "kind")
 """The flags that describe a dataset rather than one of its files."""
 _CHOICES = {
     "index_lists": ("present", "missing"),
@@ -31,7 +32,7 @@ _CHOICES = {
 }
 READ_LISTS = (
     *("views", "samples_in", "sheet", "ignore_columns", "ignore_rows", "columns", "long", "categorical"),
-    *("batch", "na", "obsm"),
+    *("batch", "na", "obsm", "kind"),
 )
 _SWITCH = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 
@@ -67,6 +68,7 @@ class ReadOptions:
     repeats: str | None = None
     stack: bool | None = None
     obsm: str | None = None
+    kind: str | None = None
     guide: str | None = None
 
     def __post_init__(self) -> None:
@@ -74,6 +76,7 @@ class ReadOptions:
             object.__setattr__(self, name, _converted(name, value))
         if set(items(self.samples_in)) - {"rows", "columns"}:
             raise InputError(f"--samples-in takes rows or columns, or one per view, not {self.samples_in!r}")
+        parse_kinds(self.kind)
         try:
             re.compile(self.id_pattern or "")
         except (re.error, OverflowError, RecursionError) as error:

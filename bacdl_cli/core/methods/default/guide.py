@@ -1,80 +1,104 @@
 """Turn the unguided consensus towards the classes that are known for some samples.
 
-Kernel ridge regression carries the classes to the other samples. Its kernel holds what the unguided fit has found, so
-one known sample names a whole cluster; and it holds the views, so many known samples can overrule the clusters.
+Kernel ridge regression carries the known classes to the other samples. Its kernel holds what the unguided fit has
+found, so that one known sample names a whole cluster. It also holds the views, so that many known samples can overrule
+that.
 """
 
 import numpy as np
 
-from bacdl_cli.core.methods.default.ballot import Ballot
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.methods.default.ensemble import Ensemble
 from bacdl_cli.core.methods.default.mixture import Mixture
 from bacdl_cli.core.methods.default.subsample import Subsample
-from bacdl_cli.core.methods.default.walk import Walk, direction_count
+from bacdl_cli.core.methods.default.walk import Walk, embedding_width
 from bacdl_cli.core.numeric.arrays import Array, indicators, one_hot, row_squares, softmax, unit_rows
 from bacdl_cli.core.numeric.linalg import squared_distances
+from bacdl_cli.core.numeric.partitions import best_matching
 from bacdl_cli.core.numeric.points import Points
+from bacdl_cli.core.utils.errors import InputError
 
 RIDGE = 1.0
 """Enough that a wrong label is outvoted by its neighbours."""
 PRIOR = 0.3
 """The weight of the unguided labels where each class has one known sample. It falls as more are known."""
-SHARPNESS, STEPS = 8, 3
-"""What turns the regression's values into log-odds, and the steps of EM that add a mixture's."""
+SHARPNESS = 8
+"""The factor that turns the regression's values into log-odds."""
+EM_STEPS = 3
 
 
-def guided(
-    subsample: Subsample, walks: dict[str, Walk], ballot: Ballot, unguided: Array, classes: Array, known: int
+def guide_classes(dataset: Dataset, subsample: Subsample) -> tuple[list[str], Array]:
+    """The names of the guide's classes, and for each sample of the subsample its number among them, or -1."""
+    if dataset.guide is None:
+        return [], np.full(len(subsample), -1)
+    given = dataset.guide[subsample.sources.rows[subsample.rows]]
+    names = np.unique(given[given != ""])
+    if len(names) == 0:
+        raise InputError("--guide gives a class only to samples that are in no view")
+    return names.tolist(), np.where(given == "", -1, np.searchsorted(names, given))
+
+
+def guided_labels(
+    subsample: Subsample, walks: dict[str, Walk], ensemble: Ensemble, unguided: Array, classes: Array, class_count: int
 ) -> Array:
-    """The subsample's labels. ``classes`` has -1 for unknown; the clusters from ``known`` on are further ones."""
-    from scipy.optimize import linear_sum_assignment
+    """The subsample's labels. The first ``class_count`` clusters are the guide's classes, and any others are new."""
+    k = ensemble.k
+    classes = _with_further_clusters(classes, unguided, ensemble, class_count)
+    known = np.flatnonzero(classes >= 0)
+    kernel = _kernel(subsample, walks, ensemble, known)
+    smoother = np.linalg.solve(kernel[known] + RIDGE * np.eye(len(known)), kernel.T).T
+    targets = one_hot(classes[known], k) - 1 / k
 
-    k, points = ballot.k, subsample.points["flat distances"]
-    classes = _with_further_clusters(classes, unguided, ballot, known)
-    rows = np.flatnonzero(classes >= 0)
-    kernel = _kernel(subsample, walks, ballot, rows)
-    smoother = np.linalg.solve(kernel[rows] + RIDGE * np.eye(len(rows)), kernel.T).T
-    targets = one_hot(classes[rows], k) - 1 / k
-    matched = linear_sum_assignment(indicators(unguided, k) @ (smoother @ targets), maximize=True)[1]
-    prior = PRIOR * np.sqrt(min(k / len(rows), 1)) * (one_hot(matched[unguided], k) - 1 / k)
-    odds = regression = np.float32(SHARPNESS) * (prior + smoother @ (targets - prior[rows])).T.astype(np.float32)
-    for _ in range(STEPS):
-        memberships = softmax(odds.copy())
-        memberships[:, rows] = indicators(classes[rows], k)
-        odds = regression + np.log(Mixture.fit(points, memberships, subsample.weights).memberships(points) + 1e-3)
-    return np.asarray(odds.argmax(0))
+    _, class_of_cluster = best_matching(indicators(unguided, k) @ (smoother @ targets))
+    prior_weight = PRIOR * np.sqrt(min(k / len(known), 1))
+    prior = prior_weight * (one_hot(class_of_cluster[unguided], k) - 1 / k)
+    fitted = prior + smoother @ (targets - prior[known])
+    regression_odds = (SHARPNESS * fitted.T).astype(np.float32)
+
+    points, odds = subsample.points["flat distances"], regression_odds
+    for _ in range(EM_STEPS):
+        memberships = softmax(odds)
+        memberships[:, known] = indicators(classes[known], k)
+        posteriors = Mixture.fit(points, memberships, subsample.weights).memberships(points)
+        odds = regression_odds + np.log(posteriors + 1e-3)
+    return np.asarray(odds.argmax(axis=0))
 
 
-def _with_further_clusters(classes: Array, unguided: Array, ballot: Ballot, known: int) -> Array:
-    """The unguided clusters with the fewest known samples for their size become classes, known at their cores."""
-    k, classes, votes = ballot.k, classes.copy(), ballot.votes()
-    sizes, inside = np.bincount(unguided, minlength=k), np.bincount(unguided[classes >= 0], minlength=k)
-    each = max(int(np.count_nonzero(classes >= 0)) // known, 1)
-    for number, cluster in enumerate(np.argsort((inside + 0.1) / (sizes + 1e-9))[: k - known], known):
+def _with_further_clusters(classes: Array, unguided: Array, ensemble: Ensemble, class_count: int) -> Array:
+    """Make classes of the unguided clusters that have the fewest known samples, by marking some of their cores."""
+    k, features = ensemble.k, ensemble.features
+    is_known = classes >= 0
+    known_per_class = max(int(is_known.sum()) // class_count, 1)
+    known_shares = (np.bincount(unguided[is_known], minlength=k) + 0.1) / (np.bincount(unguided, minlength=k) + 1e-9)
+    classes = classes.copy()
+    for number, cluster in enumerate(np.argsort(known_shares)[: k - class_count], start=class_count):
         members = np.flatnonzero((unguided == cluster) & (classes < 0))
-        core = np.argsort(-votes[members] @ votes[members].sum(0), kind="stable")[: len(members) // 2 + 1]
-        classes[members[core[:: max(len(core) // each, 1)]]] = number
+        typicality = features[members] @ features[members].sum(axis=0)
+        core = members[np.argsort(-typicality, kind="stable")[: len(members) // 2 + 1]]
+        classes[core[:: max(len(core) // known_per_class, 1)]] = number
     return classes
 
 
-def _kernel(subsample: Subsample, walks: dict[str, Walk], ballot: Ballot, rows: Array) -> Array:
-    """Samples by known samples: the walks, the starts' votes and the views, each centred and of unit variance."""
+def _kernel(subsample: Subsample, walks: dict[str, Walk], ensemble: Ensemble, known: Array) -> Array:
+    """Samples by known samples: a sum of kernels on the walks, on the ensemble and on the views."""
 
     def linear(x: Array) -> Array:
-        x = x - x.mean(0)
-        return np.asarray(x @ x[rows].T / (row_squares(x).mean() + 1e-9), np.float64)
+        x = x - x.mean(axis=0)
+        return np.asarray(x @ x[known].T / (row_squares(x).mean() + 1e-9), np.float64)
 
+    of_clusters = linear(ensemble.features)
+    for name in ("angles", "distances"):
+        of_clusters += linear(unit_rows(walks[name].embedding[:, : embedding_width(ensemble.k)]))
     points, weights = subsample.points["flat distances"], subsample.weights
-    embeddings = (unit_rows(walks[name].embedding[:, : direction_count(ballot.k)]) for name in ("angles", "distances"))
-    of_clusters = sum(map(linear, embeddings)) + linear(ballot.votes())
-    return np.asarray(of_clusters / 2 + linear(points.weighted(weights).joined) + 2 * _gaussian(points, weights, rows))
+    of_views = linear(points.weighted(weights).joined) + 2 * _gaussian_kernel(points, weights, known)
+    return np.asarray(of_clusters / 2 + of_views)
 
 
-def _gaussian(points: Points, weights: Array, rows: Array) -> Array:
-    """The weighted mean over the sources; 0 in a source that one of the two samples lacks."""
-    total = np.zeros((len(points), len(rows)))
-    for (members, x), present, weight in zip(points.by_view(), points.present.T, weights, strict=True):
-        known = np.flatnonzero(present[rows])
-        total[np.ix_(members, known)] += weight * np.exp(
-            -squared_distances(x, x[np.searchsorted(members, rows[known])])
-        )
+def _gaussian_kernel(points: Points, weights: Array, known: Array) -> Array:
+    """The weighted mean over the sources. A source that one of the two samples lacks adds 0."""
+    total = np.zeros((len(points), len(known)))
+    for r, (rows, x) in enumerate(points.by_view()):
+        columns = np.flatnonzero(points.present[known, r])
+        x_of_known = x[np.searchsorted(rows, known[columns])]
+        total[np.ix_(rows, columns)] += weights[r] * np.exp(-squared_distances(x, x_of_known))
     return np.asarray(total / weights.sum())

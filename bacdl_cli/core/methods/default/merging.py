@@ -1,4 +1,4 @@
-"""Agglomerate many small clusters into k. k-means alone would split a large class and swallow a small one."""
+"""Merge many small clusters into k. k-means alone would split a large class and swallow a small one."""
 
 from collections.abc import Callable
 
@@ -9,14 +9,16 @@ from bacdl_cli.core.methods.default.walk import Walk
 from bacdl_cli.core.numeric.arrays import Array, divide_rows, indicators, unit_rows
 from bacdl_cli.core.numeric.linalg import squared_distances
 from bacdl_cli.core.numeric.lloyd import replicate_kmeans
+from bacdl_cli.core.numeric.partitions import renumbered
 from bacdl_cli.core.numeric.points import Points
 
 
 def small_clusters(x: Array, count: int, k: int, replicates: int, rng: np.random.Generator) -> list[Array]:
-    """Partitions of the rows' directions into about ``count`` clusters, none empty. They need not be good."""
+    """Rough partitions of the rows' directions into about ``count`` clusters, and at least k."""
     count = max(min(count, len(x) // 3), k)
-    runs = replicate_kmeans(unit_rows(x), count, rng, replicates, restarts=1 + (count <= 64), max_iter=15)
-    return [np.unique(run.labels, return_inverse=True)[1] for run in runs]
+    restarts = 2 if count <= 64 else 1
+    runs = replicate_kmeans(unit_rows(x), count, rng, replicates, restarts, max_iter=15)
+    return [renumbered(run.labels) for run in runs]
 
 
 def by_likelihood(points: Points, weights: Array, labels: Array, k: int) -> Array:
@@ -24,42 +26,52 @@ def by_likelihood(points: Points, weights: Array, labels: Array, k: int) -> Arra
     sizes = np.bincount(labels).astype(np.float64)
     mixture = Mixture.fit(points, indicators(labels, len(sizes)), weights)
     counts = list(mixture.sizes.T.astype(np.float64))
-    sums = [seen[:, None] * means for seen, means in zip(counts, mixture.whitened_means(), strict=True)]
+    sums = [count[:, None] * means for count, means in zip(counts, mixture.whitened_means(), strict=True)]
 
-    def costs(some: Array) -> Array:
-        union = sizes + sizes[some, None]
-        total: Array = sizes * np.log(sizes / union) + sizes[some, None] * np.log(sizes[some, None] / union)
-        for seen, summed in zip(counts, sums, strict=True):
-            means = divide_rows(summed, seen)
-            total += squared_distances(means[some], means) / (2 / seen + 2 / seen[some, None])
-        return total
+    def costs(clusters: Array) -> Array:
+        own_sizes = sizes[clusters, None]
+        union_sizes = sizes + own_sizes
+        loss = sizes * np.log(sizes / union_sizes) + own_sizes * np.log(own_sizes / union_sizes)
+        for count, summed in zip(counts, sums, strict=True):
+            means = divide_rows(summed, count)
+            added_squares = squared_distances(means[clusters], means) / (1 / count + 1 / count[clusters, None])
+            loss += added_squares / 2
+        return np.asarray(loss)
 
     return _agglomerate(labels, k, costs, [sizes, *counts, *sums])
 
 
 def by_links(walk: Walk, labels: Array, k: int) -> Array:
-    """Merge a cluster into the one that the walk leaves it for most. It follows a long or curved class to its end."""
+    """Merge a cluster into the one to which the walk leaves it most often. It follows a curved class to its end."""
     sizes = np.bincount(labels).astype(np.float64)
     members = indicators(labels, len(sizes))
-    # The faint term orders clusters between which the walk never passes.
-    flows = members @ (walk.out @ (walk.back @ members.T)) + 1e-12 * np.outer(sizes, sizes)
+    # The faint second term orders the clusters between which the walk never passes.
+    flows = members @ (walk.outward @ (walk.backward @ members.T)) + 1e-12 * np.outer(sizes, sizes)
 
-    def costs(some: Array) -> Array:
-        return np.asarray(-np.maximum(flows[some] / sizes[some, None], flows.T[some] / sizes))
+    def costs(clusters: Array) -> Array:
+        leaving = flows[clusters] / sizes[clusters, None]
+        arriving = flows.T[clusters] / sizes
+        return np.asarray(-np.maximum(leaving, arriving))
 
     return _agglomerate(labels, k, costs, [sizes, flows, flows.T])
 
 
 def _agglomerate(labels: Array, k: int, costs: Callable[[Array], Array], tallies: list[Array]) -> Array:
-    """``costs`` gives rows of a symmetric table from the ``tallies``, whose rows add up when two clusters merge."""
+    """Merge the cheapest pair of clusters until k remain.
+
+    ``costs`` gives the rows of some clusters in a symmetric table. It computes them from the ``tallies``, which have a
+    row per cluster, and whose rows add up when two clusters merge.
+    """
     clusters = np.arange(labels.max() + 1)
-    table, merged_into = costs(clusters), clusters.copy()
+    merged_into = clusters.copy()
+    table = costs(clusters)
     np.fill_diagonal(table, np.inf)
     for _ in range(len(clusters) - k):
-        a, b = divmod(int(table.argmin()), len(clusters))
+        kept, absorbed = divmod(int(table.argmin()), len(clusters))
         for tally in tallies:
-            tally[a] += tally[b]
-        merged_into[merged_into == b] = a
-        table[b] = table[:, b] = np.inf
-        table[a] = table[:, a] = np.where(np.isfinite(table[a]), costs(np.array([a]))[0], np.inf)
-    return np.unique(merged_into[labels], return_inverse=True)[1]
+            tally[kept] += tally[absorbed]
+        merged_into[merged_into == absorbed] = kept
+        table[absorbed] = table[:, absorbed] = np.inf
+        new_costs = np.where(np.isfinite(table[kept]), costs(np.array([kept]))[0], np.inf)
+        table[kept] = table[:, kept] = new_costs
+    return renumbered(merged_into[labels])

@@ -1,4 +1,9 @@
-"""The default method from end to end: starts, their consensus, and the classifier that labels every sample."""
+"""The default method from end to end. docs/method.md explains each step.
+
+``prepare`` reduces the views, searches for separated groups, and builds an ensemble of base partitions, which the
+groups may replace. ``fit`` forms the ensemble's consensus by BACDL's updates, and trains the classifier that labels all
+samples.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -6,154 +11,154 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.base import Outcome
-from bacdl_cli.core.methods.default.ballot import Ballot, by_size, elect
-from bacdl_cli.core.methods.default.confidence import calibration, cross_fitted
-from bacdl_cli.core.methods.default.consensus import solver_for
-from bacdl_cli.core.methods.default.diagnostics import warnings_for
-from bacdl_cli.core.methods.default.guide import guided
-from bacdl_cli.core.methods.default.starts import ALL_STARTS, FEW_STARTS, MANY_CLUSTERS, build_starts
+from bacdl_cli.core.methods.default.classifier import train_classifier
+from bacdl_cli.core.methods.default.confidence import calibrate
+from bacdl_cli.core.methods.default.consensus import consensus_solver
+from bacdl_cli.core.methods.default.ensemble import Ensemble, build_ensemble
+from bacdl_cli.core.methods.default.guide import guide_classes, guided_labels
+from bacdl_cli.core.methods.default.partitions import FULL_PLAN, MANY_CLUSTERS, QUICK_PLAN, base_partitions
+from bacdl_cli.core.methods.default.selection import partition_along_gaps
 from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT, SIZE, Subsample
-from bacdl_cli.core.methods.default.training import train
-from bacdl_cli.core.methods.default.valleys import has_clear_structure
 from bacdl_cli.core.methods.default.walk import Walk
+from bacdl_cli.core.methods.default.warnings import cluster_warnings, data_warnings, has_clear_structure
 from bacdl_cli.core.methods.predictors.base import Prediction, in_blocks
-from bacdl_cli.core.methods.predictors.classifier import Classifier, ClassifierPredictor, ClassifierState, scores
+from bacdl_cli.core.methods.predictors.classifier import ClassifierPredictor, ClassifierState
 from bacdl_cli.core.methods.settings import Settings
-from bacdl_cli.core.numeric.arrays import Array, best_and_margin, softmax
+from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.numeric.partitions import numbered_by_size
 from bacdl_cli.core.solvers import loop
 from bacdl_cli.core.solvers.bacdl import Solver
-from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.progress import Progress, Step
 from bacdl_cli.core.utils.wording import listed
 
 REPLICATES = 3
-"""Of each start. One leaves the seed 5 points of ARI more to decide; six gain nothing."""
+"""Of each base partition. With one, two seeds agree by 5 points of ARI less. Six gain nothing."""
+
+
+def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> "PreparedDefault":
+    """Do all the work that no setting but k and the seed touches."""
+    progress.stage("Reducing the views")
+    subsample = Subsample.of(dataset, k, seed)
+    for note in _notes_on_weights(dataset, subsample):
+        progress.note(note)
+
+    progress.stage("Building partitions")
+    rng = np.random.default_rng([seed, 2])
+    is_costly = subsample.is_large or len(subsample) * k > SIZE * MANY_CLUSTERS
+    # With many clusters in a large input, a mixture of all training samples will beat any partition of the subsample.
+    plan = QUICK_PLAN if subsample.is_large and k > MANY_CLUSTERS else FULL_PLAN
+    walks = subsample.walks(plan, k, k, rng)
+    partitions = base_partitions(subsample, walks, plan, k, 1 if is_costly else REPLICATES, rng)
+
+    progress.stage("Scoring partitions")
+    ensemble, best_scores, agreement = build_ensemble(subsample, np.stack(list(partitions.values()), axis=1), k)
+    scores = dict(zip(partitions, best_scores.tolist(), strict=True))
+    subsample = subsample.searched_again(ensemble.medoid)
+    along_gaps = partition_along_gaps(subsample, ensemble.medoid, k)
+    if along_gaps is None:
+        return PreparedDefault(dataset, subsample, walks, ensemble, scores, agreement, follows_gaps=False)
+    return PreparedDefault(dataset, subsample, walks, Ensemble.of_one(along_gaps, k), scores, 1.0, follows_gaps=True)
 
 
 @dataclass(frozen=True, eq=False)
-class Started:
-    """A dataset with its starts, ready for the updates."""
+class PreparedDefault:
+    """A dataset with its ensemble, ready for the updates."""
 
     dataset: Dataset
     subsample: Subsample
     walks: dict[str, Walk]
-    ballot: Ballot
+    ensemble: Ensemble
     scores: dict[str, float]
-    """Per start, the best score among its replicates."""
+    """For each kind of base partition, the best score among its replicates."""
     agreement: float
-    """Between the replicates."""
+    """The adjusted Rand index between the replicates."""
+    follows_gaps: bool
+    """Whether a partition along the gaps has replaced the ensemble."""
 
     def fit(self, settings: Settings, progress: Progress) -> Outcome:
+        """Form the consensus, and label every sample."""
+        subsample, sources, k = self.subsample, self.subsample.sources, self.ensemble.k
         progress.stage("Fitting")
-        subsample, sources, k = self.subsample, self.subsample.sources, self.ballot.k
-        solver = solver_for(subsample, self.ballot, settings)
-        history = loop.run(_PerView(solver, sources.parts), *settings.stop, progress)
-        labels = by_size(solver.votes().argmax(1), k)
-        names, classes = self._guide()
-        if names:
-            labels = guided(subsample, self.walks, self.ballot, labels, classes, len(names))
+        solver = consensus_solver(subsample, self.ensemble, settings)
+        history = loop.run(_ReportedByView(solver, sources.view_shares), *settings.stop, progress)
+        labels = numbered_by_size(solver.votes().argmax(axis=1), k)
+        class_names, classes = guide_classes(self.dataset, subsample)
+        if class_names:
+            labels = guided_labels(subsample, self.walks, self.ensemble, labels, classes, len(class_names))
 
         progress.stage("Labelling")
-        is_clear = self.ballot.is_separate or has_clear_structure(subsample, labels, k)
-        classifier = train(subsample, self.walks, labels, k, np.random.default_rng([settings.seed, 3]), bool(names))
-        margins, chances = self._calibration(classifier, is_clear)
-        weights = solver.factors.a @ sources.parts
+        is_clear = has_clear_structure(subsample, labels, k)
+        rng = np.random.default_rng([settings.seed, 3])
+        classifier = train_classifier(
+            subsample, self.walks, labels, k, rng, follows_gaps=self.follows_gaps, is_guided=bool(class_names)
+        )
+        are_separated = self.follows_gaps and subsample.groups.count >= k
+        margins, chances = calibrate(subsample, classifier, k, is_clear=is_clear, are_separated=are_separated)
+        a = solver.factors.a @ sources.view_shares
+        b = np.sqrt(solver.factors.b**2 @ sources.view_shares)
         predictor = ClassifierPredictor(
             ClassifierState(
-                weights=weights, sources=sources.reducers, classifier=classifier, margins=margins, chances=chances
+                weights=a, sources=sources.reducers, classifier=classifier, margins=margins, chances=chances
             )
         )
-        details = {
-            "starts": [{"name": name, "score": round(score, 4)} for name, score in self.scores.items()],
-            "separate": self.ballot.is_separate,
-            "samples_fitted": len(sources.rows),
-            "view_kinds": [view.kind for view in self.dataset.views],
-            "view_trust": _view_weights(subsample).tolist(),
-        }
-        details |= {"guide": names} if names else {}
-        warnings = warnings_for(self.dataset, subsample, k, is_clear, 1 if names else self.agreement)
-        b = np.sqrt(solver.factors.b**2 @ sources.parts)
-        return Outcome(self._labelled(predictor), predictor, history, b, details | solver.details(), warnings)
+        prediction = self._label_all(predictor)
 
-    def _guide(self) -> tuple[list[str], Array]:
-        """The guide's classes, and per sample of the subsample its place among them, or -1."""
-        if self.dataset.guide is None:
-            return [], np.zeros(0)
-        known = self.dataset.guide[self.subsample.sources.rows[self.subsample.rows]]
-        names, places = np.unique(np.append(known, ""), return_inverse=True)
-        if len(names) == 1:
-            raise InputError("--guide gives a class only to samples that are in no view")
-        return names[1:].tolist(), places[:-1] - 1
+        warnings = data_warnings(self.dataset, subsample, k, is_clear, 1 if class_names else self.agreement)
+        if not class_names:
+            warnings += cluster_warnings(self.dataset, subsample, prediction.labels[sources.rows[subsample.rows]], k)
+        details = self._details(are_separated) | solver.details() | ({"guide": class_names} if class_names else {})
+        groups = np.full(self.dataset.samples, -1)
+        groups[sources.rows] = subsample.groups.labels
+        return Outcome(prediction, predictor, history, b, details, warnings, groups)
 
-    def _calibration(self, classifier: Classifier, is_clear: bool) -> tuple[Array, Array]:
-        subsample, k = self.subsample, self.ballot.k
-        odds = scores(classifier, subsample.sources.points[subsample.rows])
-        labels, margins = best_and_margin(odds)
-        chances = None
-        if not (is_clear or subsample.has_signal):
-            chances = np.full_like(odds, 1 / k)
-        elif not self.ballot.is_separate:
-            chances = cross_fitted(subsample.points["distances"], labels, k, subsample.weights)
-        chances = softmax(odds) if chances is None else chances
-        return calibration(margins, chances[labels, np.arange(len(labels))], k)
-
-    def _labelled(self, predictor: ClassifierPredictor) -> Prediction:
-        """All samples. Where all were trained on, they need not be reduced again."""
+    def _label_all(self, predictor: ClassifierPredictor) -> Prediction:
+        """Where every sample was a training sample, none needs to be reduced again."""
         points = self.subsample.sources.points
         if len(points) < self.dataset.samples:
             return predictor.predict(self.dataset)
-        return in_blocks(len(points), self.ballot.k, lambda rows: predictor.decide(points[rows]))
+        return in_blocks(len(points), self.ensemble.k, lambda rows: predictor.decide(points[rows]))
+
+    def _details(self, are_separated: bool) -> dict[str, object]:
+        """What run.json records of this method's work."""
+        best_first = sorted(self.scores, key=lambda name: -self.scores[name])
+        return {
+            "starts": [{"name": name, "score": round(self.scores[name], 4)} for name in best_first],
+            "separate": are_separated,
+            "separated_groups": self.subsample.groups.count,
+            "samples_fitted": len(self.subsample.sources.rows),
+            "view_kinds": [view.kind for view in self.dataset.views],
+            "view_trust": self.subsample.view_weights.tolist(),
+        }
 
 
 @dataclass(frozen=True, eq=False)
-class _PerView:
-    """The solver, with its sources' weights reported as their views'."""
+class _ReportedByView:
+    """The solver, with the weights of its sources reported as those of their views."""
 
     solver: Solver
-    parts: Array
+    view_shares: Array
 
     def start(self) -> Step:
-        return self._of_views(self.solver.start())
+        return self._by_view(self.solver.start())
 
     def iterate(self, iteration: int) -> Step:
-        return self._of_views(self.solver.iterate(iteration))
+        return self._by_view(self.solver.iterate(iteration))
 
-    def _of_views(self, step: Step) -> Step:
-        return replace(step, weights=tuple((np.array(step.weights) @ self.parts).tolist()))
-
-
-def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Started:
-    """Reduce the views, and build and score the starts."""
-    progress.stage("Reducing the views")
-    subsample, rng = Subsample.of(dataset, k, seed), np.random.default_rng([seed, 2])
-    for note in _notes(dataset, subsample):
-        progress.note(note)
-
-    progress.stage("Building starts")
-    replicates = 1 if subsample.is_large or len(subsample) * k > SIZE * MANY_CLUSTERS else REPLICATES
-    # A subsample has few samples of each of many clusters, so the mixture of the training samples will do better.
-    plan = FEW_STARTS if subsample.is_large and k > MANY_CLUSTERS else ALL_STARTS
-    walks = subsample.walks(plan, k, k, rng)
-    starts = build_starts(subsample, walks, plan, k, replicates, rng)
-
-    progress.stage("Scoring the starts")
-    ballot, best_scores, agreement = elect(subsample, np.stack(list(starts.values()), 1), k)
-    ranked = sorted(zip(starts, best_scores.tolist(), strict=True), key=lambda pair: -pair[1])
-    return Started(dataset, subsample, walks, ballot, dict(ranked), agreement)
+    def _by_view(self, step: Step) -> Step:
+        weights = np.array(step.weights) @ self.view_shares
+        return replace(step, weights=tuple(weights.tolist()))
 
 
-def _view_weights(subsample: Subsample) -> Array:
-    """Per view, the greatest weight among its sources; 0 for one that does not vary."""
-    return np.asarray((subsample.weights[:, None] * (subsample.sources.parts > 0)).max(0))
-
-
-def _notes(dataset: Dataset, subsample: Subsample) -> list[str]:
-    """A sentence for each departure from taking every view as it is."""
-    notes, names = [], [view.name for view in dataset.views]
-    for source in subsample.sources.reducers:
-        if len(views := sorted({reducer["view"] for reducer in source})) > 1:
-            notes.append(f"views {listed(names[r] for r in views)} repeat one another, and count as one")
+def _notes_on_weights(dataset: Dataset, subsample: Subsample) -> list[str]:
+    """A sentence for each departure from counting every view once."""
+    names = [view.name for view in dataset.views]
+    notes = []
+    for shares in subsample.sources.view_shares:
+        if np.count_nonzero(shares) > 1:
+            notes.append(
+                f"views {listed(names[r] for r in np.flatnonzero(shares))} repeat one another, and count as one"
+            )
     if all(view.weight == 1 for view in dataset.views):
-        for r in np.flatnonzero(_view_weights(subsample) <= NOISE_WEIGHT):
+        for r in np.flatnonzero(subsample.view_weights <= NOISE_WEIGHT):
             notes.append(f"view {names[r]} counts for little, as it looks like noise; --view-weights overrules that")
     return notes

@@ -1,7 +1,8 @@
-"""A Gaussian mixture over the sources, and the factor analysis that starts it.
+"""A Gaussian mixture over the sources, and the factor analysis that can initialise it.
 
-Given its cluster, a sample's sources are independent, so a missing one is simply absent from its posterior. The
-clusters share one covariance per source. Memberships are clusters by samples, or a stack of those for many mixtures.
+Given its cluster, a sample's sources are independent, so a missing source simply drops out of its posterior. All
+clusters share one covariance per source. Memberships are clusters by samples. A stack of them fits many mixtures at
+once.
 """
 
 from dataclasses import dataclass
@@ -13,95 +14,123 @@ from bacdl_cli.core.numeric.arrays import Array, softmax, unit_rows
 from bacdl_cli.core.numeric.linalg import gram, top_directions
 from bacdl_cli.core.numeric.points import Points
 
-SPHERE = 5
-"""The samples per dimension that the sphere in a covariance is worth, so that few samples fit no noise."""
+SHRINKAGE = 5
+"""Each covariance is shrunk towards a multiple of the identity, which counts as so many samples per dimension."""
 EM_STEPS = 6
-"""More gain nothing: they only let a mixture drift from what its start has found."""
+"""More steps gain nothing. They only let a mixture drift from what its initialisation has found."""
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Per source, the clusters' means and their shared covariance."""
+    """The parameters of a mixture. The lists have an entry for each source."""
 
     means: list[Array]
+    """Clusters by components."""
     covariances: list[Array]
     sizes: Array
-    """Clusters by sources: the samples that each mean rests on."""
-    shares: Array
+    """Clusters by sources: the number of samples that each mean rests on."""
+    proportions: Array
     weights: Array
-    """Per source, the power of its likelihood."""
+    """For each source, the power to which its likelihood is raised."""
 
     @classmethod
-    def fit(cls, points: Points, memberships: Array, weights: Array, sphere: float = SPHERE) -> "Mixture":
+    def fit(cls, points: Points, memberships: Array, weights: Array, shrinkage: float = SHRINKAGE) -> "Mixture":
         """The M step."""
-        sums, sizes = memberships @ points.joined, memberships @ points.present.astype(np.float32) + 1e-3
+        sums = memberships @ points.joined
+        sizes = memberships @ points.present.astype(np.float32) + 1e-3
         means, covariances = [], []
         for r, (x, columns, scatter) in enumerate(zip(points.xs, points.columns, points.scatters, strict=True)):
-            n, d = max(len(x), 1), x.shape[1]
-            means.append(sums[..., columns] / sizes[..., r, None].astype(np.float64))
-            within, shrinkage = (scatter - means[-1].mT @ sums[..., columns]) / n, sphere * d / (n + sphere * d)
-            # Clusters of duplicates have no spread, so a little of the total stands in.
-            spread = (shrinkage * np.linalg.trace(within) + 1e-4 * np.trace(scatter) / n) / d + 1e-12
-            covariances.append((1 - shrinkage) * within + spread[..., None, None] * np.eye(d))
-        totals = memberships.sum(-1) + 0.1
-        return cls(means, covariances, sizes, totals / totals.sum(-1, keepdims=True), weights)
-
-    def discriminant(self) -> Discriminant:
-        """The log-odds as a linear function."""
-        sources = zip(self.means, self.covariances, self.weights, strict=True)
-        slopes = [weight * np.linalg.solve(covariance, means.mT).mT for means, covariance, weight in sources]
-        offsets = [-np.vecdot(means, slope) / 2 for means, slope in zip(self.means, slopes, strict=True)]
-        return Discriminant(
-            slopes=np.concatenate(slopes, -1, dtype=np.float32),
-            offsets=np.stack(offsets, -1, dtype=np.float32),
-            prior=np.log(self.shares, dtype=np.float32)[..., None],
-        )
+            samples, dimensions = max(len(x), 1), x.shape[1]
+            centres = sums[..., columns] / sizes[..., r, None].astype(np.float64)
+            within = (scatter - centres.mT @ sums[..., columns]) / samples
+            prior_share = shrinkage * dimensions / (samples + shrinkage * dimensions)
+            # Clusters of duplicates have no spread, so a little of the total variance stands in for it.
+            prior_trace = prior_share * np.linalg.trace(within) + 1e-4 * np.trace(scatter) / samples
+            ridge = prior_trace / dimensions + 1e-12
+            means.append(centres)
+            covariances.append((1 - prior_share) * within + ridge[..., None, None] * np.eye(dimensions))
+        totals = memberships.sum(axis=-1) + 0.1
+        return cls(means, covariances, sizes, totals / totals.sum(axis=-1, keepdims=True), weights)
 
     def memberships(self, points: Points) -> Array:
-        """The E step."""
+        """The E step: the posterior probability of each cluster for each sample."""
         return softmax(log_odds(self.discriminant(), points))
 
+    def discriminant(self) -> Discriminant:
+        """The log-odds as a linear function of a sample's coordinates."""
+        slopes, offsets = [], []
+        for means, covariance, weight in zip(self.means, self.covariances, self.weights, strict=True):
+            slopes.append(weight * np.linalg.solve(covariance, means.mT).mT)
+            offsets.append(-np.vecdot(means, slopes[-1]) / 2)
+        return Discriminant(
+            slopes=np.concatenate(slopes, axis=-1, dtype=np.float32),
+            offsets=np.stack(offsets, axis=-1, dtype=np.float32),
+            prior=np.log(self.proportions, dtype=np.float32)[..., None],
+        )
+
     def whitened_means(self) -> list[Array]:
-        """Per source, means whose distances are Mahalanobis distances, times the root of its weight."""
-        sources = zip(self.means, self.covariances, self.weights, strict=True)
-        return [np.linalg.solve(np.linalg.cholesky(cov / weight), means.mT).mT for means, cov, weight in sources]
+        """For each source, the means in coordinates whose squared distances are Mahalanobis' times its weight."""
+        return [
+            np.linalg.solve(np.linalg.cholesky(covariance / weight), means.mT).mT
+            for means, covariance, weight in zip(self.means, self.covariances, self.weights, strict=True)
+        ]
 
     def log_likelihood(self, points: Points) -> Array:
-        """Of all these points, up to a constant."""
+        """The log-likelihood of all these points, up to a constant."""
         odds = log_odds(self.discriminant(), points)
-        total = np.sum(odds.max(-2) - np.log(softmax(odds).max(-2)), -1, np.float64)
-        for x, scatter, cov, weight in zip(points.xs, points.scatters, self.covariances, self.weights, strict=True):
-            total -= weight * (np.linalg.trace(np.linalg.solve(cov, scatter)) + len(x) * np.linalg.slogdet(cov)[1]) / 2
+        log_sums = odds.max(axis=-2) - np.log(softmax(odds).max(axis=-2))
+        total = log_sums.sum(axis=-1, dtype=np.float64)
+        for r, covariance in enumerate(self.covariances):
+            squared_lengths = np.linalg.trace(np.linalg.solve(covariance, points.scatters[r]))
+            log_determinant = np.linalg.slogdet(covariance)[1]
+            total -= self.weights[r] * (squared_lengths + len(points.xs[r]) * log_determinant) / 2
         return np.asarray(total)
 
 
 def expectation_maximisation(points: Points, memberships: Array, weights: Array) -> Array:
-    """The posteriors after ``EM_STEPS`` from these memberships."""
+    """The posteriors after ``EM_STEPS`` steps from these memberships."""
     for _ in range(EM_STEPS):
         memberships = Mixture.fit(points, memberships, weights).memberships(points)
     return memberships
 
 
 def shared_factors(points: Points, count: int, rng: np.random.Generator, steps: int = 10) -> Array:
-    """Samples by factors, at unit length: the posterior means of a factor analysis, by EM from the components."""
-    x, (patterns, members) = points.joined, points.patterns()
-    observed = np.repeat(np.maximum(points.present.sum(0), 1), [view.shape[1] for view in points.xs])
-    spreads, directions = top_directions(x, min(count, 60), rng)
-    loadings = directions * spreads / np.sqrt(len(x))
-    noise = variance = np.einsum("ij,ij->j", x, x) / observed + 1e-9
-    # With the samples sorted by pattern, a pattern's posterior is one product on a slice.
-    order, sizes, identity = np.concatenate(members), np.array(list(map(len, members))), np.eye(len(spreads))
-    x, present, patterns = x[order], points.present[order], patterns.astype(np.float64)
+    """The factor scores of all sources together: samples by factors, each row at unit length.
+
+    This is factor analysis by EM (Rubin and Thayer, 1982), started from the principal components. A sample's scores
+    are its posterior means, given the sources that it has.
+    """
+    x = points.joined
+    singular_values, directions = top_directions(x, min(count, 60), rng)
+    loadings = directions * singular_values / np.sqrt(len(x))
+    identity = np.eye(len(singular_values))
+    dimensions = [coordinates.shape[1] for coordinates in points.xs]
+    samples_per_column = np.repeat(np.maximum(points.present.sum(axis=0), 1), dimensions)
+    variances = np.einsum("ij,ij->j", x, x) / samples_per_column + 1e-9
+    noise = variances
+
+    # With the samples sorted by their missing pattern, each pattern's posterior is one product on a slice.
+    patterns, members = points.patterns()
+    patterns = patterns.astype(np.float64)
+    order = np.concatenate(members)
+    pattern_sizes = np.array([len(rows) for rows in members])
+    x, present = x[order], points.present[order]
+
     for _ in range(steps + 1):
-        weighted = loadings / noise[:, None]
-        precisions = [loadings[columns].T @ weighted[columns] for columns in points.columns]
+        weighted_loadings = loadings / noise[:, None]
+        precisions = [loadings[columns].T @ weighted_loadings[columns] for columns in points.columns]
         covariances = np.linalg.inv(identity + np.tensordot(patterns, precisions, 1))
-        factors = x @ weighted.astype(np.float32)
-        for part, covariance in zip(np.split(factors, np.cumsum(sizes)[:-1]), covariances, strict=True):
-            part[:] = part @ covariance.astype(np.float32)
-        products = x.T @ factors
-        unsure = np.tensordot(patterns.T * sizes, covariances, 1) + 1e-9 * identity
-        views = zip(present.T, unsure, points.columns, strict=True)
-        loadings = np.vstack([np.linalg.solve(gram(factors[at]) + more, products[j].T).T for at, more, j in views])
-        noise = np.maximum(variance - (loadings * products).sum(1) / observed, 0.05 * variance)
+        factors = x @ weighted_loadings.astype(np.float32)
+        for of_pattern, covariance in zip(np.split(factors, np.cumsum(pattern_sizes)[:-1]), covariances, strict=True):
+            of_pattern[:] = of_pattern @ covariance.astype(np.float32)
+
+        cross_products = x.T @ factors
+        uncertainties = np.tensordot(patterns.T * pattern_sizes, covariances, 1) + 1e-9 * identity
+        blocks = []
+        for is_present, uncertainty, columns in zip(present.T, uncertainties, points.columns, strict=True):
+            second_moments = gram(factors[is_present]) + uncertainty
+            blocks.append(np.linalg.solve(second_moments, cross_products[columns].T).T)
+        loadings = np.vstack(blocks)
+        explained = (loadings * cross_products).sum(axis=1) / samples_per_column
+        noise = np.maximum(variances - explained, 0.05 * variances)
     return unit_rows(factors[np.argsort(order)])

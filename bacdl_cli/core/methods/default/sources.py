@@ -1,18 +1,19 @@
-"""The independent sources of evidence in a dataset.
+"""Reduce a dataset to its sources: the independent pieces of evidence about each sample.
 
-Mostly a source is a view. A view with whole blocks of empty cells is a source per panel of features, and views
-that repeat one another are one source, so that none gains weight by being given twice.
+A source is usually the principal components of one view. A view with whole blocks of missing cells gives one source per
+panel of features. Views that repeat one another form a single source, so that none gains weight by being given twice.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from bacdl_cli.core.data.components import COMPONENTS, VERY_WIDE, Reducer, fit_reducer, project, reduce_view
+from bacdl_cli.core.data.categories import with_weighted_categories
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import NARROW
 from bacdl_cli.core.data.panels import panels_of
-from bacdl_cli.core.data.representations import width_of
+from bacdl_cli.core.data.pca import COMPONENTS, VERY_WIDE, Reducer, Reduction, fit_reduction, project, reduce_view
 from bacdl_cli.core.data.sample import guiding_rows
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.linalg import dense, gram, inverse_root
@@ -31,90 +32,121 @@ class NothingVaries(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Sources:
-    """The sources' reducers, and the training samples in them."""
+    """The sources of a dataset, and its training samples in them."""
 
     reducers: list[list[Reducer]]
+    """For each source, the reducer of every view in it."""
+    reductions: list[Reduction]
+    """For each source, the reduction of its first view, whose coordinates the other views share."""
     rows: Array
+    """The training samples' rows in the dataset."""
     points: Points
-    signals: Array
-    """Per source, the number of its components that stand out from noise."""
-    parts: Array
-    """Sources by views: each view's part in each source. A row sums to 1."""
+    view_shares: Array
+    """Sources by views: each view's share in each source. Every row sums to 1."""
+    user_weights: Array
+    """For each source, the factor of ``--view-weights``, relative to the largest."""
 
     @classmethod
     def of(cls, dataset: Dataset, k: int, size: int, seed: int) -> "Sources":
-        """Their order follows from their content, so that the order of the input cannot move a label."""
+        """Reduce the views to enough components for ``k`` clusters, and draw about ``size`` training samples."""
+        reductions = _reduce_views(dataset, int(np.clip(k, COMPONENTS, 2 * COMPONENTS)))
+        used_views = [reduction.reducer["view"] for reduction in reductions]
+        rows = np.union1d(draw(dataset.mask[:, used_views], size, stream(seed)), guiding_rows(dataset))
+        points = project(dataset, [[reduction.reducer] for reduction in reductions], rows)
 
-        def reduce(r: int) -> list[tuple[Reducer, int]]:
-            view, count = dataset.views[r], int(np.clip(k, COMPONENTS, 2 * COMPONENTS))
-            return [fit_reducer(r, view, count, panel) for panel in panels_of(view)] or [fit_reducer(r, view, count)]
+        by_first = _group_repeats(dataset, reductions, rows, points)
+        reducers = list(by_first.values())
+        if len(reducers) < len(reductions):
+            points = project(dataset, reducers, rows)
+        is_described = points.present.any(axis=1)
+        if not is_described.all():
+            rows, points = rows[is_described], points[np.flatnonzero(is_described)]
 
-        order = sorted(range(len(dataset.views)), key=lambda r: _fingerprint(dataset.views[r]))
-        fitted = [pair for pairs in parallel_map(reduce, order) for pair in pairs if pair[0]["basis"].any()]
-        if not fitted:
-            raise NothingVaries(f"{dataset.name} has nothing to cluster by: no feature varies between its samples")
-        reducers, signals = [reducer for reducer, _ in fitted], np.array([signal for _, signal in fitted])
-        rows = draw(dataset.mask[:, [reducer["view"] for reducer in reducers]], size, stream(seed))
-        rows = np.union1d(rows, guiding_rows(dataset))
-        points = project(dataset, [[reducer] for reducer in reducers], rows)
-        groups = _group_repeats(dataset, reducers, signals, rows, points)
-        sources = list(groups.values())
-        points = points if len(sources) == len(reducers) else project(dataset, sources, rows)
-        if not (inside := points.present.any(1)).all():
-            rows, points = rows[inside], points[np.flatnonzero(inside)]
-        parts = [np.bincount([reducer["view"] for reducer in group], minlength=len(order)) for group in sources]
-        return cls(sources, rows, points, signals[list(groups)], np.array([part / part.sum() for part in parts]))
+        view_shares = np.zeros((len(reducers), len(dataset.views)))
+        for shares, source in zip(view_shares, reducers, strict=True):
+            np.add.at(shares, [reducer["view"] for reducer in source], 1 / len(source))
+        user_weights = view_shares @ [view.weight for view in dataset.views]
+        user_weights /= user_weights.max() or 1
+        return cls(reducers, [reductions[first] for first in by_first], rows, points, view_shares, user_weights)
 
-    @property
+    @cached_property
     def widths(self) -> Array:
-        """Per source, its number of features."""
-        return np.array([width_of(source[0]) for source in self.reducers])
+        """For each source, the number of its features that vary."""
+        return np.array([reduction.width for reduction in self.reductions])
+
+    @cached_property
+    def signals(self) -> Array:
+        """For each source, the number of its components that stand out from noise."""
+        return np.array([reduction.signals for reduction in self.reductions])
+
+
+def _reduce_views(dataset: Dataset, count: int) -> list[Reduction]:
+    """A reduction of each view or panel that varies. Their order follows from their content, not from the input's."""
+
+    def reduce(r: int) -> list[Reduction]:
+        view = dataset.views[r]
+        panels: list[Array | None] = [*panels_of(view)] or [None]
+        return [fit_reduction(r, view, count, panel) for panel in panels]
+
+    order = sorted(range(len(dataset.views)), key=lambda r: _fingerprint(dataset.views[r]))
+    reductions = [reduction for of_view in parallel_map(reduce, order) for reduction in of_view]
+    reductions = [reduction for reduction in reductions if reduction.reducer["basis"].any()]
+    if not reductions:
+        raise NothingVaries(f"{dataset.name} has nothing to cluster by: no feature varies between its samples")
+    return with_weighted_categories(dataset, reductions, count)
 
 
 def _fingerprint(view: View) -> tuple[int, int, bytes]:
-    """What orders the views. The ranks of a few values are the same in any units."""
-    some = dense(view.take(view.some_rows(16))[:, :VERY_WIDE])
-    return -view.width, -int(view.observed.sum()), np.argsort(some, axis=0, kind="stable").tobytes()
+    """A key to sort the views by. It uses the ranks of a few values, which are the same in any units."""
+    values = dense(view.take(view.some_rows(16))[:, :VERY_WIDE])
+    return -view.width, -int(view.observed.sum()), np.argsort(values, axis=0, kind="stable").tobytes()
 
 
 def _group_repeats(
-    dataset: Dataset, reducers: list[Reducer], signals: Array, rows: Array, points: Points
+    dataset: Dataset, reductions: list[Reduction], rows: Array, points: Points
 ) -> dict[int, list[Reducer]]:
-    """Group each reducer with the first one that it repeats, turned into that one's coordinates."""
-
-    def repeating(r: int, s: int) -> Reducer | None:
-        both, reducer = np.flatnonzero(points.present[:, r] & points.present[:, s])[:1000], reducers[s]
-        first, second = (points.xs[one][np.searchsorted(points.rows[one], both)] for one in (r, s))
-        alike = _alike(first, second)
-        if REPEATS / 3 < alike < REPEATS and len(reducer["basis"]) == len(reducers[r]["basis"]):
-            # Among many components of one size, a little noise changes which come first. One basis removes that.
-            reducer = {**reducer, "basis": reducers[r]["basis"], "origin": reducers[r]["origin"]}
-            second = reduce_view(dataset.views[reducer["view"]], reducer, rows[both])[1]
-            alike = _alike(first, second)
-        # A wide view of unrelated features has no few factors to share, so agreeing in most components is copying.
-        formless = any(not signals[one] and len(reducers[one]["basis"]) > 2 * NARROW for one in (r, s))
-        if alike < (REPEATS / 2 if formless else REPEATS):
-            return None
-        turn = np.linalg.lstsq(second - second.mean(0), first - first.mean(0), rcond=1e-4)[0]
-        origin = first.mean(0) + (reducer["origin"] - second.mean(0)) @ turn
-        return {**reducer, "basis": reducer["basis"] @ turn, "origin": origin}
-
-    groups: dict[int, list[Reducer]] = {}
-    for s, reducer in enumerate(reducers):
-        for r, group in groups.items():
-            if repeat := repeating(r, s):
-                group.append(repeat)
+    """Put each reducer with the first one that it repeats. The keys are the numbers of those first ones."""
+    by_first: dict[int, list[Reducer]] = {}
+    for later, reduction in enumerate(reductions):
+        for first, source in by_first.items():
+            shared = np.flatnonzero(points.present[:, first] & points.present[:, later])[:1000]
+            pair = points.in_views(np.array([first, later]))[shared]
+            repeat = _as_repeat(dataset, reductions[first], reduction, rows[shared], pair)
+            if repeat is not None:
+                source.append(repeat)
                 break
         else:
-            groups[s] = [reducer]
-    return groups
+            by_first[later] = [reduction.reducer]
+    return by_first
 
 
-def _alike(first: Array, second: Array) -> float:
-    """The mean squared canonical correlation, beyond chance; 0 where the samples are too few to tell."""
-    samples, (fewer, more) = len(first), sorted((first.shape[1], second.shape[1]))
-    if samples < 1.2 * more + 10:
+def _as_repeat(dataset: Dataset, first: Reduction, later: Reduction, rows: Array, pair: Points) -> Reducer | None:
+    """If ``later`` repeats ``first``, its reducer into the coordinates of ``first``. ``pair`` has samples in both."""
+    reducer = later.reducer
+    x, y = pair.xs
+    similarity = _canonical_similarity(x, y)
+    if REPEATS / 3 < similarity < REPEATS and len(reducer["basis"]) == len(first.reducer["basis"]):
+        # Among many components of one size, a little noise changes which come first. A common basis removes that.
+        reducer = {**reducer, "basis": first.reducer["basis"], "origin": first.reducer["origin"]}
+        _, y = reduce_view(dataset.views[reducer["view"]], reducer, rows)
+        similarity = _canonical_similarity(x, y)
+    # A wide view of unrelated features has no common factors. If it shares most components, it was copied.
+    lacks_factors = any(one.signals == 0 and len(one.reducer["basis"]) > 2 * NARROW for one in (first, later))
+    if similarity < (REPEATS / 2 if lacks_factors else REPEATS):
+        return None
+    x_mean, y_mean = x.mean(axis=0), y.mean(axis=0)
+    y_to_x = np.linalg.lstsq(y - y_mean, x - x_mean, rcond=1e-4)[0]
+    return {**reducer, "basis": reducer["basis"] @ y_to_x, "origin": x_mean + (reducer["origin"] - y_mean) @ y_to_x}
+
+
+def _canonical_similarity(x: Array, y: Array) -> float:
+    """The mean squared canonical correlation beyond chance, or 0 if the samples are too few to tell."""
+    samples = len(x)
+    fewer_columns, more_columns = sorted((x.shape[1], y.shape[1]))
+    if samples < 1.2 * more_columns + 10:
         return 0.0
-    first, second = (x @ inverse_root(gram(x))[0] for x in (first - first.mean(0), second - second.mean(0)))
-    chance = fewer / samples
-    return float((np.sum((first.T @ second) ** 2) / more - chance) / (1 - chance))
+    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    white_x, white_y = x @ inverse_root(gram(x))[0], y @ inverse_root(gram(y))[0]
+    similarity = np.sum((white_x.T @ white_y) ** 2) / more_columns
+    by_chance = fewer_columns / samples
+    return float((similarity - by_chance) / (1 - by_chance))

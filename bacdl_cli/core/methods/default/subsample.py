@@ -1,9 +1,10 @@
-"""The bounded sample on which starts are built and scored, in each representation and with its graphs."""
+"""The bounded sample on which the base partitions are built and scored, and its sources' weights."""
 
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,86 +12,96 @@ from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import NARROW
 from bacdl_cli.core.data.representations import Representation, fit_representation, represented
 from bacdl_cli.core.data.sample import guiding_rows
+from bacdl_cli.core.methods.default.groups import Groups, find_groups, groups_from_partition
 from bacdl_cli.core.methods.default.sources import Sources
 from bacdl_cli.core.methods.default.walk import Walk
 from bacdl_cli.core.numeric.arrays import Array, row_squares
 from bacdl_cli.core.numeric.linalg import dense, gram
 from bacdl_cli.core.numeric.neighbours import nearest_neighbours
 from bacdl_cli.core.numeric.points import Points
-from bacdl_cli.core.numeric.sampling import POOL, draw
+from bacdl_cli.core.numeric.sampling import POOL, by_group, draw
 from bacdl_cli.core.utils.threads import parallel_map
 
 SIZE = 3000
-"""The graphs are quadratic in this. A large input gets half, since its fit goes on to the training samples."""
+"""The graphs take time in the square of this. A large input gets half, since its fit goes on to more samples."""
+PER_GROUP = 20
+"""The subsample holds at least so many samples of each separated group, or all that there are."""
 NEIGHBOURS = 10
-"""Of a sample in one source. The walk takes half as many again."""
+"""A sample's neighbours in one source. The walk takes half as many again."""
 AGREES = 3.0
 """The standard deviations beyond chance from which two sources agree."""
 NOISE_WEIGHT = 0.01
-"""Of a source of noise: enough only to place a sample that has no other."""
+"""The weight of a source of noise. It is only enough to place a sample that has no other source."""
 
 
 @dataclass(frozen=True, eq=False)
 class Subsample:
-    """``rows`` are places among the sources' training samples. The dicts go by the representation's name."""
+    """Some of the training samples. The dicts have an entry for each representation, by its name."""
 
     sources: Sources
+    groups: Groups
     rows: Array
+    """The positions of these samples among the training samples."""
     is_large: bool
     """Whether the input has more samples than are trained on."""
     representations: dict[str, list[Representation]]
     points: dict[str, Points]
     neighbours: dict[str, list[Array]]
-    """Per source, each of its samples' nearest others in that source alone."""
+    """For each source, the nearest neighbours of each of its samples in that source alone."""
     agreement: Array
-    """Sources by sources, in standard deviations beyond chance; NaN where they share too few samples."""
+    """Sources by sources, in standard deviations beyond chance; NaN where two share too few samples."""
     weights: Array
+    """The weight of each source, from 0 to 1."""
 
     @classmethod
     def of(cls, dataset: Dataset, k: int, seed: int, size: int | None = None) -> "Subsample":
-        """Sample a dataset for about k clusters. With a ``size``, nothing beyond so many samples is trained on."""
-        sources, is_large = Sources.of(dataset, k, size or POOL, seed), dataset.samples > POOL
+        """Reduce a dataset, search it for separated groups, and draw about ``size`` samples for about k clusters."""
+        is_large = dataset.samples > POOL
         size = size or int(np.clip(30 * k, SIZE // 2 if is_large else SIZE, 2 * SIZE))
-        rows = draw(sources.points.present, size, np.random.default_rng([seed, 1]))
+        sources = Sources.of(dataset, k, POOL, seed)
+        groups = find_groups(sources, k, np.random.default_rng([seed, 4]))
+
+        rows = _draw_with_every_group(sources, groups, size, np.random.default_rng([seed, 1]))
         rows = np.union1d(rows, np.flatnonzero(np.isin(sources.rows, guiding_rows(dataset))))
-        components, widths = sources.points[rows], sources.widths
-        # Angles suit text and images, but lose the distance from the mean, in which ordered classes differ. With few
-        # samples or few links, all but the leading components are noise.
-        representations = {
-            name: [fit_representation(x, width, *how) for x, width in zip(components.xs, widths, strict=True)]
-            for name, how in {
-                "first angles": (k + 1, True, True),
-                "leading angles": (2 * k + 4, True, True),
-                "angles": (None, True, True),
-                "distances": (None, False, False),
-                "flat distances": (None, True, False),
-            }.items()
-        }
-        points, neighbours = _placed(components, representations, k)
+        components = sources.points[rows]
+        representations = _fit_representations(components, sources.widths, k)
+        points, neighbours = _points_and_neighbours(components, representations, k)
         agreement = np.fmax(_agreement(points["angles"]), _agreement(_outlines(points["distances"])))
-        # A few unrelated measurements can still show clusters. A code splits any samples cleanly, and shows nothing.
-        has_code = np.array([_has_code(dataset.views[source[0]["view"]]) for source in sources.reducers])
-        agrees_with_none = (agreement < AGREES).sum(1) == len(widths) - 1
-        is_noise = (sources.signals == 0) & agrees_with_none & ((widths > NARROW) | has_code)
-        weights = np.where(is_noise, NOISE_WEIGHT, 1) * (sources.parts @ [view.weight for view in dataset.views])
-        weights = np.maximum(weights / (weights.max() or 1), NOISE_WEIGHT**2)
-        return cls(sources, rows, is_large, representations, points, neighbours, agreement, weights)
+        weights = _source_weights(dataset, sources, groups, agreement)
+        return cls(sources, groups, rows, is_large, representations, points, neighbours, agreement, weights)
 
     def redrawn(self, k: int, rng: np.random.Generator) -> "Subsample":
-        """As many of the other training samples, on which nothing has been fitted."""
+        """As many of the other training samples, to which no base partition has been fitted."""
         unused = self.sources.points.present.copy()
         unused[self.rows] = False
         rows = draw(unused, len(self), rng)
-        points, neighbours = _placed(self.sources.points[rows], self.representations, k)
+        points, neighbours = _points_and_neighbours(self.sources.points[rows], self.representations, k)
         return replace(self, rows=rows, points=points, neighbours=neighbours)
+
+    def searched_again(self, labels: Array) -> "Subsample":
+        """The subsample with the groups that a search from these clusters finds, if they are more than before."""
+        if labels.max() < self.groups.count:
+            return self
+        groups = groups_from_partition(self.sources, self.rows, labels)
+        return replace(self, groups=groups) if groups.count > self.groups.count else self
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
+    def group_labels(self) -> Array:
+        """The separated group of each of these samples."""
+        return np.asarray(self.groups.labels[self.rows])
+
+    @property
     def used(self) -> Array:
-        """The sources that are neither noise nor set aside by ``--view-weights``."""
+        """The numbers of the sources that are neither noise nor set aside by ``--view-weights``."""
         return np.flatnonzero(self.weights > NOISE_WEIGHT)
+
+    @property
+    def view_weights(self) -> Array:
+        """For each view, the greatest weight among its sources; 0 for a view that does not vary."""
+        return np.asarray((self.weights[:, None] * (self.sources.view_shares > 0)).max(axis=0))
 
     @property
     def has_signal(self) -> bool:
@@ -98,50 +109,99 @@ class Subsample:
         return bool(self.sources.signals.any() or (self.agreement >= AGREES).any())
 
     def walks(self, names: Iterable[str], k: int, largest_k: int, rng: np.random.Generator) -> dict[str, Walk]:
-        """The walks in these representations, with neighbours for about k clusters and directions for the largest."""
-        names, count = list(names), _neighbour_count(len(self), k, NEIGHBOURS * 3 // 2)
-        jobs = zip(names, rng.spawn(len(names)), strict=True)
-        walks = parallel_map(lambda job: Walk.among(self.points[job[0]], self.weights, count, largest_k, job[1]), jobs)
-        return dict(zip(names, walks, strict=True))
+        """The walks in these representations, with neighbours for about k clusters and directions for the largest k."""
+        names = list(names)
+        streams = dict(zip(names, rng.spawn(len(names)), strict=True))
+        neighbours = _neighbour_count(len(self), k, NEIGHBOURS * 3 // 2)
+
+        def walk(name: str) -> Walk:
+            return Walk.among(self.points[name], self.weights, neighbours, largest_k, streams[name])
+
+        return dict(zip(names, parallel_map(walk, names), strict=True))
 
 
-def _placed(
+def _draw_with_every_group(sources: Sources, groups: Groups, size: int, rng: np.random.Generator) -> Array:
+    rows = draw(sources.points.present, size, rng)
+    # The drawn samples come first, so that a group that has enough of them gets no more.
+    others = np.setdiff1d(np.arange(len(groups.labels)), rows, assume_unique=True)
+    candidates, turns = by_group(np.concatenate([rows, rng.permutation(others)]), groups.labels)
+    return np.union1d(rows, candidates[turns < PER_GROUP])
+
+
+def _fit_representations(components: Points, widths: Array, k: int) -> dict[str, list[Representation]]:
+    """Angles suit text and images, but lose the distance from the mean, in which ordered classes differ.
+
+    With few samples, or few that link the views, all but the first components are noise.
+    """
+    options: dict[str, dict[str, Any]] = {
+        "first angles": {"components": k + 1, "flatten": True, "unit": True},
+        "leading angles": {"components": 2 * k + 4, "flatten": True, "unit": True},
+        "angles": {"flatten": True, "unit": True},
+        "distances": {},
+        "flat distances": {"flatten": True},
+    }
+    return {
+        name: [fit_representation(x, width, **chosen) for x, width in zip(components.xs, widths, strict=True)]
+        for name, chosen in options.items()
+    }
+
+
+def _points_and_neighbours(
     components: Points, representations: dict[str, list[Representation]], k: int
 ) -> tuple[dict[str, Points], dict[str, list[Array]]]:
-    points = {name: represented(components, each) for name, each in representations.items()}
+    points = {name: represented(components, of_sources) for name, of_sources in representations.items()}
     search = partial(nearest_neighbours, count=_neighbour_count(len(components), k, NEIGHBOURS))
     return points, {name: parallel_map(search, points[name].xs) for name in ("angles", "distances")}
 
 
 def _neighbour_count(samples: int, k: int, most: int) -> int:
-    """Fewer where an average cluster could not supply them."""
+    """``most``, or fewer where a cluster of average size could not supply them."""
     return min(int(np.clip(0.7 * samples / k, 2, most)), samples - 1)
 
 
+def _source_weights(dataset: Dataset, sources: Sources, groups: Groups, agreement: Array) -> Array:
+    """All sources count alike, except those of noise: no component stands out, none agrees, and it shows no gap."""
+    agrees_with_none = (agreement < AGREES).sum(axis=1) == len(agreement) - 1
+    # A few unrelated measurements can still show clusters. A code splits any samples cleanly, and shows nothing.
+    has_code = np.array([_has_code(dataset.views[source[0]["view"]]) for source in sources.reducers])
+    can_be_noise = (sources.widths > NARROW) | has_code
+    shows_gap = groups.told_apart.any(axis=(1, 2))
+    is_noise = can_be_noise & (sources.signals == 0) & agrees_with_none & ~shows_gap
+    weights = np.where(is_noise, NOISE_WEIGHT, 1) * sources.user_weights
+    return np.asarray(np.maximum(weights / (weights.max() or 1), NOISE_WEIGHT**2))
+
+
 def _has_code(view: View) -> bool:
-    """Whether one of the view's first features takes only a few values."""
-    x = np.sort(dense(view.take(view.some_rows(100))[:, :NARROW]), axis=0)
-    return bool(np.isin(np.count_nonzero(np.diff(x, axis=0), axis=0), (1, 2, 3)).any())
+    """Whether one of the view's first features takes from two to four values."""
+    ordered = np.sort(dense(view.take(view.some_rows(100))[:, :NARROW]), axis=0)
+    distinct_values = 1 + np.count_nonzero(np.diff(ordered, axis=0), axis=0)
+    return bool(np.isin(distinct_values, (2, 3, 4)).any())
 
 
 def _outlines(points: Points) -> Points:
     """The first three components and the distance from the centre, standardised and with their outliers tamed."""
-    xs = [np.column_stack([x[:, :3], np.sqrt(row_squares(x))]) for x in points.xs]
-    return points.with_coordinates([np.tanh((x - x.mean(0)) / (2 * x.std(0) + 1e-9)) if len(x) else x for x in xs])
+    outlines = []
+    for x in points.xs:
+        x = np.column_stack([x[:, :3], np.sqrt(row_squares(x))])
+        outlines.append(np.tanh((x - x.mean(axis=0)) / (2 * x.std(axis=0) + 1e-9)) if len(x) else x)
+    return points.with_coordinates(outlines)
 
 
 def _agreement(points: Points) -> Array:
-    """The squared covariance of each two sources, set against its distribution under shuffled rows."""
-    scores = np.full((len(points.xs),) * 2, np.nan)
-    for r, s in itertools.combinations(range(len(scores)), 2):
-        both = np.flatnonzero(points.present[:, r] & points.present[:, s])
-        # In a small study, the samples that two views share are few and yet most that there are.
-        if len(both) >= np.clip(0.8 * len(points), 30, 35):
-            x, y = (x - x.mean(0) for x in (points.joined[both, points.columns[one]] for one in (r, s)))
-            xx, yy = gram(x), gram(y)
-            chance = np.trace(xx) * np.trace(yy) + 1e-30
-            ratio = np.sum((x.T @ y) ** 2) * (len(both) - 1) / chance
-            # The cube root makes a sum of few squares nearly normal (Wilson and Hilferty).
-            deviation = np.sqrt(2) * np.linalg.norm(xx) * np.linalg.norm(yy) / (3 * chance) + 1e-30
-            scores[r, s] = scores[s, r] = (np.cbrt(ratio) - 1 + deviation**2) / deviation
-    return scores
+    """Sources by sources: their squared covariance, as a z-score against its distribution under shuffled rows."""
+    z_scores = np.full((len(points.xs), len(points.xs)), np.nan)
+    # In a small study, the samples that two views share are few and yet most that there are.
+    fewest_shared = np.clip(0.8 * len(points), 30, 35)
+    for r, s in itertools.combinations(range(len(z_scores)), 2):
+        shared = np.flatnonzero(points.present[:, r] & points.present[:, s])
+        if len(shared) < fewest_shared:
+            continue
+        x, y = points.joined[shared, points.columns[r]], points.joined[shared, points.columns[s]]
+        x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+        xx, yy = gram(x), gram(y)
+        total_squares = np.trace(xx) * np.trace(yy) + 1e-30
+        ratio_to_chance = np.sum((x.T @ y) ** 2) * (len(shared) - 1) / total_squares
+        # The cube root of a sum of few squares is nearly normal (Wilson and Hilferty, 1931).
+        deviation = np.sqrt(2) * np.linalg.norm(xx) * np.linalg.norm(yy) / (3 * total_squares) + 1e-30
+        z_scores[r, s] = z_scores[s, r] = (np.cbrt(ratio_to_chance) - 1 + deviation**2) / deviation
+    return z_scores

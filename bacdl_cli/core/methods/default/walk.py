@@ -1,4 +1,7 @@
-"""The random walk from a sample to a neighbour and back to another sample, and the embedding that it gives."""
+"""A random walk on the graph of nearest neighbours, and the spectral embedding that it gives.
+
+One step goes from a sample to one of its neighbours, and from there back to another sample that has this neighbour.
+"""
 
 from dataclasses import dataclass
 
@@ -18,31 +21,35 @@ POWER = 0.4
 """The chances are raised to this power. Without it, a few tight cliques take all the leading directions."""
 
 
-def direction_count(k: int) -> int:
-    """How many directions of the embedding serve k clusters."""
+def embedding_width(k: int) -> int:
+    """The number of directions of the embedding that serve k clusters."""
     return min(2 * k + 6, k + 30, 200)
 
 
 @dataclass(frozen=True, eq=False)
 class Walk:
-    """Both halves of a step, each with rows that sum to 1. Every sample is an anchor."""
+    """The walk among some samples. Each of them is also an anchor, to which new samples can be linked."""
 
     anchors: Anchors
-    out: Matrix
-    back: Matrix
+    outward: Matrix
+    backward: Matrix
+    """The transition probabilities of the two halves of a step, samples by samples."""
     embedding: Array
-    """Samples by directions, the leading ones first: samples are close where their walks end alike."""
+    """Samples by directions, the leading ones first. Two samples are close if their walks end in the same places."""
 
     @classmethod
     def among(cls, points: Points, weights: Array, neighbours: int, k: int, rng: np.random.Generator) -> "Walk":
-        """The walk over these points, embedded for up to k clusters."""
+        """The walk over these points, embedded for up to k clusters. ``weights`` are those of the sources."""
         anchors = fit_anchors(points, weights, neighbours)
-        out = link(anchors, points)
-        degrees = out.sum(axis=0)
-        back = sparse.csr_array(sparse.diags_array(1 / np.where(degrees > 0, degrees, 1)) @ out.T)
-        ends = (back @ out[:, rng.permutation(len(points))[:TARGETS]]).toarray()
+        outward = link(anchors, points)
+        degrees = outward.sum(axis=0)
+        backward = sparse.csr_array(sparse.diags_array(1 / np.where(degrees > 0, degrees, 1)) @ outward.T)
+
+        targets = rng.permutation(len(points))[:TARGETS]
+        chances = (backward @ outward[:, targets]).toarray()
         for _ in range(STEPS - 1):
-            ends = back @ (out @ ends)
-        ends = stochastic_rows(ends) ** POWER
-        values, vectors = top_directions(ends, direction_count(k), rng)
-        return cls(anchors, out, back, out @ (ends @ (vectors / np.sqrt(values).astype(np.float32))))
+            chances = backward @ (outward @ chances)
+        chances = stochastic_rows(chances) ** POWER
+        singular_values, directions = top_directions(chances, embedding_width(k), rng)
+        of_anchors = chances @ (directions / np.sqrt(singular_values).astype(np.float32))
+        return cls(anchors, outward, backward, outward @ of_anchors)
