@@ -26,6 +26,8 @@ ANY = Settings().span
 PROVISIONAL_K = 6
 """The k that sets the number of neighbours, which must be the same for all candidates."""
 SILHOUETTE_SAMPLES = 700
+SMALL, MOST_SMALL_GROUPS = 0.15, 2
+"""More than two groups of under this share of the average size are fragments, such as near-duplicates, not classes."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,14 @@ def choose_k(dataset: Dataset, span: range = ANY) -> Choice:
 
     subsample = subsample.searched_again(partitions[best])
     groups = subsample.groups.count
-    chosen = best
-    if groups >= span[0] and not selection.cuts_between_classes(subsample, partitions[best]):
+    sizes = np.bincount(subsample.groups.labels)
+    small_groups = np.count_nonzero(sizes < SMALL * sizes.mean())
+    if groups < span[0] or small_groups > MOST_SMALL_GROUPS:
+        chosen = best
+    elif selection.cuts_between_classes(subsample, partitions[best]):
+        # Some group holds several classes, so there are more classes than large groups.
+        chosen = max(sorted(evidence), key=lambda k: (k > groups - small_groups, evidence[k].score))
+    else:
         chosen = min(groups, span[-1])
     try_all({chosen})
     rows = [replace(evidence[k], separate=k == groups) for k in sorted(evidence)]

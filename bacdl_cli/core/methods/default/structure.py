@@ -63,11 +63,13 @@ def _cuts_that_beat_the_null(
         if len(x) < 2 * SAMPLES_PER_DIMENSION:
             continue
         z = _whitened_without_outliers(x, min(dimensions, MOST_DIMENSIONS, len(x) // SAMPLES_PER_DIMENSION))
-        # Classes of texts or signals are rays from the centre, which only their angles tell apart.
-        for by_angles in (False, True) if z.shape[1] >= 3 else (False,) if z.size else ():
-            z = _on_sphere(z) if by_angles else z
-            partition, statistic = _cluster(z, rng)
-            if _is_significant(statistic, *z.shape, by_angles):
+        if z.size == 0:
+            continue
+        # Classes of texts or signals are rays from the centre, which only their angles tell apart. The valley is still
+        # sought among the samples as they lie, since any two places on a sphere have a hollow between them.
+        for by_angles in (False, True) if z.shape[1] >= 3 else (False,):
+            partition, statistic = _cluster(_on_sphere(z) if by_angles else z, rng)
+            if _is_significant(statistic, len(z), z.shape[1], by_angles):
                 yield z, partition.labels
 
 
