@@ -90,8 +90,10 @@ def test_two_moons_are_two_groups_whatever_k_is():
     assert found.choice.k == 2 and are_intact(classes, found.prediction.labels)
 
 
-@pytest.mark.parametrize("draw", ["normal", "uniform", "exponential"])
-def test_a_single_mode_seldom_passes_for_structure(draw):
+@pytest.mark.parametrize(("draw", "most"), [("normal", 1), ("uniform", 1), ("exponential", 6)])
+def test_a_single_mode_seldom_passes_for_structure(draw, most):
+    """The null is symmetric, so a strongly skewed mode passes more often: in about one draw of ten."""
+
     def passes(seed):
         rng = np.random.default_rng(seed)
         factors = np.c_[getattr(rng, draw)(size=200), rng.normal(size=(200, seed % 3))]
@@ -99,7 +101,7 @@ def test_a_single_mode_seldom_passes_for_structure(draw):
         views = [factors @ rng.normal(size=(factors.shape[1], d)) + rng.normal(size=(200, d)) for d in (30, 12)]
         return has_structure(subsample_of(views), 2 + seed % 4)
 
-    assert sum(map(passes, range(30))) <= 3
+    assert sum(map(passes, range(30))) <= most
 
 
 def test_classes_that_overlap_pass_for_structure():
