@@ -12,6 +12,7 @@ from bacdl_cli.commands.app import main
 from bacdl_cli.core.utils.threads import threads
 
 WITHOUT_WHEELS = {"matio": (3, 14), "h5py": (3, 15), "anndata": (3, 15), "mudata": (3, 15)}
+WITHOUT_WHEELS |= {"pyreadstat": (3, 15), "python_calamine": (3, 15)}
 """The libraries that the test extra leaves out, from these Pythons on."""
 
 

@@ -78,7 +78,7 @@ def main() -> None:
         sys.exit(130)
     except Ambiguous as error:
         line = corrected(sys.argv[1:], error.flags)
-        output.error(f"{error.doubt}; run: {line}" if _flags_of(sys.argv[1]) >= error.flags.keys() else error.doubt)
+        output.error(f"{error.question}; run: {line}" if _flags_of(sys.argv[1]) >= error.flags.keys() else error.doubt)
         sys.exit(2)
     except InputError as error:
         output.error(str(error))

@@ -35,7 +35,7 @@ def test_the_output_has_every_value_and_says_which_were_observed(bacdl, tables):
     first, second = done.json["views"]
     assert (first["imputed_cells"], second["imputed_samples"], second["held_out"]) == (1, 10, 110)
     assert first["cells_explained"] > 0.6 and second["explained"] > 0.6
-    assert done.err == "" and json.loads(str(stored["record"]))["imputed"] == done.json["views"]
+    assert len(done.err.splitlines()) == 2 and json.loads(str(stored["record"]))["imputed"] == done.json["views"]
 
 
 @pytest.mark.parametrize("name", ["full.mat", "full.h5mu", "full.zarr", "full"])

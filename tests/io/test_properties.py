@@ -190,7 +190,7 @@ def test_text_is_never_a_formula_and_comes_back(cell):
 def test_the_sample_files_hold_one_dataset(sample_data, read):
     tables = [sample_data / f"{name}.csv" for name in ("pixels", "fourier", "profiles")]
     joined = read(*tables, labels=str(sample_data / "digit_labels.csv"))
-    assert read(*tables).notices == ()
+    assert [notice.partition(": ")[0] for notice in read(*tables).notices] == list(map(str, tables))
     for name in ("digits.mat", "digits.npz"):
         dataset = read(sample_data / name)
         np.testing.assert_array_equal(dataset.mask, joined.mask)

@@ -123,7 +123,7 @@ def test_the_note_on_gaps_names_the_first(small, read):
     small.views[0][[3, 8], [4, 0]] = np.nan
     np.savez("d.npz", X0=small.views[0], ids=small.ids, feature_names_0=list("abcde"))
     assert read("d.npz").notices == (
-        "d.npz:X0 has 2 empty cells, first in sample '003', feature 'e'; a fit takes the feature's mean for them",
+        "d.npz:X0 has 2 empty cells, first in sample '003', feature 'e'; a fit estimates them",
     )
 
 

@@ -16,6 +16,7 @@ SKEWED = 1.0
 LARGEST_LOGARITHM = 40
 """No assay reports an intensity above 2 to this power."""
 HIGHEST_CODE = 1000
+PROBED_FEATURES = 2500
 
 
 def guess_kind(x: Matrix) -> Kind:
@@ -89,14 +90,14 @@ def skewness(x: Array) -> Array:
 
 def _are_logarithms(x: Array) -> bool:
     """Logarithms are small, mostly positive fractions whose spread does not grow in proportion to their level."""
-    x = _varying_features(x)
+    totals = np.nansum(x, axis=1)
+    x = _varying_features(x[:, :: x.shape[1] // PROBED_FEATURES + 1])
     if x.shape[1] < 2 or are_whole_numbers(x):
         return False
     cells = x[~np.isnan(x)]
     is_in_range = np.abs(cells).max() <= LARGEST_LOGARITHM and np.quantile(cells, 0.99) > 2
     if not is_in_range or np.mean(cells < 0) > 0.25:
         return False
-    totals = np.nansum(x, axis=1)
     if totals.max() < 101 and np.ptp(totals) < 1:
         # These are percentages.
         return False

@@ -1,5 +1,6 @@
 """The one way from files to a dataset."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,13 +24,16 @@ from bacdl_cli.core.io.common.options import (
     Fitted,
     Input,
     ReadOptions,
+    field_of,
     items,
     settled,
 )
 from bacdl_cli.core.io.common.presence import apply_marks
 from bacdl_cli.core.io.named import read_named
+from bacdl_cli.core.io.question import read_or_ask
 from bacdl_cli.core.io.stack import stacked
-from bacdl_cli.core.utils.errors import Ambiguous, InputError
+from bacdl_cli.core.io.summary_line import what_was_read
+from bacdl_cli.core.utils.errors import Ambiguous, Flags, InputError
 from bacdl_cli.core.utils.wording import listed
 
 
@@ -39,12 +43,26 @@ def load(entries: Sequence[Input | Path], options: ReadOptions | None = None, fi
     New samples are read as the ``fitted`` views suggest, and their model settles their kinds and rows of zeros.
     Whether the result can be clustered is for ``check_clusterable`` to say.
     """
-    inputs, options = settled(entries, options or ReadOptions())
-    files, is_new, fitted = Files([entry.path for entry in inputs]), fitted is not None, fitted or Fitted()
+    options = options or ReadOptions()
+    inputs = [Input.of(entry) for entry in entries]
+    files = Files([entry.path for entry in inputs])
+    shared = settled(inputs, options)[1]
+
+    def read(flags: Flags) -> Dataset:
+        # As on a command line, a flag takes the place of what a config gives a single file.
+        replaced = [field_of(flag) for flag in flags]
+        trial = options.with_flags(shared.extended(flags))
+        return _load([entry.without(replaced) for entry in inputs], trial, files, fitted)
+
     try:
-        builder = (_stack if options.stack else _read)(inputs, options, files, fitted)
+        return read_or_ask(read)
     except Ambiguous as error:
-        raise Ambiguous(error.args[0], options.extended(error.flags), error.otherwise) from None
+        raise Ambiguous(error.doubt, shared.extended(error.flags)) from None
+
+
+def _load(entries: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted | None) -> Dataset:
+    inputs, options = settled(entries, options)
+    builder = (_stack if options.stack else _read)(inputs, options, files, fitted or Fitted())
     if options.fold is not None and "mask" not in builder.roles:
         raise InputError("--fold picks one of several masks; name them with --mask")
     if len(inputs) == 1:
@@ -53,7 +71,10 @@ def load(entries: Sequence[Input | Path], options: ReadOptions | None = None, fi
     dataset = replace(
         builder.finish(options.zero_rows), suffix=inputs[0].path.suffix.lower(), given_kinds=parse_kinds(options.kind)
     )
-    dataset = with_coverage_notices(dataset if is_new else settle(dataset))
+    if fitted is None:
+        dataset = settle(dataset)
+    lines = what_was_read(builder.parts, dataset, with_kinds=fitted is None)
+    dataset = with_coverage_notices(replace(dataset, notices=(*lines, *dict.fromkeys(dataset.notices))))
     dataset = with_guide(dataset, options, files, builder) if options.guide else dataset
     return with_batches(dataset, options, files, builder) if options.batch else dataset
 
@@ -71,12 +92,22 @@ def _stack(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: 
     if options.mask not in (None, NONE) and split_source(str(options.mask))[0]:
         raise InputError("--stack takes no file for --mask; hide the views in each input")
     outside = options.labels not in (None, NONE) and split_source(str(options.labels))[0]
-    batches = []
+    if all(format_of(entry.path).kind is Reading.TABLE for entry in inputs):
+        from bacdl_cli.core.io.tables.inputs import input_grids
+        from bacdl_cli.core.io.tables.selection import require_flags_fit
+
+        require_flags_fit(input_grids(inputs, files.grids))
+    builders = []
     for entry in inputs:
         alone = replace(entry, options=replace(entry.options, labels=None) if outside else entry.options, name=None)
-        batches.append(_read([alone], alone.options, Files([entry.path]), fitted).finish(options.zero_rows))
+        own_files = Files([entry.path])
+        own_files.grids = files.grids
+        builders.append(_read([alone], alone.options, own_files, fitted))
+    batches = [builder.finish(options.zero_rows) for builder in builders]
+    lines = [what_was_read(builder.parts, batch, False) for builder, batch in zip(builders, batches, strict=True)]
     names = [entry.name or batch.name for entry, batch in zip(inputs, batches, strict=True)]
     builder = stacked(batches, names if len(set(names)) == len(names) else list(map(str, inputs)))
+    builder.notices[:0] = itertools.chain(*lines)
     builder.labels = side_files.read_labels(str(options.labels), files, options) if outside else builder.labels
     return builder
 
@@ -140,7 +171,7 @@ def _read_named(inputs: Sequence[Input], options: ReadOptions, files: Files, fit
     """Read the formats whose samples can have names, with labels and a mask from other files."""
     outside = options.labels and options.labels != NONE and split_source(options.labels)[0]
     labels = side_files.read_labels(str(options.labels), files, options) if outside else None
-    builder = read_named(inputs, options, NONE if outside else options.labels, labels, fitted)
+    builder = read_named(inputs, options, NONE if outside else options.labels, labels, fitted, files)
     builder.labels = labels or builder.labels
     if options.mask not in (None, NONE):
         view_names = [part.name for part in builder.parts]

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bacdl_cli.core.io.arrays.modalities import Modalities, only_count
+from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.formats import Reading, format_of
 from bacdl_cli.core.io.common.missing_codes import without_codes
-from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, items
-from bacdl_cli.core.utils.errors import Ambiguous, InputError
+from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, by_name, items
+from bacdl_cli.core.utils.errors import ADDING_FLAGS, Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
 
@@ -21,11 +22,12 @@ def read_named(
     label_column: str | None,
     labels: Labels | None,
     fitted: Fitted,
+    read_already: Files,
 ) -> DatasetBuilder:
     """Read the views. ``labels``, from another file, only help to tell a table's samples."""
     tables = [entry for entry in inputs if format_of(entry.path).kind is Reading.TABLE]
     if len(tables) == len(inputs):
-        return _read_tables(tables, options, label_column, labels, fitted, ())
+        return _read_tables(tables, options, label_column, labels, fitted, (), read_already)
     builder = DatasetBuilder(inputs[0].path.stem, listed(inputs))
     files = {entry: format_of(entry.path).read(entry.path, builder.notices) for entry in inputs if entry not in tables}
     files = {entry: file.as_asked(entry.options) for entry, file in files.items()}
@@ -33,6 +35,11 @@ def read_named(
         key for key in items(options.obsm) if key != NONE and all(key not in f.members for f in files.values())
     ]:
         raise InputError(f"--obsm: {listed(files)} has no {absent[0]} in obsm")
+    if len(inputs) == 1 and options.views:
+        [(entry, file)] = files.items()
+        options = replace(options, views=",".join(by_name(name, list(file.members)) for name in items(options.views)))
+        inputs = [replace(entry, options=options)]
+        files = {inputs[0]: file}
     parts = _modality_parts(files, options, bool(tables), builder.notices)
     having = ((entry.options.id_pattern, file) for entry, file in files.items() if label_column in file.columns())
     in_obs = next((file.labels(str(label_column), pattern) for pattern, file in having), None)
@@ -42,7 +49,9 @@ def read_named(
         shared = replace(options, views=",".join(wanted) or None)
         tables = [_with_views(entry, options.views, shared.views) for entry in tables]
         known = [name for part in parts for name in part.ids or () if not only_count(part.ids or ())]
-        beside = _read_tables(tables, shared, NONE if in_obs else label_column, labels or in_obs, fitted, known)
+        beside = _read_tables(
+            tables, shared, NONE if in_obs else label_column, labels or in_obs, fitted, known, read_already
+        )
         parts += [replace(part, ids=beside.ids) for part in beside.parts]
         builder.notices += beside.notices
     builder.parts = sorted(parts, key=lambda part: _place(part, inputs, items(options.views)))
@@ -63,11 +72,26 @@ def _read_tables(
     labels: Labels | None,
     fitted: Fitted,
     known_ids: Sequence[str],
+    read_already: Files,
 ) -> DatasetBuilder:
     from bacdl_cli.core.io.tables.files import stem
-    from bacdl_cli.core.io.tables.join import read_views, table_files
+    from bacdl_cli.core.io.tables.inputs import input_grids
+    from bacdl_cli.core.io.tables.read import read_views
 
-    builder = read_views(table_files(inputs), options, label_column, labels, fitted, known_ids)
+    grids = input_grids(inputs, read_already.grids)
+    try:
+        builder = read_views(grids, options, label_column, labels, fitted, known_ids)
+    except InputError as error:
+        if len(inputs) > 1 or len(grids) == 1 or options.views or options.sheet:
+            raise
+        # Nobody has said that the tables of this one file are views of the same samples.
+        largest = max(grids, key=lambda grid: sorted(grid.cells.shape)).name
+        alone = {"--views": largest}
+        if not isinstance(error, Ambiguous):
+            raise Ambiguous(str(error), alone) from None
+        if error.flags.keys() <= {*ADDING_FLAGS, "--id-pattern"}:
+            raise Ambiguous(error.doubt, error.flags, {**error.otherwise, f"only {largest} is wanted": alone}) from None
+        raise Ambiguous(error.doubt, alone, {"all its tables are wanted": error.flags}) from None
     builder.name = stem(inputs[0].path)
     return builder
 
@@ -98,7 +122,7 @@ def _modality_parts(
         if entry.options.layer != options.layer:
             _require_layer(entry.options.layer, file.layers(chosen), str(entry))
         layers += file.layers(chosen)
-        found = file.parts(chosen, entry.options.layer, entry.options.id_pattern, notices)
+        found = file.parts(chosen, entry.options.layer, entry.options.id_pattern, notices, bool(options.repeats))
         parts += [
             without_codes(replace(part, name=name, zero_rows=entry.options.zero_rows), entry.options.na)
             for part, name in zip(found, wanted, strict=True)
@@ -141,7 +165,7 @@ def _join(builder: DatasetBuilder, inputs: Sequence[Input], files: dict[Input, M
         builder.count()
         return
     first = inputs[0]
-    order = files[first].ids(first.options.id_pattern)[0] if len(inputs) == 1 else ()
+    order = files[first].ids(first.options.id_pattern, may_merge=True)[0] if len(inputs) == 1 else ()
     builder.join(order, any(entry.options.id_pattern for entry in inputs), first.options.repeats)
 
 

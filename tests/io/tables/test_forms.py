@@ -95,7 +95,7 @@ def test_a_gene_corner_is_not_overridden_by_shared_genes(small, read, refusal):
 
 def test_a_lone_table_says_which_way_it_was_read(small, read):
     write([frames(small)[0].T.rename_axis(None)])
-    assert "--samples-in columns" in read("a.csv", header=True).notices[0]
+    assert read("a.csv", header=True).notices[0].startswith("a.csv: 5 samples (a_u, a_v, ...) x 11 features (007, ")
 
 
 def test_one_table_turned(small, read):
@@ -148,16 +148,16 @@ def test_row_numbers_are_not_joined_as_ids(small, refusal):
     assert "disagree on the number of samples" in refusal(*FILES)
 
 
-@pytest.mark.parametrize("corner", ["id", "PatientID", "mouse_id", None])
+@pytest.mark.parametrize("corner", ["id", "PatientID", "mouse_id", "mouse", "Record No.", None])
 def test_numeric_ids(corner, small, read):
     write(frames(small, range(100, 114), corner))
     assert small.matches(read(*FILES), labels=False)
 
 
 def test_numeric_ids_under_another_name(small, read, refusal):
-    write(frames(small, range(100, 114), "mouse"))
-    assert "--id-column mouse" in refusal(*FILES)
-    assert small.matches(read(*FILES, id_column="mouse"), labels=False)
+    write(frames(small, range(100, 114), "cage"))
+    assert "--id-column cage" in refusal(*FILES)
+    assert small.matches(read(*FILES, id_column="cage"), labels=False)
     assert read("a.csv", id_column="none").views[0].width == 6
 
 
@@ -172,7 +172,7 @@ def test_a_label_column_is_no_feature(name, given, text, small, read):
 def test_a_column_that_may_be_labels_is_mentioned(small, read):
     a = frames(small)[0]
     write([a.assign(kind=pd.Series(small.y, small.ids))])
-    assert "--labels kind" in read("a.csv").notices[0]
+    assert "a_y, kind)" in read("a.csv").notices[0]
     assert read("a.csv", ignore_columns="kind").views[0].width == 5
 
 
@@ -181,7 +181,7 @@ def test_scattered_gaps_are_filled_and_counted(read):
     dataset = read("a.csv")
     assert dataset.views[0].take(np.arange(3)).tolist() == [[1, 6], [3, 4], [5, 8]]
     assert dataset.mask[:, 0].tolist() == [True, True, True, False]
-    assert "has 2 empty cells" in dataset.notices[0]
+    assert "has 2 empty cells" in dataset.notices[1]
 
 
 def test_thousands(read, refusal):
@@ -215,7 +215,7 @@ def test_one_new_sample(read):
         ("id,u,v\n,mg,mg\np,1,2\nq,3,4\nr,5,6\n", "second header"),
         ("id,u,v\n", "no samples"),
         (",u\n0.5,1\n1.5,2\n", "--id-column 1"),
-        ("u,mouse\n" + "".join(f"0.5,{n}\n" for n in range(50, 60)), "--id-column mouse"),
+        ("u,cage\n" + "".join(f"0.5,{n}\n" for n in range(50, 80, 3)), "--id-column cage"),
         ("id,label\np,1\nq,2\n", "no features"),
         ("id;u;v\np;1,5;2.25\nq;3,5;4\n", "decimal"),
         ("400,410,420\n.1,.2,.3\n.2,.3,.4\n.5,.6,.7\n", "--header"),
@@ -301,7 +301,7 @@ def test_a_column_about_the_genes_is_no_sample(name, ignored, small, read):
     write(tables)
     dataset = read(*FILES, ignore_columns=ignored)
     assert small.matches(dataset, labels=False)
-    assert any(f"left out {name}" in notice for notice in dataset.notices) == (not ignored)
+    assert (f"left out: {name} (about the features)" in dataset.notices[0]) == (not ignored)
 
 
 def test_ids_with_a_point_are_no_feature(read, refusal):
@@ -360,9 +360,9 @@ def test_a_new_sample_with_a_gap_at_the_edge(text, expected, read):
     np.testing.assert_array_equal(read("a.csv", widths=[3]).views[0].values, [expected])
 
 
-def test_new_samples_that_fit_either_way_up(read):
+def test_new_samples_that_fit_either_way_up_are_in_rows(read):
     Path("a.csv").write_text("1.5,2.5\n3.5,4.5\n")
-    assert "--samples-in columns" in read("a.csv", widths=[2]).notices[0]
+    assert read("a.csv", widths=[2]).views[0].values.tolist() == [[1.5, 2.5], [3.5, 4.5]]
 
 
 @pytest.mark.parametrize("last", ["", "3"])
@@ -384,10 +384,3 @@ def test_savetxt_that_ends_with_missing_samples(small, read):
     for name, values in zip(FILES, small.filled(np.nan), strict=True):
         np.savetxt(name, values)
     assert small.matches(read(*FILES), labels=False)
-
-
-def test_classes_amid_counts_are_mentioned(small, read):
-    a = (frames(small)[0] * 16).astype(int)
-    a.insert(2, "stage", pd.Series(small.y, small.ids))
-    write([a])
-    assert "--labels stage" in read("a.csv").notices[0]

@@ -59,7 +59,7 @@ def test_counts_that_leave_out_their_zeros(frame, read, holds):
     melted(counts).query("value > 0").to_csv("a.csv", index=False)
     dataset = read("a.csv")
     assert holds(dataset, counts)
-    assert "with no row as 0" in dataset.notices[0]
+    assert "with no row as 0" in dataset.notices[1]
 
 
 def test_abundances_that_list_few_pairs(read, holds):

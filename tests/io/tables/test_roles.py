@@ -44,8 +44,8 @@ def test_text_far_down_a_wide_table(frame, read, holds, monkeypatch):
     [
         ["1.5"] * 23 + ["1.5o"],
         ["n.d."] * 16 + [f"{row}.5" for row in range(8)],
-        [f"{row} mg" for row in range(24)],
-        [f"{row}%" for row in range(24)],
+        [f"{row} {'mg' if row else 'g'}" for row in range(24)],
+        [f"{row}%" if row else "0.5" for row in range(24)],
         ["<0.5"] * 20 + ["0.7"] * 4,
         [f"1 {row:03}" for row in range(24)],
     ],
@@ -55,10 +55,18 @@ def test_numbers_that_are_not_read_are_refused(cells, frame, refusal):
     assert "column 'dose'" in refusal("a.csv")
 
 
+@pytest.mark.parametrize("form", ["{} mg", "{}%", "${}", "{} €"])
+def test_a_column_in_one_unit_holds_numbers(form, frame, read, holds):
+    frame = frame.assign(dose=np.r_[np.nan, np.arange(23) % 3 * 12.5])
+    frame.assign(dose=frame.dose.map(form.format, na_action="ignore")).to_csv("a.csv")
+    assert holds(read("a.csv"), frame)
+
+
 def test_text_that_may_be_ids_is_not_matched_by_position(frame, read, refusal, holds):
     frame.assign(mouse=frame.index).to_csv("a.csv", index=False)
-    assert "--id-column mouse" in refusal("a.csv")
-    assert holds(read("a.csv", id_column="mouse"), frame)
+    frame.add_prefix("b").assign(mouse=frame.index)[::-1].to_csv("b.csv", index=False)
+    assert "--id-column mouse" in refusal("a.csv", "b.csv")
+    assert holds(read("a.csv"), frame)
     assert read("a.csv", id_column="none").ids is None
 
 
@@ -118,7 +126,7 @@ def test_a_measurement_named_like_labels(name, turn, frame, read, holds):
 
 def test_labels_none_keeps_the_column(frame, read, holds):
     frame.assign(gnd=THREE).to_csv("a.csv")
-    assert "--labels none" in read("a.csv").notices[0]
+    assert "left out: gnd (true classes)" in read("a.csv").notices[0]
     assert holds(read("a.csv", labels="none"), frame.assign(gnd=THREE))
 
 
@@ -157,6 +165,50 @@ def test_names_that_were_kept_from_a_spreadsheet_read_back(read):
 
 
 @pytest.mark.parametrize("mice", [list(range(100, 124)), [f"m{row}" for row in range(24)]])
-def test_columns_does_not_hide_what_may_be_ids(mice, frame, refusal):
+def test_columns_does_not_hide_what_may_be_ids(mice, frame, read):
     frame.assign(mouse=mice).to_csv("a.csv", index=False, columns=["p", "mouse"] if mice[0] == "m0" else ["mouse", "p"])
-    assert "--id-column mouse" in refusal("a.csv", columns="p")
+    assert read("a.csv", columns="p").ids == tuple(map(str, mice))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "why"),
+    [
+        ("Patient", 1 + np.arange(24) // 2 * 7, "record number"),
+        ("phone", 5550100 + np.arange(24) ** 2 % 13, "record number"),
+        ("zip code", 10001 + THREE * 700, "record number"),
+        ("survey_weight", 0.5 + THREE / 3, "sampling weight"),
+        ("weight", 0.5 + THREE / 2, "sampling weight"),
+        ("tube", np.arange(101, 125), "row counter"),
+        ("visit_date", 20240105 + THREE, "date"),
+        ("seen", ["2024-01-05", "2024-02-11", ""] * 8, "date"),
+        ("records", ["yes", "no"] * 12, "text"),
+    ],
+)
+def test_bookkeeping_is_left_out_and_said_to_be(name, cells, why, frame, read, holds):
+    frame.assign(**{name: cells}).to_csv("a.csv")
+    dataset = read("a.csv")
+    assert holds(dataset, frame) and dataset.notices[0].endswith(f"left out: {name} ({why})")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("weight", 60.5 + THREE), ("phone", THREE % 2), ("patient", THREE), ("copy_number", 1 + THREE), ("date", THREE)],
+)
+def test_measurements_under_such_names_stay(name, cells, frame, read, holds):
+    frame.assign(**{name: cells}).to_csv("a.csv")
+    assert holds(read("a.csv"), frame.assign(**{name: cells}))
+
+
+def test_a_column_with_few_values_is_never_the_id(frame, read):
+    frame.assign(records=["yes", "no"] * 12).to_csv("a.csv", index=False)
+    assert (read("a.csv").samples, read("a.csv").ids) == (24, None)
+
+
+def test_categories_are_features_where_they_outnumber_the_numbers(frame, read):
+    answers = {f"q{at}": np.roll(["never", "often"] * 12, at) for at in range(3)}
+    frame[["p", "q"]].assign(**answers).to_csv("a.csv")
+    assert read("a.csv").views[0].width == 8
+    assert read("a.csv", categorical="none").views[0].features == ("p", "q")
+    assert load([Path("a.csv")], None, Fitted([2], {"a": ("p", "q")})).views[0].features == ("p", "q")
+    frame[["p", "q", "r"]].assign(**answers).to_csv("a.csv")
+    assert read("a.csv").views[0].width == 3

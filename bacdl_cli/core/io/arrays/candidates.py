@@ -9,6 +9,7 @@ import numpy as np
 from bacdl_cli.core.io.arrays.variables import Variables, is_measurement
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.builder import RawView
+from bacdl_cli.core.io.common.options import by_name
 from bacdl_cli.core.io.common.shapes import is_binary, is_numeric, is_vector
 from bacdl_cli.core.numeric.arrays import is_sparse
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
@@ -75,6 +76,7 @@ def pick_views(file: Variables, wanted: list[str], taken: set[str]) -> list[Foun
     known = {key: view for view in usual for key in (view.name, view.variable)}
     members: dict[str, Any] = {}
     for name in wanted:
+        name = by_name(name, [view.name for view in usual])
         if name in known:
             members[known[name].variable] = known[name].values
             continue

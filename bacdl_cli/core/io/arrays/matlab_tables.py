@@ -36,8 +36,7 @@ def join_tables(
     The builder gets their IDs, and their label column unless it has labels.
     """
     from bacdl_cli.core.io.tables.frames import frame_grid
-    from bacdl_cli.core.io.tables.grid import TableFile
-    from bacdl_cli.core.io.tables.join import read_views
+    from bacdl_cli.core.io.tables.read import read_views
 
     tables = [view for view in views if view.table is not None]
     sides = [side for side, view in zip(items(options.samples_in) * len(views), views, strict=False) if view in tables]
@@ -45,9 +44,9 @@ def join_tables(
     shared = replace(
         options, views=None, samples_in=",".join(sides) or None, batch=",".join(filter(None, batches)) or None
     )
-    sources = [TableFile(frame_grid(view.table, view.name, view.where), shared) for view in tables]
+    grids = [replace(frame_grid(view.table, view.name, view.where), options=shared) for view in tables]
     label_column = column or (NONE if options.labels else None)
-    joined = read_views(sources, shared, label_column, builder.labels, fitted)
+    joined = read_views(grids, shared, label_column, builder.labels, fitted)
     if len(joined.parts) != len(tables):
         raise InputError(f"{builder.where} has a long table with several views; save it with writetable")
     if len(tables) < len(views):

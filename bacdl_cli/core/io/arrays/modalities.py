@@ -42,9 +42,9 @@ class Modalities:
             str(self.path) if len(self.members) == 1 and self.members[name].obs is self.obs else f"{self.path}:{name}"
         )
 
-    def ids(self, pattern: str | None) -> tuple[Ids, dict[str, Ids], list[str]]:
+    def ids(self, pattern: str | None, may_merge: bool = False) -> tuple[Ids, dict[str, Ids], list[str]]:
         """Those of all samples in the file's order, those of each modality, and notices."""
-        found = [_ids(member.obs, pattern, self.where(name)) for name, member in self.members.items()]
+        found = [_ids(member.obs, pattern, self.where(name), may_merge) for name, member in self.members.items()]
         lists, notices = unify(found)
         known = {
             name: sample
@@ -88,9 +88,11 @@ class Modalities:
             )
         return Modalities(self.path, {wanted[0]: self.members[wanted[0]]}, self.members[wanted[0]].obs)
 
-    def parts(self, wanted: Sequence[str], layer: str | None, pattern: str | None, notices: list[str]) -> list[RawView]:
+    def parts(
+        self, wanted: Sequence[str], layer: str | None, pattern: str | None, notices: list[str], may_merge: bool = False
+    ) -> list[RawView]:
         """The modalities' ``X`` or layer, with their ``obs`` as annotations."""
-        _, ids, respelled = self.ids(pattern)
+        _, ids, respelled = self.ids(pattern, may_merge)
         notices += respelled
         parts = []
         for name in wanted:
@@ -220,8 +222,8 @@ def _read(read: Any, path: Path, kind: str) -> Any:
         return read(path)
 
 
-def _ids(frame: Any, pattern: str | None, where: str) -> Ids:
-    return cut([str(name).strip() for name in frame.index], pattern, where)
+def _ids(frame: Any, pattern: str | None, where: str, may_merge: bool = False) -> Ids:
+    return cut([str(name).strip() for name in frame.index], pattern, where, may_merge)
 
 
 def _annotation(column: Any) -> Array:

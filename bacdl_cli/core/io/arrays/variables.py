@@ -150,11 +150,13 @@ def _without_tables(value: Any, name: str, tables: dict[str, Any]) -> Any:
 
 
 class Files:
-    """The variable files of one command, each read once."""
+    """The files of one command, each read once."""
 
     def __init__(self, inputs: Sequence[Path] = ()) -> None:
         self.main = inputs[0] if len(inputs) == 1 and format_of(inputs[0]).kind is Reading.VARIABLES else None
         self.opened: dict[Path, Variables] = {}
+        self.grids: dict[tuple[object, ...], Any] = {}
+        """The tables, as ``tables.inputs`` keeps them."""
 
     def open(self, path: Path) -> Variables:
         """The file's variables."""

@@ -36,6 +36,8 @@ class RawView:
     """Columns that are no features, with a value per row: floats with NaN, or text with "", where unknown."""
     zero_rows: str | None = None
     """``--zero-rows``, where it was given for this view's file."""
+    left_out: dict[str, list[str]] | None = None
+    """For a view from a table, the columns that give no feature, by the reason."""
 
     @cached_property
     def rows(self) -> Rows:
@@ -58,15 +60,19 @@ class RawView:
         vars(part)["rows"] = self.rows
         return part
 
-    def merged(self, how: str | None) -> "RawView":
+    def merged(self, how: str | None, is_alone: bool) -> "RawView":
         """With one row for each ID: the ``mean``, ``sum`` or ``first`` of its rows. Annotations are the first's."""
         ids = self.ids or ()
         if len(set(ids)) == len(ids):
             return self
         if how is None:
             name, count = Counter(ids).most_common(1)[0]
-            otherwise = {"its rows are different samples": {"--id-column": "none"}}
-            raise Ambiguous(f"{self.where}: the ID {name!r} occurs {count} times", {"--repeats": "mean"}, otherwise)
+            doubt = f"{self.where}: the ID {name!r} occurs {count} times"
+            merge, keep_apart = {"--repeats": "mean"}, {"--id-column": "none"}
+            # Where few IDs recur and no other view needs them, they are more likely slips than replicates.
+            if is_alone and len(set(ids)) > 0.8 * len(ids):
+                raise Ambiguous(doubt, keep_apart, {"its rows are replicates": merge})
+            raise Ambiguous(doubt, merge, {"its rows are different samples": keep_apart})
         distinct, groups = numbered(ids)
         first, x = np.unique(groups, return_index=True)[1], self.values
         members = sparse.csr_array((np.ones(len(ids)), (groups, np.arange(len(ids)))))
@@ -128,7 +134,7 @@ class DatasetBuilder:
         ``order`` spells the IDs as the parts do. ``patterned`` says that ``--id-pattern`` has cut the IDs, so that no
         other pattern is asked for.
         """
-        self.parts = [part.merged(repeats) for part in self.parts]
+        self.parts = [part.merged(repeats, len(self.parts) == 1) for part in self.parts]
         lists, notices = unify([part.ids or () for part in self.parts])
         self.notices += notices
         if not patterned:
@@ -257,8 +263,7 @@ def unseen_notice(count: int, first: str) -> str:
 
 def gaps_notice(where: str, count: int, first: str) -> str:
     """On a view's empty cells. ``first`` names the sample and the feature of the first."""
-    taken = "a fit takes the feature's mean for them" + (", the default not for whole blocks" if count >= 100 else "")
-    return Notice("gaps", f"{where} has {counted(count, 'empty cell')}, first in {first}; {taken}")
+    return Notice("gaps", f"{where} has {counted(count, 'empty cell')}, first in {first}; a fit estimates them")
 
 
 def first_gap(view: View, row: int) -> str:

@@ -33,6 +33,9 @@ TRUTH = {"true": 1.0, "false": 0.0}
 MINUS = "\N{MINUS SIGN}"
 _DIGITS = r"\d+([.,]\d*)?|[.,]\d+|\d{1,3}([.,]\d{3})+([.,]\d*)?"
 _NUMBER = re.compile(rf"[-+{MINUS}]?(({_DIGITS})(e[-+{MINUS}]?\d+)?|inf|infinity)", re.I | re.A)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = rf"\d{{1,4}}[-./]\d\d?[-./]\d{{1,4}}|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
+_DATE = re.compile(rf"({_DAY})([ T]\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d", re.I)
 
 
 def is_empty(cell: str) -> bool:
@@ -53,6 +56,11 @@ def is_whole(cell: str) -> bool:
 def is_word(cell: str) -> bool:
     """Whether a cell is text."""
     return not is_empty(cell) and not is_number(cell)
+
+
+def is_date(cell: str) -> bool:
+    """Whether a cell is a date or a time of day."""
+    return _DATE.fullmatch(cell) is not None
 
 
 def is_total(cell: str) -> bool:

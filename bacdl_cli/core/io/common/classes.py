@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bacdl_cli.core.io.common.cells import UNKNOWN, counts_rows
-from bacdl_cli.core.io.common.ids import match, rows_of
+from bacdl_cli.core.io.common.ids import match, merge_rows, numbered, rows_of
 from bacdl_cli.core.numeric.arrays import Array, is_sparse
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import require_memory
@@ -158,6 +158,16 @@ def merge(copies: Sequence[Labels], where: str) -> Labels:
             )
         codes = np.maximum(codes, renumbered)
     return Labels(codes, tuple(names), where)
+
+
+def by_id(labels: Labels, row_ids: Sequence[str]) -> Labels:
+    """The labels with one entry per ID, though an ID may have several rows. If those disagree, it has no class."""
+    ids, groups = numbered(row_ids)
+    rows, clashes = merge_rows(groups, labels.codes, labels.codes >= 0, len(ids))
+    notices = labels.notices
+    if clashes:
+        notices += (f"{labels.where}: {counted(clashes, 'ID')} with rows of different classes count as unknown",)
+    return replace(labels, codes=np.append(labels.codes, -1)[rows], ids=ids, notices=notices)
 
 
 def spread(labels: Labels, rows: Array, samples: int) -> Labels:

@@ -64,6 +64,7 @@ FORMATS = {
     ".h5ad": Format(Reading.MODALITIES, "modalities:read_h5ad"),
     ".h5": Format(Reading.MODALITIES, "tenx:read_h5"),
     **dict.fromkeys((".rds", ".rda", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz"), Format(Reading.TABLE)),
+    **dict.fromkeys((".xls", ".ods", ".arff", ".dta", ".sav"), Format(Reading.TABLE)),
 }
 """Any other suffix is a table's too."""
 MATRIX = "matrix.mtx"
@@ -96,6 +97,8 @@ def require_data(path: Path) -> None:
     if not path.exists():
         raise InputError(f"{path}: no such file")
     if not path.is_file():
+        if not path.is_dir() and format_of(path).holds_data:
+            raise InputError(f"{path} is a pipe, and only a text table can be read from one; save it as a file")
         return
     with path.open("rb") as file:
         start = file.read(64)

@@ -62,8 +62,8 @@ def require_distinct(ids: Sequence[str], where: str) -> None:
         raise InputError(f"{where}: the ID {name!r} occurs {count} times; duplicate IDs cannot be matched")
 
 
-def cut(names: Sequence[str], pattern: str | None, where: str) -> Ids:
-    """Each name's first match of ``--id-pattern``. A name may recur, but two names may not give one ID."""
+def cut(names: Sequence[str], pattern: str | None, where: str, may_merge: bool = False) -> Ids:
+    """Each name's first match of ``--id-pattern``. A name may recur, but two give one ID only if ``may_merge``."""
     if pattern is None:
         return tuple(names)
     search = re.compile(pattern).search
@@ -74,10 +74,11 @@ def cut(names: Sequence[str], pattern: str | None, where: str) -> Ids:
         if not found or not found[0]:
             raise InputError(f"{where}: --id-pattern {shlex.quote(pattern)} matches nothing in {name!r}")
         ids[name] = name[found.start() : found.end()]
-        if (first := owners.setdefault(ids[name], name)) != name:
-            raise InputError(
+        if (first := owners.setdefault(ids[name], name)) != name and not may_merge:
+            raise Ambiguous(
                 f"{where}: --id-pattern gives {first!r} and {name!r} the same ID, {ids[name]!r}; "
-                "match more of the name, or remove one of the two"
+                "match more of the name, unless they are replicates",
+                {"--repeats": "mean"},
             )
     return tuple(ids[name] for name in names)
 
@@ -203,3 +204,12 @@ def _prefixes(lists: Sequence[Sequence[str]], pattern: str) -> list[Ids] | None:
 
 def _count(lists: Sequence[Sequence[str]]) -> int:
     return len(set(itertools.chain(*unify(lists)[0])))
+
+
+def merge_rows(groups: Array, values: Array, known: Array, count: int) -> tuple[Array, int]:
+    """Per group of rows, one that has its value or -1; and how many groups have rows that contradict each other."""
+    rows = np.full(count, -1)
+    rows[groups[known]] = np.flatnonzero(known)
+    clashes = np.unique(groups[known & (values != values[rows[groups]])])
+    rows[clashes] = -1
+    return rows, len(clashes)

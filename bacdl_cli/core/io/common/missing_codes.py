@@ -12,7 +12,7 @@ from bacdl_cli.core.io.common.builder import RawView
 from bacdl_cli.core.io.common.cells import is_number
 from bacdl_cli.core.io.common.options import NONE, items
 from bacdl_cli.core.numeric.arrays import Array, is_sparse
-from bacdl_cli.core.utils.errors import Ambiguous
+from bacdl_cli.core.utils.errors import Finding
 
 ROWS, FEATURES = 1000, 100
 """Codes are looked for among so many of each."""
@@ -39,17 +39,18 @@ def without_codes(part: RawView, na: str | None) -> RawView:
     return replace(part, values=values, annotations=part.annotations | annotations)
 
 
-def require_no_code(part: RawView) -> None:
-    """Refuse exact values that recur far outside their features' other values."""
+def find_codes(part: RawView) -> Finding | None:
+    """Exact values that recur far outside their features' other values."""
     if is_sparse(part.values):
-        return
+        return None
     x = part.values[:: len(part.values) // ROWS + 1, :: part.values.shape[1] // FEATURES + 1]
     far = Counter(code for column in x.T for code in _far_values(column))
     codes = [code for code, features in far.most_common(10) if code and _is_code(x, code, features, far.total())]
-    if codes := sorted(codes) or [0.0] * _lacks_low_values(x):
-        spelled = ",".join(f"{code:.15g}" for code in codes)
-        doubt = f"{part.where} has {spelled} again and again, far from the other values, so it seems to mean missing"
-        raise Ambiguous(doubt, {"--na": spelled}, {"it is a measurement": {"--na": NONE}})
+    if not codes and not _lacks_low_values(x):
+        return None
+    spelled = ",".join(f"{code:.15g}" for code in sorted(codes or [0.0]))
+    doubt = f"{part.where} has {spelled} again and again, far from the other values, so it seems to mean missing"
+    return Finding(doubt, {"--na": spelled}, {"it is a measurement": {"--na": NONE}})
 
 
 def _far_values(column: Array) -> list[float]:
@@ -71,7 +72,9 @@ def _is_code(x: Array, code: float, far_in: int, all_far: int) -> bool:
     cells, is_nines = x == code, re.fullmatch(r"-?9(\.?9)+", f"{code:.7g}") is not None
     # In long tails, and in counts that are nearly all zero, two features share an outlier by chance.
     recurs = is_nines or (far_in > max(1, all_far / 6) and code % 1 == 0 and (code < 0 or zero_share(x) < 0.8))
-    return bool(recurs and 2 < cells.sum() <= cells.size / 2 and far_in > 0.6 * cells.any(0).sum())
+    # A small number is a code only at the top of its digits.
+    is_memorable = code < 0 or code >= 66 or code in (7, 8, 9) or is_nines
+    return bool(recurs and is_memorable and 2 < cells.sum() <= cells.size / 2 and far_in > 0.6 * cells.any(0).sum())
 
 
 def _lacks_low_values(x: Array) -> bool:

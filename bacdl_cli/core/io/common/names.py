@@ -18,6 +18,29 @@ _NUMBERED = r"(ids?|no|nr|num|number|code|name|label)?"
 _BATCH = re.compile(
     rf"([a-z]*batch(es)?\d*|plate|flowcell|(seq|sequencing)?(run|lane|cent(er|re)|site)|study|cohort|chip|slide){_NUMBERED}"
 )
+_RECORDED = (
+    rf"{_PERSON}|record|respondent|resp|person|household|hh|customer|client|user|student|employee|member|account|order"
+    r"|invoice|serial|ticket|file|chart|hospital|cluster|psu|row|obs|observation|seq|sr|sl|s|pat|subj"
+)
+_NUMBERS_BY_NAME = {
+    "record number": re.compile(
+        rf"({_RECORDED})(id|no|nr|num|number|code|index|key)|(tele|mobile|cell)?phone(no|nr|number)?|fax|mrn|ssn|isbn"
+        r"|(zip|post|postal|area|fips)(code)|zip|fips|ids?|uid|idx|index|no|nr|seqn|psu"
+        r"|patient|subject|participant|record|respondent|sample|specimen|donor|mouse|animal|customer|cluster"
+        r"|(sub)?plot|stand|quadrat|transect"
+    ),
+    "date": re.compile(r".*(date|datetime|timestamp)|date.*|dob"),
+    "sampling weight": re.compile(
+        r"(survey|sampl(e|ing)|person|household|design|post(strat)?|final|rak(e|ing)|pop(ulation)?|[pda])(weight|wt)s?"
+        r"|.*(wgt|wght)\d*|wt(mec|int|ss)\w*"
+    ),
+}
+"""The names under which a column of numbers is no measurement."""
+_ID = re.compile(rf"ids?|names?|barcodes?|index|key|({_SAMPLE})s?(ids?|names?|no|number|code|barcode)?")
+_ENDS_IN_ID = re.compile(r"([\W_][iI]|[a-z]I)[dD]$")
+_BOOKKEEPING = re.compile(
+    "|".join(pattern.pattern for pattern in (_BATCH, *_NUMBERS_BY_NAME.values())) + "|weights?|wt"
+)
 
 
 def plain(name: str) -> str:
@@ -84,8 +107,8 @@ def says_present(name: str) -> bool:
 
 def is_id(name: str) -> bool:
     """``id``, ``Sample Name``, ``mouse_id``, ``PatientID``; not ``lipid`` or ``class_id``."""
-    known = _is(rf"ids?|names?|barcodes?|index|key|({_SAMPLE})s?(ids?|names?|no|number|code|barcode)?", plain(name))
-    return not is_label_column(name) and (known or re.search(r"([\W_][iI]|[a-z]I)[dD]$", name) is not None)
+    is_named_so = _ID.fullmatch(plain(name)) is not None or _ENDS_IN_ID.search(name) is not None
+    return is_named_so and not is_label_column(name)
 
 
 def is_sample_axis(name: str) -> bool:
@@ -106,6 +129,26 @@ def is_batch(name: str) -> bool:
 def may_be_batch(name: str) -> bool:
     """A batch's name, or a word that may also be a feature's: ``run``, ``site``, ``study``."""
     return _BATCH.fullmatch(plain(name)) is not None
+
+
+def may_be_bookkeeping(name: str) -> bool:
+    """One quick test for the names of batches, record numbers, dates and weights."""
+    return _BOOKKEEPING.fullmatch(plain(name)) is not None or _ENDS_IN_ID.search(name) is not None
+
+
+def is_record_number(name: str) -> bool:
+    """``Patient``, ``record_no``, ``phone``, ``zip``, ``team_id``; not ``copy_number``."""
+    return _NUMBERS_BY_NAME["record number"].fullmatch(plain(name)) is not None or _ENDS_IN_ID.search(name) is not None
+
+
+def is_date(name: str) -> bool:
+    """``date``, ``visit_date``, ``timestamp``."""
+    return _NUMBERS_BY_NAME["date"].fullmatch(plain(name)) is not None
+
+
+def is_sampling_weight(name: str) -> bool:
+    """``survey_weight``, ``pweight``, ``fnlwgt``; not a bare ``weight``."""
+    return _NUMBERS_BY_NAME["sampling weight"].fullmatch(plain(name)) is not None
 
 
 def is_feature_axis(name: str) -> bool:

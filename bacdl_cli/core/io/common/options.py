@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from bacdl_cli.core.data.kind_names import parse_kinds
-from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.errors import ADDING_FLAGS, Flags, InputError, combined
+from bacdl_cli.core.utils.wording import listed
 
 NONE = "none"
 """The value of ``labels``, ``mask`` or ``id_column`` that turns the search for one off."""
@@ -86,10 +87,17 @@ class ReadOptions:
         """The flags that are set."""
         return {name: value for name, value in asdict(self).items() if value is not None}
 
-    def extended(self, flags: Mapping[str, str]) -> dict[str, str]:
+    def with_flags(self, flags: Flags) -> "ReadOptions":
+        """The options with these flags added, as on a command line."""
+        values: dict[str, Any] = {}
+        for flag, value in self.extended(flags).items():
+            values[field_of(flag)] = value or flag != "--no-header"
+        return replace(self, **values)
+
+    def extended(self, flags: Flags) -> dict[str, str]:
         """Further flags, with the entries that their lists have here, from a config too."""
-        had = {"--na": self.na, "--ignore-columns": self.ignore_columns, "--ignore-rows": self.ignore_rows}
-        return {flag: ",".join(filter(None, (had.get(flag), value))) for flag, value in flags.items()}
+        earlier = {flag: getattr(self, field_of(flag)) for flag in ADDING_FLAGS if flag in flags}
+        return combined({flag: value for flag, value in earlier.items() if value}, flags)
 
     @property
     def groupings(self) -> list[str]:
@@ -189,9 +197,28 @@ def _converted(name: str, value: Any) -> Any:
     return int(text) if name in ("fold", "index_base") else text
 
 
-def items(listed: str | None) -> list[str]:
+def field_of(flag: str) -> str:
+    """``id_column`` for ``--id-column``."""
+    return flag.removeprefix("--").removeprefix("no-").replace("-", "_")
+
+
+def items(text: str | None) -> list[str]:
     """The entries of a comma-separated list."""
-    return [item.strip() for item in (listed or "").split(",") if item.strip()]
+    return [item.strip() for item in (text or "").split(",") if item.strip()]
+
+
+def by_name(entry: str, known: Sequence[str]) -> str:
+    """An entry of ``--views`` as a view's name. A number that is no name counts the views from 1."""
+    is_place = entry not in known and entry.isdecimal() and 1 <= int(entry) <= len(known)
+    return known[int(entry) - 1] if is_place else entry
+
+
+def view_names(asked: str | None, known: Sequence[str], noun: str) -> list[str]:
+    """The views that ``--views`` names, or else all."""
+    wanted = [by_name(entry, known) for entry in items(asked)]
+    if unknown := [name for name in wanted if name not in known]:
+        raise InputError(f"--views: no {noun} is called {unknown[0]}; they are {listed(known)}")
+    return wanted or list(known)
 
 
 def samples_in(in_columns: Sequence[bool]) -> str:

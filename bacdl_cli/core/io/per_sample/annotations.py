@@ -7,13 +7,12 @@ import numpy as np
 from bacdl_cli.core.data.dataset import is_known
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.formats import format_of, split_source
-from bacdl_cli.core.io.common.ids import cut_leniently, match, numbered, require_distinct
+from bacdl_cli.core.io.common.ids import cut_leniently, match, merge_rows, numbered, require_distinct
 from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.per_sample.table import (
     id_columns,
     is_named_id,
     matches,
-    merge_rows,
     only_counts,
     read_part,
     sample_table,
@@ -21,7 +20,7 @@ from bacdl_cli.core.io.per_sample.table import (
 from bacdl_cli.core.io.tables.column_types import annotation_columns
 from bacdl_cli.core.io.tables.data_block import is_corner
 from bacdl_cli.core.io.tables.grid import Grid
-from bacdl_cli.core.io.tables.table import Table
+from bacdl_cli.core.io.tables.spec import TableSpec
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.notices import Notice
@@ -67,30 +66,30 @@ def grid_annotations(
     counts = bool(keys) and only_counts(table, keys[0])
     if ids and keys and not (counts and matches(table.keys(keys[0]), ids, ReadOptions()) < len(set(ids))):
         return _by_id(table, keys, columns, ids, options), grid.notices
-    if len(table.filled) != samples:
-        table.keep(table.filled)
-    if len(table.filled) != samples:
+    if len(table.grid.occupied) != samples:
+        table = table.with_rows(table.grid.occupied)
+    if len(table.grid.occupied) != samples:
         cure = "add an ID column" if ids else "without IDs in both, rows are matched by position"
         raise InputError(
-            f"{grid.where} has {counted(len(table.filled), 'row')} for {counted(samples, 'sample')}; {cure}"
+            f"{grid.where} has {counted(len(table.grid.occupied), 'row')} for {counted(samples, 'sample')}; {cure}"
         )
     if not ordered:
         raise InputError(f"{grid.where} has no IDs, and the views list their samples in different orders; add them")
     if ids or (keys and not counts):
         text = f"{grid.where if ids else _SAMPLES} has no IDs, so annotations were matched by position"
         grid.notices.append(Notice("by-position", text))
-    return annotation_columns(table, columns, options.decimal), grid.notices
+    return annotation_columns(table, columns), grid.notices
 
 
 def _by_id(
-    table: Table, keys: list[int], columns: list[int], ids: Sequence[str], options: ReadOptions
+    table: TableSpec, keys: list[int], columns: list[int], ids: Sequence[str], options: ReadOptions
 ) -> dict[str, Array]:
     """Several samples may share a patient's row, and a patient may have a row for each of several samples."""
     where = table.grid.where
-    table.keep(table.filled)
+    table = table.with_rows(table.grid.occupied)
     if all(len(set(cells)) < len(cells) for cells in (list(filter(None, table.column(at))) for at in keys)):
         require_distinct(list(filter(None, table.column(keys[0]))), where)
-    table.keep(np.array(table.column(keys[0]), object) != "")
+    table = table.with_rows(np.array(table.column(keys[0]), object) != "")
     (distinct, groups), (wanted, samples) = (
         numbered(cut_leniently(table.keys(keys[0]), options.id_pattern)),
         numbered(ids),
@@ -99,16 +98,16 @@ def _by_id(
         raise InputError(f"{where}: {table.title(keys[0])} holds no IDs")
     rows, notices = match(distinct, wanted, where, _SAMPLES)
     table.grid.notices.extend(notices)
-    table.keep(in_study := np.isin(groups, rows))
+    table = table.with_rows(in_study := np.isin(groups, rows))
     groups, order = groups[in_study], rows[samples]
     if lacking := int((order < 0).sum()):
-        table.note(f"no row for {counted(lacking, 'sample')}, first {ids[int(order.argmin())]!r}")
+        table.grid.note(f"no row for {counted(lacking, 'sample')}, first {ids[int(order.argmin())]!r}")
 
     found, doubtful = {}, []
-    for name, values in annotation_columns(table, columns, options.decimal).items():
+    for name, values in annotation_columns(table, columns).items():
         chosen, clashes = merge_rows(groups, values, is_known(values), len(distinct))
         found[name] = np.append(values, np.nan if values.dtype.kind == "f" else "")[np.append(chosen, -1)[order]]
         doubtful += [name] * bool(clashes)
     if doubtful:
-        table.note(f"rows with one ID differ in {listed(doubtful)}; those values count as unknown")
+        table.grid.note(f"rows with one ID differ in {listed(doubtful)}; those values count as unknown")
     return found

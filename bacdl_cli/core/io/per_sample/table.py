@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.cells import counts_rows, is_number, is_word, mostly_words
 from bacdl_cli.core.io.common.ids import cut_leniently, rows_of
@@ -15,27 +13,35 @@ from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.tables.files import is_workbook, read_grids
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes, is_unnamed
-from bacdl_cli.core.io.tables.table import Table, split_header
-from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.utils.errors import Ambiguous, InputError
+from bacdl_cli.core.io.tables.spec import TableSpec
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import listed
 
 
 def read_part(path: Path, part: str | None, decimal: str | None = None) -> tuple[Grid, str | None]:
-    """The table that ``FILE:PART`` points at, and its column. In a workbook, the part may be a sheet instead."""
+    """The table that ``FILE:PART`` points at, and its column. The part may name a sheet or an object of R's instead."""
     if part and is_workbook(path):
         from bacdl_cli.core.io.tables.workbook import NoSuchSheet
 
         with suppress(NoSuchSheet):
             return read_grids(path, [part])[0], None
-    try:
-        return read_grids(path, (), decimal)[0], part
-    except Ambiguous as error:
-        raise InputError(error.doubt) from error  # --sheet is for the views.
+    grids = read_grids(path, (), decimal)
+    if len(grids) == 1 and (part != grids[0].name or part in grids[0].top):
+        return grids[0], part
+    for grid in grids:
+        if part in (grid.name, grid.name.partition(".")[2]):
+            return grid, None
+    having = (
+        [grid for grid in grids if part in grid.top] if part else [grid for grid in grids if min(grid.cells.shape) > 1]
+    )
+    if len(having) != 1:
+        raise InputError(f"{path} has several tables ({listed(grid.name for grid in grids)}); name one as {path}:NAME")
+    return having[0], part
 
 
 def sample_table(
     grid: Grid, column: str | None, options: ReadOptions, ids: Sequence[str] = (), samples: int = 0
-) -> Table:
+) -> TableSpec:
     """The grid with samples in rows, below its header if it has one. ``column`` is the one that is asked for.
 
     The samples' ``ids`` and their number help, where they are known already.
@@ -48,7 +54,7 @@ def sample_table(
     headed = has_header_above_classes(grid.filled(), column)
     if not headed and samples and all(map(is_word, first)):
         headed = not matches(first, ids, options) if ids and len(first) > 1 else len(grid.occupied) == samples + 1
-    return split_header(grid, headed)
+    return TableSpec.of(replace(grid, options=ReadOptions(decimal=options.decimal)), headed)
 
 
 def _lies_flat(grid: Grid) -> bool:
@@ -67,18 +73,18 @@ def matches(cells: Sequence[str], ids: Sequence[str], options: ReadOptions) -> i
     return int((rows_of(*distinct)[0] >= 0).sum())
 
 
-def is_named_id(table: Table, at: int) -> bool:
+def is_named_id(table: TableSpec, at: int) -> bool:
     """Whether a column's name, or its lack of one, says that it holds IDs."""
     return bool(table.header) and (names.is_id(table.name(at)) or is_unnamed(table.name(at)))
 
 
-def only_counts(table: Table, at: int) -> bool:
+def only_counts(table: TableSpec, at: int) -> bool:
     """Whether a column has no name and only counts the rows, so that it may be no IDs at all."""
     return is_unnamed(table.name(at)) and counts_rows(table.column(at))
 
 
 def id_columns(
-    table: Table, columns: Sequence[int], options: ReadOptions, ids: Sequence[str] | None = None
+    table: TableSpec, columns: Sequence[int], options: ReadOptions, ids: Sequence[str] | None = None
 ) -> list[int]:
     """The columns that may hold the IDs, the likeliest first. Given the samples' ``ids``, that which names most."""
     asked = table.header.index(options.id_column) if table.header and options.id_column in table.header else None
@@ -107,12 +113,3 @@ def id_columns(
 def _tells_rows_apart(cells: list[str]) -> bool:
     keys = mostly_words(cells[:PROBE]) or all(map(str.isdigit, cells))
     return keys and len(set(cells)) > max(0.9 * len(cells), min(2, len(cells) - 1))
-
-
-def merge_rows(groups: Array, values: Array, known: Array, count: int) -> tuple[Array, int]:
-    """Per group of rows, one that has its value or -1; and how many groups have rows that contradict each other."""
-    rows = np.full(count, -1)
-    rows[groups[known]] = np.flatnonzero(known)
-    clashes = np.unique(groups[known & (values != values[rows[groups]])])
-    rows[clashes] = -1
-    return rows, len(clashes)

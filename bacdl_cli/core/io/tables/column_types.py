@@ -13,7 +13,7 @@ import numpy as np
 from bacdl_cli.core.io.common.cells import UNKNOWN, is_empty, is_number, is_word
 from bacdl_cli.core.io.tables.numbers import parse_cells
 from bacdl_cli.core.io.tables.records import Cells
-from bacdl_cli.core.io.tables.table import Table
+from bacdl_cli.core.io.tables.spec import TableSpec
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 
@@ -66,36 +66,36 @@ def _signs(cells: Cells) -> Array:
     return np.array([kinds.get(cell, -1) for cell in text.flat], np.int8).reshape(cells.shape)
 
 
-def annotation_columns(table: Table, columns: Sequence[int], decimal: str | None) -> dict[str, Array]:
+def annotation_columns(spec: TableSpec, columns: Sequence[int]) -> dict[str, Array]:
     """Columns by name, as floats with NaN or as text with "" where a value is unknown."""
-    text = table.grid.cells.pick(columns=columns).text()
+    text = spec.grid.cells.pick(columns=columns).text()
     # One column's 1.5 tells what another's 1,234 is.
     marks = {found[1] for found in map(_FRACTION.fullmatch, set(text.flat)) if found}
-    decimal = decimal or ({".": "point", ",": "comma"}[marks.pop()] if len(marks) == 1 else None)
+    decimal = spec.grid.options.decimal or ({".": "point", ",": "comma"}[marks.pop()] if len(marks) == 1 else None)
     found: dict[str, Array] = {}
     for at, cells in zip(columns, text.T.tolist(), strict=True):
-        name = table.name(at) or f"column {at + 1}"
+        name = spec.name(at) or f"column {at + 1}"
         known = [cell for cell in dict.fromkeys(cells) if cell.lower() not in UNKNOWN]
-        numbers = _numbers(table, at, known, decimal)
+        numbers = _numbers(spec, at, known, decimal)
         if numbers is None:
             cells = ["" if cell.lower() in UNKNOWN else cell for cell in cells]
-            column = np.array(table.levels(at, cells), str)
+            column = np.array(spec.levels(at, cells), str)
         else:
             column = np.array([numbers.get(cell, np.nan) for cell in cells], float)
         found[f"{name} ({at + 1})" if name in found else name] = column
     return found
 
 
-def _numbers(table: Table, at: int, known: list[str], decimal: str | None) -> dict[str, float] | None:
+def _numbers(spec: TableSpec, at: int, known: list[str], decimal: str | None) -> dict[str, float] | None:
     """The finite value of each distinct cell, if the column holds numbers. Zeros in front mark a code."""
     numbers, words = list(filter(is_number, known)), list(filter(is_word, known))
     if words and len(known) > _MOST_LEVELS and not is_text(known):
-        table.note(f"{table.title(at)} holds {words[0][:40]!r}, which is no number, and so was kept as text")
+        spec.grid.note(f"{spec.title(at)} holds {words[0][:40]!r}, which is no number, and so was kept as text")
     if words or not numbers or any(re.fullmatch(r"0\d+", cell) for cell in numbers):
         return None
     try:
-        values = parse_cells(numbers, decimal, table.grid.separator, f"{table.grid.where}, {table.title(at)}")
+        values = parse_cells(numbers, decimal, spec.grid.separator, f"{spec.grid.where}, {spec.title(at)}")
     except InputError as error:
-        table.grid.notices.append(f"{error}; the column was kept as text")
+        spec.grid.notices.append(f"{error}; the column was kept as text")
         return None
     return {cell: value for cell, value in values.items() if math.isfinite(value)}

@@ -67,8 +67,11 @@ def rectangle(
     top = _below_title(grid.cells, fields, reach) if usual > 1 else _below_lone_title(grid, reach)
     if title := grid.lines[np.flatnonzero(reach[:top])].tolist():
         grid.notices.append(f"{where}: skipped line {listed(title)} as a title")
-    grid = replace(grid.rows(slice(top, None)), margin=0 if title or skipped[: top + 1].any() else top)
-    return _squared(grid, records, fields[top:], reach[top:])
+    bottom = _above_footnotes(grid.cells, reach) if usual > 2 else len(reach)
+    if footnotes := grid.lines[bottom:][reach[bottom:] > 0].tolist():
+        grid.note(f"skipped line {listed(footnotes)} as a footnote")
+    grid = replace(grid.rows(slice(top, bottom)), margin=0 if title or skipped[: top + 1].any() else top)
+    return _squared(grid, records, fields[top:bottom], reach[top:bottom])
 
 
 def _collect(blocks: Iterable[tuple[str, str]], where: str, address: Callable[[int, int], str]) -> _Lines:
@@ -153,6 +156,19 @@ def _below_title(cells: Cells, fields: Array, reach: Array) -> int:
         if not (odd or ((marked or alone) and _is_names(cells, rows[at + 1 :]))):
             return int(row)
     return int(rows[-1])
+
+
+def _above_footnotes(cells: Cells, reach: Array) -> int:
+    """The end of the table proper. A footnote is a sentence alone in its line, and longer than the names above it."""
+    rows = np.flatnonzero(reach)
+    count = 0
+    while count < min(len(rows) // 2, HEAD) and sum(map(bool, cells.row(rows[-1 - count]))) == 1:
+        count += 1
+    if count == 0:
+        return len(reach)
+    most_spaces = max(cell.count(" ") for cell in cells.pick(rows[:-count][-HEAD:], slice(2)).flat())
+    sentences = [row for row in rows[-count:] if "".join(cells.row(row)).count(" ") > most_spaces + 1]
+    return int(rows[rows < sentences[0]][-1]) + 1 if sentences and sentences[-1] == rows[-1] else len(reach)
 
 
 def _below_lone_title(grid: Grid, reach: Array) -> int:

@@ -15,13 +15,14 @@ from bacdl_cli.core.io.tables.text import parse_text
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_memory
 
-WORKBOOKS = (".xlsx", ".xlsm")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+STATISTICS_PACKAGES = (".arff", ".dta", ".sav", ".zsav")
 PARQUET = (".parquet", ".pq")
 R_FILES = (".rds", ".rda", ".rdata")
 _R_PACKING = {b"\x1f\x8b": "gzip", b"BZ": "bz2", b"\xfd7": "xz"}
 _PACKED = dict.fromkeys((".gz", ".bgz"), "gzip") | dict.fromkeys((".tar", ".tgz"), "tar")
 _PACKED |= {".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "zip"}
-_FOREIGN = (".xls", ".ods", ".hdf5", ".loom", ".feather", ".pkl", ".pt", ".mtx", ".7z", ".rar")
+_FOREIGN = (".sas7bdat", ".hdf5", ".loom", ".feather", ".pkl", ".pt", ".mtx", ".7z", ".rar")
 _BYTES_PER_CHARACTER = 4
 """A number for every two characters."""
 _BYTES_PER_LINE = 250
@@ -40,18 +41,28 @@ def is_workbook(path: Path) -> bool:
 
 
 def read_grids(path: Path, sheets: Sequence[str] = (), decimal: str | None = None) -> list[Grid]:
-    """The table in a file, or the chosen sheets of a workbook."""
+    """The tables in a file. Of a workbook, these sheets, or else all that are visible and hold a table."""
     require_data(path)
     inner = _unpacked_name(path).suffix.lower()
     packed = path.suffix.lower() in _PACKED
+    if not path.is_file() and not path.is_dir():
+        # A pipe can be read only once, from start to end.
+        with path.open("rb") as pipe:
+            return [replace(parse_text(pipe, str(path), decimal), name=path.stem)]
     if inner in _FOREIGN:
         raise InputError(f"{path}: {inner} is not read; save it as .csv, .tsv, .xlsx, .parquet, .mat, .npz or .h5mu")
-    if packed and (inner in (*WORKBOOKS, *PARQUET, *R_FILES) or format_of(_unpacked_name(path)).holds_data):
+    if packed and (
+        inner in (*WORKBOOKS, *PARQUET, *R_FILES, *STATISTICS_PACKAGES) or format_of(_unpacked_name(path)).holds_data
+    ):
         raise InputError(f"{path}: only text tables are read while packed; unpack it first")
     if inner in WORKBOOKS:
         from bacdl_cli.core.io.tables.workbook import read_workbook
 
         return read_workbook(path, sheets)
+    if inner in STATISTICS_PACKAGES:
+        from bacdl_cli.core.io.tables.statistics_packages import read_arff, read_labelled
+
+        return [read_arff(path) if inner == ".arff" else read_labelled(path)]
     if inner in R_FILES:
         from bacdl_cli.core.io.tables.rfiles import read_r
 

@@ -1,6 +1,7 @@
 """A data frame as a grid. Its numbers stay numbers; only the cells that are looked at become text."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,13 @@ def frame_grid(frame: pd.DataFrame, name: str, where: str) -> Grid:
         raise InputError(f"{where} is empty")
     rows = np.arange(len(frame) + 1)
     cells = Cells(_Frame(frame), rows, np.arange(frame.shape[1]))
-    return Grid(name, where, cells, np.ones(len(rows), bool), rows + 1, headed=True, indexed=indexed)
+    factors = frozenset(at for at, dtype in enumerate(frame.dtypes) if _is_factor(dtype))
+    return Grid(name, where, cells, np.ones(len(rows), bool), rows + 1, headed=True, indexed=indexed, factors=factors)
+
+
+def _is_factor(dtype: Any) -> bool:
+    """Whether a column's values would mislead as numbers. Those of an indicator or an ordered scale would not."""
+    return isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered and len(dtype.categories) > 2
 
 
 class _Frame:

@@ -61,7 +61,22 @@ class Grid:
     """Whether the format itself says that the first column holds IDs."""
     gct: Metadata | None = None
     faults: tuple[Fault, ...] = ()
+    factors: frozenset[int] = frozenset()
+    """The fields that the format itself declares to be categories, though their levels are numbers."""
+    is_view: bool = True
+    """False for what can only describe the samples, such as a vector in a file of R's."""
+    options: ReadOptions = field(default_factory=ReadOptions)
+    """The flags that hold for this table's file."""
     notices: list[str] = field(default_factory=list)
+
+    @cached_property
+    def top(self) -> list[str]:
+        """The first row, which may be a header."""
+        return self.head(1).flat()
+
+    def note(self, words: str) -> None:
+        """Tell the user of something that was skipped or respelled."""
+        self.notices.append(f"{self.where}: {words}")
 
     def place(self, row: int) -> str:
         """A row as messages name it."""
@@ -108,16 +123,3 @@ class Grid:
             for fault in self.faults:
                 if fault.record in records and fault.field in fields:
                     raise fault.error()
-
-
-@dataclass(frozen=True, eq=False)
-class TableFile:
-    """A grid, and the flags that hold for its file."""
-
-    grid: Grid
-    options: ReadOptions
-
-    @cached_property
-    def top(self) -> list[str]:
-        """The first row, which may be a header."""
-        return self.grid.head(1).flat()

@@ -19,7 +19,7 @@ TELLING_COLUMNS = 500
 
 def is_unnamed(name: str) -> bool:
     """The header of an index column that pandas or R wrote, perhaps after reading it back once."""
-    return re.fullmatch(r"|Unnamed: \d+(\.\d+)?|\.\.\.1", name) is not None
+    return name in ("", "...1") or (name.startswith("Unnamed") and bool(re.fullmatch(r"Unnamed: [\d.]+", name)))
 
 
 def has_header(grid: Grid, given: bool | None) -> bool:

@@ -16,9 +16,18 @@ from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?") for mark, other in (",.", ".,")}
+_WITH_UNIT = re.compile(r"(?P<sign>[-+]?)(?P<before>[$€£]\s?)?(?P<number>-?[\d.,]+)\s?(?P<after>[%€$£]|[^\W\d][\w/]*)?")
 
 Naming = Callable[[str], str]
 """From a cell to the words that point at it in a message."""
+
+
+class NotNumbers(InputError):
+    """Cells that are no numbers. ``first`` points at the first of them; ``words`` and ``columns`` cover them all."""
+
+    def __init__(self, first: str, words: Sequence[str] = (), columns: Sequence[int] = ()) -> None:
+        super().__init__(f"{first} is not a number; correct it, or empty the cell")
+        self.first, self.words, self.columns = first, words, columns
 
 
 def to_numbers(
@@ -49,8 +58,36 @@ def to_numbers(
         target[at] = found
 
     mark = decimal or _decimal_mark(holding, separator, named)
-    parallel_map(parse, blocks)
+    try:
+        parallel_map(parse, blocks)
+    except NotNumbers:
+        raise _refusal(lines, blocks, cells.transposed, named, na) from None
     return values
+
+
+def _refusal(lines: Cells, blocks: Sequence[slice], transposed: bool, named: Naming, na: Sequence[str]) -> InputError:
+    """Of all the cells that are no numbers at once, so that one flag settles them."""
+    words: dict[str, None] = {}
+    columns: set[int] = set()
+    for at in blocks:
+        block = lines.pick(at)
+        if block.store.numbers(block.records, block.fields, ".", na) is None:
+            text = block.text()
+            found = dict.fromkeys(cell for cell in dict.fromkeys(text.flat) if is_word(cell) and cell not in na)
+            places = np.argwhere(np.reshape([cell in found for cell in text.flat], text.shape))
+            columns.update((at.start + places[:, 0] if transposed else places[:, 1]).tolist())
+            words |= found
+    return NotNumbers(named(next(iter(words))), list(words), sorted(columns))
+
+
+def without_unit(cells: Sequence[str], na: Sequence[str]) -> dict[str, str] | None:
+    """The number in each cell that holds anything, if all have the same unit, as ``12%`` or ``$3`` has."""
+    found = [_WITH_UNIT.fullmatch(cell) for cell in set(cells) if cell not in na and not is_empty(cell)]
+    matches = [match for match in found if match and is_number(match["sign"] + match["number"])]
+    units = {(match["before"], match["after"]) for match in matches}
+    if len(matches) < len(found) or len(units) != 1 or units == {(None, None)}:
+        return None
+    return {match[0]: match["sign"] + match["number"] for match in matches}
 
 
 def parse_cells(cells: Sequence[str], decimal: str | None, separator: str, where: str) -> dict[str, float]:
@@ -83,12 +120,7 @@ def _by_cell(cells: Sequence[str], mark: str, declared: bool, named: Naming, na:
     numbers, other = dict.fromkeys(cells, np.nan), "." if mark == "comma" else ","
     for cell in [cell for cell in numbers if cell not in na and not is_empty(cell)]:
         if not is_number(cell):
-            words = [word for word in numbers if is_word(word) and word not in na and not re.search(r"[\d,]", word)]
-            if cell in words:
-                raise Ambiguous(
-                    f"{named(cell)} is not a number; correct it, unless it means missing", {"--na": ",".join(words)}
-                )
-            raise InputError(f"{named(cell)} is not a number; correct it, empty the cell, or see --ignore-columns")
+            raise NotNumbers(named(cell))
         if other in cell and not (_GROUPED[other].fullmatch(cell.replace(MINUS, "-")) and (declared or "," in cell)):
             raise InputError(f"{named(cell)} does not fit the decimal {mark} of the table; use one mark")
         plain = cell.lower().replace(MINUS, "-").replace(other, "").replace(",", ".")

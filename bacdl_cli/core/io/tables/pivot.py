@@ -11,9 +11,8 @@ from scipy import sparse
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.builder import RawView
-from bacdl_cli.core.io.common.ids import cut
-from bacdl_cli.core.io.common.options import ReadOptions
-from bacdl_cli.core.io.tables.table import Table
+from bacdl_cli.core.io.tables.spec import TableSpec
+from bacdl_cli.core.io.tables.views import sample_ids
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory
@@ -23,38 +22,37 @@ DENSE_CELLS = 1_000_000
 """A larger matrix is kept sparse, if three quarters of it are zeros that have no row."""
 
 
-def long_rows(table: Table, feature: int, view: int | None, options: ReadOptions) -> pd.DataFrame:
+def long_rows(spec: TableSpec, feature: int, value: int | None, view: int | None) -> pd.DataFrame:
     """Each row's ``id``, ``sample`` (a number from 0), ``feature``, ``view`` and ``value``, which is 1 for an event."""
-    rows = pd.DataFrame({"id": cut(table.ids() or (), options.id_pattern, table.grid.where)})
+    rows = pd.DataFrame({"id": sample_ids(spec)})
     rows["sample"] = pd.factorize(rows["id"])[0]
-    rows["feature"] = ["" if name == "NA" else name for name in table.levels(feature, table.keys(feature), False)]
-    rows["view"] = table.grid.name if view is None else table.levels(view, table.column(view))
-    rows["value"] = table.numbers(options)[:, 0] if table.features else 1.0
+    rows["feature"] = ["" if name == "NA" else name for name in spec.levels(feature, spec.keys(feature), False)]
+    rows["view"] = spec.grid.name if view is None else spec.levels(view, spec.column(view))
+    rows["value"] = 1.0 if value is None else spec.numbers([value])[:, 0]
     # A row with neither feature nor value lists a sample that has no event.
-    unplaced = (rows["feature"] == "") & rows["value"].notna() & bool(table.features)
+    unplaced = (rows["feature"] == "") & rows["value"].notna() & (value is not None)
     for kind, lacking in (("view", rows["view"] == ""), ("feature", unplaced)):
         if lacking.any():
-            raise InputError(f"{table.grid.place(lacking.idxmax())} names no {kind}")
+            raise InputError(f"{spec.grid.place(lacking.idxmax())} names no {kind}")
     if (count := rows["view"].nunique()) > MAX_VIEWS:
-        raise InputError(f"{table.grid.where} has {count} views; the limit is {MAX_VIEWS}")
+        raise InputError(f"{spec.grid.where} has {count} views; the limit is {MAX_VIEWS}")
     return rows
 
 
 def pivot(
-    rows: pd.DataFrame, name: str, where: str, table: Table, fitted: Mapping[str, Sequence[str]], repeats: str | None
+    rows: pd.DataFrame, name: str, where: str, spec: TableSpec, fitted: Mapping[str, Sequence[str]], are_events: bool
 ) -> RawView:
     """One view's rows as samples by features, both in order of first appearance."""
     ids = pd.Index(rows["id"].unique())
     rows = rows[rows["feature"] != ""]
     if rows.empty:
         raise InputError(f"{where} has no features")
-    events = not table.features
-    rows = rows if events else _without_repeats(rows, table, repeats)
+    rows = rows if are_events else _without_repeats(rows, spec, spec.grid.options.repeats)
     columns, found = pd.factorize(rows["feature"])
     values, absent = rows["value"].to_numpy(), len(ids) * len(found) - len(rows)
-    zeros = events or _leave_out_zeros(values, absent)
-    if zeros and not events:
-        table.grid.notices.append(
+    zeros = are_events or _leave_out_zeros(values, absent)
+    if zeros and not are_events:
+        spec.grid.notices.append(
             f"{where}: took {counted(absent, 'pair')} with no row as 0, since no row has a 0; "
             "if they are gaps, add a row with NA"
         )
@@ -63,7 +61,7 @@ def pivot(
     return RawView(name, where, matrix, features, tuple(ids))
 
 
-def _without_repeats(rows: pd.DataFrame, table: Table, how: str | None) -> pd.DataFrame:
+def _without_repeats(rows: pd.DataFrame, spec: TableSpec, how: str | None) -> pd.DataFrame:
     """A measurement may be listed again, but not with another value, unless ``--repeats`` says what to do."""
     if how:
         values = rows.groupby(["sample", "feature"])["value"]
@@ -74,12 +72,12 @@ def _without_repeats(rows: pd.DataFrame, table: Table, how: str | None) -> pd.Da
         row = distinct.loc[again.idxmax()]
         before = ((rows["sample"] == row["sample"]) & (rows["feature"] == row["feature"])).idxmax()
         raise Ambiguous(
-            f"{table.grid.place(row.name)} gives {row['id']!r} another value of {row['feature']!r} than line "
-            f"{table.grid.lines[before]} (a column that tells them apart can be the VIEW of --long)",
+            f"{spec.grid.place(row.name)} gives {row['id']!r} another value of {row['feature']!r} than line "
+            f"{spec.grid.lines[before]} (a column that tells them apart can be the VIEW of --long)",
             {"--repeats": "mean"},
         )
     if repeats := len(rows) - len(distinct):
-        table.note(f"skipped {counted(repeats, 'repeated row')}")
+        spec.grid.note(f"skipped {counted(repeats, 'repeated row')}")
     return distinct
 
 

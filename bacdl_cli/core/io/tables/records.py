@@ -177,6 +177,10 @@ class Cells:
         records, fields = (columns, rows) if self.transposed else (rows, columns)
         return replace(self, records=self.records[records], fields=self.fields[fields])
 
+    def with_all_fields(self) -> "Cells":
+        """With every field of these records."""
+        return replace(self, fields=np.arange(self.store.size))
+
     def flat(self) -> list[str]:
         """The trimmed cells, in the file's order."""
         return self.store.cells(self.records, self.fields) if all(self.shape) else []

@@ -1,4 +1,4 @@
-"""Which of a table's columns are IDs, labels, annotations, categories and features."""
+"""Give each column of a table its role. Flags come first, and guessing fills only what they leave open."""
 
 import itertools
 import re
@@ -11,19 +11,25 @@ from pathlib import Path
 import numpy as np
 
 from bacdl_cli.core.io.common import classes, names
-from bacdl_cli.core.io.common.cells import counts_rows, is_empty, is_number, is_whole, is_word, mostly_words
+from bacdl_cli.core.io.common.cells import counts_rows, is_date, is_empty, is_number, is_whole, mostly_words
 from bacdl_cli.core.io.common.formats import split_source
-from bacdl_cli.core.io.common.options import NONE, ReadOptions, items
+from bacdl_cli.core.io.common.options import NONE, items
 from bacdl_cli.core.io.tables.column_types import is_quantity, is_text, text_columns
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, TELLING_COLUMNS, has_header, is_unnamed
-from bacdl_cli.core.io.tables.selection import ALL, as_globs, ignored, selected
-from bacdl_cli.core.io.tables.table import Table, split_header
-from bacdl_cli.core.utils.errors import Ambiguous, InputError
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.io.tables.selection import ALL, ignored, selected
+from bacdl_cli.core.io.tables.spec import Role, TableSpec
+from bacdl_cli.core.utils.errors import InputError
 
 FEWEST_TELLING = 8
 """In fewer rows, any column may look like IDs, and none like groups."""
+FEWEST_CATEGORIES = 3
+"""One or two columns of words beside the IDs are more likely a file of labels than a questionnaire."""
+MOST_REPLICATES = 10
+MOST_LEVELS = 30
+"""A column with more levels, such as a town or a job title, is a category only if ``--categorical`` says so."""
+
+Roles = dict[int, Role]
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,10 @@ class Context:
     """Whether ``--labels none`` says that no column of numbers holds classes."""
     views: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """A fitted run's views, with the names of their features."""
+    widths: Sequence[int] = ()
+    """The number of features in each fitted view."""
+    needs_ids: bool = True
+    """Whether other tables, or files of labels, are to be matched to this one."""
 
     @cached_property
     def fitted(self) -> frozenset[str]:
@@ -47,188 +57,247 @@ class Context:
         return sorted(name.removeprefix(f"{column}=") for name in self.fitted if name.startswith(f"{column}="))
 
 
-def read_table(grid: Grid, options: ReadOptions, context: Context) -> Table:
-    """Give each column its role. Whatever is not a feature is said in ``grid.notices`` or shown as a role."""
-    table = split_header(grid, has_header(grid, options.header))
-    left_out = ignored(table.header or [""] * grid.cells.shape[1], options.ignore_columns)
-    free = [at for at in range(grid.cells.shape[1]) if at not in left_out]
-    if table.header:
-        free = _without_empty(table, free)
-    free = _take_asked(table, free, options, context)
-    if options.id_column != NONE:
-        free = _take_ids(table, free, context)
-    if table.header and not grid.cells.transposed and (chosen := selected(table.header, options.columns)):
-        table.unread = [at for at in free if at not in chosen]
-        free, table.other_ids = [at for at in free if at in chosen], []
-    asked = [at for at in (table.id_column, table.label_column) if at is not None]
-    grid.columns(asked + table.categories + table.annotations + free).require_no_fault()
-    _require_one_header(table, grid, free)
-
-    measured = {*context.fitted, *items(options.columns)}
-    free = take_labels(table, free, context)
-    batches = [at for at in free if names.may_be_batch(table.name(at)) and table.name(at) not in measured]
-    batches = [at for at in batches if is_batch(table, at)]
-    described = [at for at in free if grid.gct and grid.cells.transposed and at <= grid.gct.rows]
-    text = text_columns(table.grid.cells, free)
-    if options.categorical == ALL:
-        table.categories += [at for at in text if at not in batches and not _is_free_text(table.column(at))]
-    aside = {*batches, *described, *text}
-    table.features = [at for at in free if at not in aside]
-    kept = sorted(aside - set(table.categories))
-    table.annotations += kept
-    if not table.features and not table.categories:
-        doubt = f"{grid.where} has no features (a file of labels goes after --labels)"
-        raise Ambiguous(doubt, {"--categorical": ALL}) if text and options.categorical != ALL else InputError(doubt)
-    if kept:
-        table.note(
-            f"kept {listed(table.name(at) or table.title(at) for at in kept)} as annotations, not as features; "
-            "--categorical makes features of categories"
-        )
-    return table
+def describe(grid: Grid, context: Context) -> TableSpec:
+    """The description of a table whose samples are in rows. Each step sees only the columns that have no role yet."""
+    spec = TableSpec.of(grid, has_header(grid, grid.options.header))
+    for step in (_ignored, _empty, _asked_for, _ids, _not_chosen, label_roles, _bookkeeping, _words):
+        spec = spec.with_roles(step(spec, context))
+    unread = set(spec.having(Role.IGNORED, Role.NOT_CHOSEN, Role.OTHER_ID))
+    grid.columns([at for at in range(grid.cells.shape[1]) if at not in unread]).require_no_fault()
+    return spec
 
 
-def _without_empty(table: Table, columns: list[int]) -> list[int]:
-    """Leave out the columns with neither a name nor a value."""
-    nameless = [at for at in columns if not table.name(at)]
-    first = table.grid.head(1).pick(columns=nameless).flat()
-    suspects = [at for at, cell in zip(nameless, first, strict=True) if is_empty(cell)]
-    empty = {at for at in suspects if all(map(is_empty, table.column(at)))}
-    return [at for at in columns if at not in empty]
+def _ignored(spec: TableSpec, context: Context) -> Roles:
+    header = spec.header or [""] * spec.grid.cells.shape[1]
+    return dict.fromkeys(ignored(header, spec.grid.options.ignore_columns), Role.IGNORED)
 
 
-def _take_asked(table: Table, free: list[int], options: ReadOptions, context: Context) -> list[int]:
-    """Give their roles to the columns that flags name, and return the others."""
-    if context.label_column not in (None, NONE):
-        table.label_column = table.find(str(context.label_column))
+def _empty(spec: TableSpec, context: Context) -> Roles:
+    """The columns with neither a name nor a value."""
+    nameless = [at for at in spec.features if spec.header and not spec.name(at)]
+    first_cells = spec.grid.head(1).pick(columns=nameless).flat()
+    suspects = [at for at, cell in zip(nameless, first_cells, strict=True) if is_empty(cell)]
+    return {at: Role.EMPTY for at in suspects if all(map(is_empty, spec.column(at)))}
+
+
+def _asked_for(spec: TableSpec, context: Context) -> Roles:
+    """The columns that flags name, or that the format or a fitted run gives a role."""
+    options = spec.grid.options
+    sources = [*options.groupings, *filter(None, [options.labels])]
+    pointed_at = {*options.groupings, *(_own_column(source, spec) for source in sources)}
+    if options.labels != context.label_column:
+        pointed_at.add(options.labels)
+    roles = {at: Role.ANNOTATION for at, name in enumerate(spec.header or ()) if name in pointed_at}
+
+    if context.label_column not in (None, NONE) and (at := spec.find(str(context.label_column))) is not None:
+        roles[at] = Role.LABEL
     if options.id_column not in (None, NONE):
-        table.id_column = table.require(str(options.id_column))
-    elif table.grid.indexed and not table.grid.cells.transposed and options.id_column is None and 0 in free:
-        table.id_column = 0
-    asked = {table.find(name) for name in items(options.categorical)}
-    fitted = {name[:at] for name in context.fitted if "=" in name for at, mark in enumerate(name) if mark == "="}
-    table.categories = [at for at in free if at in asked or table.name(at) in fitted]
-    if twice := [at for at in table.categories if at in (table.id_column, table.label_column)]:
-        raise InputError(f"{table.grid.where}: {table.title(twice[0])} cannot be a feature, as it holds IDs or labels")
-    pointed = {*options.groupings, *(_own_column(source, table) for source in (*options.groupings, options.labels))}
-    pointed |= {options.labels} - {context.label_column}
-    table.annotations = [at for at, name in enumerate(table.header or ()) if name in pointed]
-    taken = {table.label_column, table.id_column, *table.categories, *table.annotations}
-    return [at for at in free if at not in taken]
+        roles[spec.require(str(options.id_column))] = Role.ID
+    elif options.id_column is None and spec.grid.indexed and not spec.is_transposed and 0 not in spec.roles:
+        roles[0] = Role.ID
+
+    asked = {spec.find(name) for name in items(options.categorical)}
+    fitted = {name[: mark.start()] for name in context.fitted if "=" in name for mark in re.finditer("=", name)}
+    for at in spec.features:
+        if at in asked or spec.name(at) in fitted:
+            if roles.get(at) in (Role.ID, Role.LABEL):
+                raise InputError(f"{spec.grid.where}: {spec.title(at)} cannot be a feature, as it holds IDs or labels")
+            roles[at] = Role.CATEGORY
+    return roles
 
 
-def _own_column(source: str | None, table: Table) -> str | None:
+def _own_column(source: str, spec: TableSpec) -> str | None:
     """The column in ``FILE:COLUMN``, if that is this table's file."""
-    path, column = split_source(source) if source else (None, None)
-    return column if path and path.resolve() == Path(table.grid.where).resolve() else None
+    path, column = split_source(source)
+    return column if path and path.resolve() == Path(spec.grid.where).resolve() else None
 
 
-def _require_one_header(table: Table, whole: Grid, columns: list[int]) -> None:
-    """Refuse further rows of words above the numbers. Of all those, the one with most distinct names is the header."""
-    probe = whole.head(FEWEST_TELLING).pick(columns=columns[:TELLING_COLUMNS]).text()
-    numeric = probe[:, list(map(is_number, probe[-1]))]
-    wordy = [2 * sum(map(is_word, row)) > max(len(row), 2) and not any(map(is_number, row)) for row in numeric[:-1]]
-    if table.header and any(wordy[1:]):
-        above = probe[: np.flatnonzero(wordy)[-1] + 1].tolist()
-        header = int(np.argmax([len(set(filter(is_word, row))) for row in above]))
-        grid, extra = whole.filled(), np.delete(np.arange(len(above)), header)
-        doubt = f"{grid.place(extra[0])} looks like a second header or a row of units"
-        if grid.cells.transposed:
-            raise Ambiguous(doubt, {"--ignore-columns": as_globs(grid.cells.pick(extra).column(0))})
-        raise Ambiguous(doubt, {"--ignore-rows": as_globs(f"{grid.name}:{line}" for line in grid.lines[extra])})
-
-
-def _take_ids(table: Table, free: list[int], context: Context) -> list[int]:
-    """Find the ID column and any spare ones, and return the others."""
-    first = next((at for at in free if not names.is_label_column(table.name(at))), None)
+def _ids(spec: TableSpec, context: Context) -> Roles:
+    """The column of IDs, and any others that could have served as that."""
+    if spec.grid.options.id_column == NONE:
+        return {}
+    first = next((at for at in spec.features if not names.is_label_column(spec.name(at))), None)
     # Down the side of a table, a name such as "ID1" or none at all is a gene's.
-    named = [] if table.grid.cells.transposed or not table.header else free
-    named = [at for at in named if names.is_id(table.name(at)) or is_unnamed(table.name(at))]
-    found = [at for at in dict.fromkeys((first, *named)) if at is not None and table.name(at) not in context.fitted]
-    found = [at for at in found if _is_id(table, at, at == first) and not is_batch(table, at)]
-    shares = {at: len(set(cells := table.column(at))) / len(cells) for at in found}
-    if table.id_column is None and found:
-        best = min(
-            found, key=lambda at: (shares[at] < 0.9, is_unnamed(table.name(at)), not names.is_id(table.name(at)))
-        )
+    may_be_named = spec.features if spec.header and not spec.is_transposed else []
+    named = [at for at in may_be_named if names.is_id(spec.name(at)) or is_unnamed(spec.name(at))]
+    candidates = [at for at in dict.fromkeys([first, *named]) if at is not None]
+    candidates = [at for at in candidates if spec.name(at) not in context.fitted and not is_batch(spec, at)]
+    candidates = [at for at in candidates if _may_hold_ids(spec, at, is_first=at == first)]
+    distinct_shares = {at: len(set(cells := spec.column(at))) / len(cells) for at in candidates}
+    likely = [at for at in candidates if distinct_shares[at] == 1 or _may_name_replicates(spec, at)]
+    if not context.needs_ids and (likely or not spec.grid.options.repeats):
+        candidates = likely
+    roles = {at: Role.OTHER_ID for at in candidates if distinct_shares[at] > 0.5}
+    if spec.id_column is not None or not candidates:
+        return roles
+
+    def drawbacks(at: int) -> tuple[bool, ...]:
+        name = spec.name(at)
+        return distinct_shares[at] < 0.9, is_unnamed(name), not names.is_id(name), distinct_shares[at] < 1
+
+    best = min(candidates, key=drawbacks)
+    if distinct_shares[best] < 1:
         # A patient may recur, with a sample each time.
-        finer = [at for at in found if shares[at] == 1 > shares[best] and names.is_specimen(table.name(at))]
-        table.id_column = [*finer, best][0]
-        table.numbered = is_unnamed(table.name(table.id_column)) and counts_rows(table.column(table.id_column))
-    table.other_ids = [at for at in found if at != table.id_column and shares[at] > 0.5]
-    taken = {table.id_column, *table.other_ids}
-    return [at for at in free if at not in taken]
+        specimens = [at for at in candidates if distinct_shares[at] == 1 and names.is_specimen(spec.name(at))]
+        best = specimens[0] if specimens else best
+    only_counts = is_unnamed(spec.name(best)) and counts_rows(spec.column(best))
+    return roles | {best: Role.ROW_NUMBER if only_counts else Role.ID}
 
 
-def _is_id(table: Table, at: int, is_first: bool) -> bool:
-    name = table.name(at)
-    named = bool(table.header) and (names.is_id(name) or is_unnamed(name) or table.is_corner(name))
-    cells = table.grid.head(PROBE).column(at)
-    distinct = len(set(cells)) > len(cells) / 2
+def _may_name_replicates(spec: TableSpec, at: int) -> bool:
+    """Whether rows that share a value may be one sample. Namesakes, times and the rows of a county are not."""
+    name, cells = spec.name(at), spec.column(at)
+    is_named = (names.is_id(name) and not names.plain(name).endswith("name")) or spec.is_transposed
+    return is_named and len(cells) <= MOST_REPLICATES * len(set(cells))
+
+
+def _may_hold_ids(spec: TableSpec, at: int, is_first: bool) -> bool:
+    name = spec.name(at)
+    is_named = bool(spec.header) and (names.is_id(name) or is_unnamed(name) or spec.is_corner(name))
+    cells = spec.grid.head(PROBE).column(at)
+    are_distinct = len(set(cells)) > len(cells) / 2
+    if not are_distinct and (not is_named or _has_few_values(spec.column(at))):
+        return False
     if mostly_words(cells):
-        return (named and (is_first or name != "")) or (distinct and not all(map(is_quantity, cells)))
-    ends_in_id = named and is_first and names.plain(name).endswith("id")
-    if not all(map(is_whole, filter(None, cells))) or not any(cells):
+        return (is_named and (is_first or name != "")) or (are_distinct and not all(map(is_quantity, cells)))
+    ends_in_id = is_named and is_first and names.plain(name).endswith("id")
+    if not any(cells) or not all(map(is_whole, filter(None, cells))):
         return ends_in_id
-    if named:
-        return distinct or ends_in_id
-    return any(re.fullmatch(r"0\d+", cell) for cell in cells)
+    if is_named:
+        return are_distinct or ends_in_id
+    has_leading_zeros = any(re.fullmatch(r"0\d+", cell) for cell in cells)
+    if has_leading_zeros or not spec.header or spec.is_transposed:
+        return has_leading_zeros
+    column = spec.column(at)
+    return _is_counter(column) or (names.is_record_number(name) and len(set(column)) == len(column))
 
 
-def take_labels(table: Table, free: list[int], context: Context) -> list[int]:
-    """Set aside the columns that are named like labels and look like them, and return the others."""
-    if not table.header:
-        return free
-    named = [at for at in free if names.is_label_column(table.name(at)) and table.name(at) not in context.fitted]
-    found = [at for at in named if _holds_classes(table, at)]
-    for at in named if context.label_column is None else ():
-        if at not in found and all(map(is_whole, table.column(at))):
-            table.note(f"took {table.title(at)} as a feature; if it holds classes, pass --labels {table.name(at)}")
+def _has_few_values(cells: Sequence[str]) -> bool:
+    """Whether merging the rows of each value would leave too few samples to cluster."""
+    return len(set(cells)) < min(FEWEST_TELLING, len(cells) / 3)
+
+
+def _is_counter(cells: Sequence[str]) -> bool:
+    """Whether enough cells count up in steps of one."""
+    if len(cells) < FEWEST_TELLING or not cells[0].isdecimal():
+        return False
+    return all(cell == str(number) for number, cell in enumerate(cells, int(cells[0][:18])))
+
+
+def _not_chosen(spec: TableSpec, context: Context) -> Roles:
+    chosen = selected(spec.header or [], spec.grid.options.columns)
+    return {at: Role.NOT_CHOSEN for at in spec.features if chosen and at not in chosen}
+
+
+def label_roles(spec: TableSpec, context: Context) -> Roles:
+    """The columns that are named like labels and look like them. If several are equally likely, all are ``LABEL``."""
+    named = [at for at in spec.features if names.is_label_column(spec.name(at))]
+    found = [at for at in named if spec.name(at) not in context.fitted and _holds_classes(spec, at)]
     if context.unlabelled:
-        if numeric := [at for at in found if not is_text(table.column(at)) and any(table.column(at))]:
-            table.note(f"took {listed(map(table.title, numeric))} as a feature; if not, see --ignore-columns")
-        found = [at for at in found if at not in numeric]
-    elif context.label_column is None and found:
-        best = [at for at in found if names.is_label(table.name(at))] or found
-        if len(best) > 1:
-            raise Ambiguous(
-                f"{table.grid.where} has several label columns ({listed(map(table.name, best))})",
-                {"--labels": table.name(best[0])},
-            )
-        table.label_column = best[0]
-        cure = "" if is_text(table.column(best[0])) else "; if it is one, pass --labels none"
-        table.note(f"{table.title(best[0])} holds true classes, and is not a feature{cure}")
-    if spare := [at for at in found if at != table.label_column]:
-        table.annotations += spare
-        table.note(f"kept {listed(map(table.name, spare))} as annotations, not as features")
-    return [at for at in free if at not in found]
+        found = [at for at in found if is_text(spec.column(at)) or not any(spec.column(at))]
+    roles = dict.fromkeys(found, Role.ANNOTATION)
+    if context.label_column is None:
+        likeliest = [at for at in found if names.is_label(spec.name(at))] or found
+        roles |= dict.fromkeys(likeliest, Role.LABEL)
+    return roles
 
 
-def _holds_classes(table: Table, at: int) -> bool:
-    cells, name = table.column(at), table.name(at)
+def _holds_classes(spec: TableSpec, at: int) -> bool:
+    cells, name = spec.column(at), spec.name(at)
     if is_text(cells):
         return not _is_free_text(cells) or len(cells) < 3 * FEWEST_TELLING
-    if name.lower() == "y" and "x" in map(str.lower, table.header or ()):
-        return False
-    if table.is_corner(table.name(0)) and len(name) <= 3:
+    is_coordinate = name.lower() == "y" and "x" in map(str.lower, spec.header or ())
+    may_be_gene = len(name) <= 3
+    if is_coordinate or (may_be_gene and spec.is_corner(spec.name(0))):
         return False
     sizes = Counter(cell for cell in cells if not is_empty(cell))
-    if len(name) <= 3 and len(sizes) > 5 and 8 * min(sizes.values()) <= max(sizes.values()):
-        # Low counts thin out towards their ends, and so short a name may be a gene's.
+    # Low counts thin out towards their ends, and classes do not.
+    if may_be_gene and len(sizes) > 5 and 8 * min(sizes.values()) <= max(sizes.values()):
         return False
-    whole = all(is_whole(cell) or cell.isalpha() or is_empty(cell) for cell in set(cells))
-    return whole and classes.plausible(np.array([cell for cell in cells if not is_empty(cell)] or [""], object))
+    are_codes = all(is_whole(cell) or cell.isalpha() for cell in sizes)
+    return are_codes and classes.plausible(np.array(list(sizes.elements()) or [""], object))
 
 
-def is_batch(table: Table, at: int) -> bool:
+def _bookkeeping(spec: TableSpec, context: Context) -> Roles:
+    """The columns that say where or how a sample was recorded. A fitted run's features and named columns stay."""
+    measured = {*context.fitted, *items(spec.grid.options.columns)}
+    columns = [at for at in spec.features if spec.name(at) not in measured]
+    roles = {}
+    if spec.is_transposed and spec.grid.gct:
+        roles = {at: Role.ANNOTATION for at in columns if at <= spec.grid.gct.rows}
+    if spec.header and not context.widths:
+        probed = columns[:TELLING_COLUMNS] + columns[-1:]
+        first_cells = spec.grid.head(FEWEST_TELLING).pick(columns=probed).text().T.tolist()
+        suspects = [at for at, cells in zip(probed, first_cells, strict=True) if _is_counter(cells)]
+        roles |= {at: Role.COUNTER for at in suspects if _is_counter(spec.column(at))}
+    for at in columns:
+        if (at == 0 or names.may_be_bookkeeping(spec.name(at))) and (role := _role_by_name(spec, at)):
+            roles[at] = role
+    return roles
+
+
+def _role_by_name(spec: TableSpec, at: int) -> Role | None:
+    """A name is only a hint, since a count of the word "patient" or a gene may have it too. The values must agree."""
+    name = spec.name(at)
+    if is_batch(spec, at):
+        return Role.BATCH
+    cells = [cell for cell in spec.column(at) if not is_empty(cell)]
+    if not cells or not all(map(is_number, set(cells))):
+        return None
+    are_codes = len(set(cells)) > 2 and 5 * cells.count("0") < len(cells) and all(map(is_whole, set(cells)))
+    is_first_index = at == 0 and bool(name) and (name.lower().startswith("id") or _is_panel_index(cells))
+    if are_codes and (names.is_record_number(name) or is_first_index):
+        return Role.RECORD_NUMBER
+    if names.is_date(name) and (min(map(len, cells)) >= len("991231") or len(set(cells)) > FEWEST_TELLING):
+        return Role.DATE
+    return Role.WEIGHT if names.is_sampling_weight(name) or _is_normalised_weight(name, cells) else None
+
+
+def _is_panel_index(cells: Sequence[str]) -> bool:
+    """Whether many values nearly all occur equally often, as the units of repeated measurements do."""
+    frequencies = Counter(Counter(cells).values())
+    [(rows_each, units)] = frequencies.most_common(1)
+    return rows_each > 1 and units >= max(2 * FEWEST_TELLING, 0.95 * frequencies.total())
+
+
+def _is_normalised_weight(name: str, cells: Sequence[str]) -> bool:
+    """A bare ``weight`` is a body's, unless its mean is 1."""
+    if names.plain(name) not in ("weight", "weights", "wt") or not all(re.fullmatch(r"\d*\.?\d+", c) for c in cells):
+        return False
+    return bool(abs(np.mean([float(cell) for cell in cells]) - 1) < 0.02)
+
+
+def is_batch(spec: TableSpec, at: int) -> bool:
     """Whether a column is named like a batch and sorts the samples into groups."""
-    name = table.name(at)
+    name = spec.name(at)
     if not names.may_be_batch(name):
         return False
-    cells = [cell for cell in table.column(at) if not is_empty(cell)]
-    sure, numbers = names.is_batch(name), list(filter(is_number, set(cells)))
+    cells = [cell for cell in spec.column(at) if not is_empty(cell)]
+    is_surely_named, numbers = names.is_batch(name), list(filter(is_number, set(cells)))
     # Counts of the word "run" or "site" have zeros.
-    coded = all(map(is_whole, numbers)) and (sure or "0" not in numbers)
-    return coded and (2 * len(set(cells)) <= len(cells) or (sure and len(cells) < FEWEST_TELLING))
+    are_codes = all(map(is_whole, numbers)) and (is_surely_named or "0" not in numbers)
+    return are_codes and (2 * len(set(cells)) <= len(cells) or (is_surely_named and len(cells) < FEWEST_TELLING))
+
+
+def _words(spec: TableSpec, context: Context) -> Roles:
+    """The columns of text. Categories are features where they outnumber the columns of numbers."""
+    asked = spec.grid.options.categorical
+    text = set(text_columns(spec.grid.cells, spec.features))
+    if not spec.is_transposed and not context.widths:
+        text |= {at for at in spec.features if spec.grid.cells.fields[at] in spec.grid.factors}
+    roles, levels = {}, {}
+    for at in sorted(text):
+        cells = [cell for cell in spec.column(at) if not is_empty(cell)]
+        roles[at] = Role.DATE if cells and all(map(is_date, cells[:PROBE])) else Role.TEXT
+        if roles[at] is Role.TEXT and not _is_free_text(cells):
+            levels[at] = len(set(cells))
+    if asked == ALL:
+        return roles | dict.fromkeys(levels, Role.CATEGORY)
+    categories = [at for at, count in levels.items() if count <= MOST_LEVELS]
+    numbers = len(spec.features) - len(text)
+    if asked is None and not context.widths and len(categories) >= max(numbers + 1, FEWEST_CATEGORIES):
+        return roles | dict.fromkeys(categories, Role.CATEGORY)
+    return roles
 
 
 def _is_free_text(cells: Sequence[str]) -> bool:

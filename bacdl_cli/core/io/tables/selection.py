@@ -1,20 +1,20 @@
-"""The columns that flags name. A flag for all tables holds for those that have its columns."""
+"""The rows and columns that flags name. A flag for all tables holds for those that have its columns."""
 
 import fnmatch
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.options import NONE, items
-from bacdl_cli.core.io.tables.grid import TableFile
-from bacdl_cli.core.io.tables.table import Table
+from bacdl_cli.core.io.tables.data_block import is_corner
+from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import listed
 
 ALL = "all"
-"""The value of ``categorical`` that takes every column of text."""
+"""The value of ``--categorical`` that takes every column of text."""
 
 
 def selected(header: Sequence[str], globs: str | None) -> set[int]:
@@ -29,50 +29,70 @@ def as_globs(line_names: Iterable[str]) -> str:
     return ",".join(name.replace(",", "?") for name in line_names)
 
 
+def as_lines(grid: Grid, rows: Iterable[int]) -> str:
+    """These rows as the value of ``--ignore-rows``, by their lines in the file."""
+    return as_globs(f"{grid.name}:{grid.lines[row]}" for row in rows)
+
+
 def ignored(header: Sequence[str], globs: str | None) -> set[int]:
     """The columns that ``--ignore-columns`` names, by a glob or by their number from 1."""
     numbers = {int(name) - 1 for name in items(globs) if name.isdecimal() and name not in header}
     return selected(header, globs) | (numbers & set(range(len(header))))
 
 
-def without_rows(sources: Sequence[TableFile]) -> list[TableFile]:
-    """The tables without the rows that ``--ignore-rows`` names by their first cell, their ID, or as ``VIEW:LINE``."""
-    kept, unused = [], {glob for source in sources for glob in items(source.options.ignore_rows)} - {NONE}
-    for source in sources:
-        grid, (globs, column) = source.grid, (source.options.ignore_rows, source.options.id_column)
-        if globs not in (None, NONE):
-            places = [at for at, name in enumerate(source.top) if at == 0 or name == column or names.is_id(name)]
-            cells = list(map(grid.cells.column, places))
-            lines = {glob for glob in items(globs) if re.fullmatch(rf"{re.escape(as_globs([grid.name]))}:\d+", glob)}
-            unused -= lines | {glob for glob in items(globs) if any(selected(keys, glob) for keys in cells)}
-            rows = [row for keys in cells for row in selected(keys, globs)]
-            rows += np.flatnonzero(np.isin(grid.lines, [int(glob.rpartition(":")[2]) for glob in lines])).tolist()
-            grid = grid.rows(~np.isin(np.arange(len(grid.lines)), rows))
-        kept.append(TableFile(grid, source.options))
-    if unused:
-        raise InputError(f"--ignore-rows: {min(unused)} is no row of {listed(source.grid.where for source in sources)}")
-    return kept
+def without_ignored_rows(grid: Grid) -> Grid:
+    """The table without the rows that ``--ignore-rows`` names."""
+    rows = [row for glob in items(grid.options.ignore_rows) if glob != NONE for row in _rows_named(grid, glob)]
+    if not rows:
+        return grid
+    grid = grid.rows(~np.isin(np.arange(len(grid.lines)), rows))
+    if not grid.occupied.any():
+        raise InputError(f"--ignore-rows leaves no row of {grid.where}")
+    return grid
 
 
-def require_named_columns(tables: Mapping[TableFile, Table], label_column: str | None) -> None:
-    """Refuse a name or a glob that fits no table."""
-    if label_column not in (None, NONE) and all(table.find(str(label_column)) is None for table in tables.values()):
-        where = listed(source.grid.where for source in tables)
-        raise InputError(f"{label_column} is neither a file nor a column of {where}")
-    for field, special in (("ignore_columns", None), ("categorical", ALL), ("id_column", NONE), ("columns", None)):
-        asked: dict[str, list[TableFile]] = {}
-        for source in tables:
-            value = getattr(source.options, field)
-            for name in [] if value in (None, special) else [value] if field == "id_column" else items(value):
-                asked.setdefault(name, []).append(source)
-        for name, sources in asked.items():
-            matched = field.endswith("columns") and any(selected(source.top, name) for source in sources)
-            named = any(name in source.top or tables[source].find(name) is not None for source in sources)
-            if not matched and (field == "columns" or not named):
-                where, flag = listed(source.grid.where for source in sources), field.replace("_", "-")
-                raise InputError(
-                    f"--{flag}: {name} is no column of {where}; {sources[0].grid.where} has {listed(sources[0].top)}"
-                )
-    for source, table in tables.items():
-        if source.options.columns and not selected(source.top, source.options.columns):
-            table.note("--columns names none of its columns, so all were read")
+def _rows_named(grid: Grid, glob: str) -> set[int]:
+    """The rows that a glob names by their first cell, by their ID, or as ``VIEW:LINE``."""
+    view, _, line = glob.rpartition(":")
+    if view == as_globs([grid.name]) and line.isdecimal():
+        return set(np.flatnonzero(grid.lines == int(line)).tolist())
+    rows: set[int] = set()
+    for at, name in enumerate(grid.top):
+        if at == 0 or name == grid.options.id_column or names.is_id(name):
+            matching = selected(grid.cells.column(at), glob)
+            # A header goes only by its own name, and not by a glob that is meant for the rows below it.
+            rows |= matching - {0} if is_corner(name) and name != glob else matching
+    return rows
+
+
+def require_flags_fit(grids: Sequence[Grid]) -> None:
+    """Refuse a name or a glob that fits none of the tables for which it is given."""
+    for field in ("ignore_rows", "ignore_columns", "categorical", "id_column", "columns"):
+        given_for: dict[str, list[Grid]] = {}
+        for grid in grids:
+            value = getattr(grid.options, field)
+            for name in [value] if value and field == "id_column" else items(value):
+                given_for.setdefault(name, []).append(grid)
+        for name, tables in given_for.items():
+            if any(_fits(grid, field, name) for grid in tables):
+                continue
+            where, flag = listed(grid.where for grid in tables), "--" + field.replace("_", "-")
+            if field == "ignore_rows":
+                raise InputError(f"{flag}: {name} is no row of {where}")
+            raise InputError(f"{flag}: {name} is no column of {where}; {tables[0].where} has {listed(tables[0].top)}")
+
+
+def _fits(grid: Grid, field: str, name: str) -> bool:
+    if field == "columns":
+        return bool(selected(grid.top, name))
+    if field == "ignore_columns":
+        return bool(ignored(grid.top, name))
+    if field == "ignore_rows":
+        return name == NONE or bool(_rows_named(grid, name))
+    return name == NONE or (field == "categorical" and name == ALL) or has_variable(grid, name)
+
+
+def has_variable(grid: Grid, name: str) -> bool:
+    """Whether a name or number is a column's, or a row's, which becomes a column if the table is transposed."""
+    is_number = name.isdecimal() and 1 <= int(name) <= max(grid.cells.shape)
+    return name in grid.top or is_number or name in grid.cells.column(0)

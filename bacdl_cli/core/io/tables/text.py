@@ -19,6 +19,8 @@ from bacdl_cli.core.utils.errors import InputError
 _BLOCK = 1 << 21
 """Characters."""
 _FEWEST_LINES = 5
+_END = "\x02"
+"""Follows the last line, so that only a cell whose quote is never closed takes it in."""
 
 
 def parse_text(file: IO[bytes], where: str, decimal: str | None = None) -> Grid:
@@ -42,7 +44,7 @@ def _blocks(block: str, rest: IO[str], separator: str, where: str) -> Iterator[t
         block = block.removesuffix("\n") + "\n"
         is_padded = separator == " " and any(spaces in f"\n{block}" for spaces in ("  ", "\t", "\n ", " \n"))
         if is_padded or not _quotes_are_idle(block, separator):
-            yield "".join(_unquoted(io.StringIO(block), separator, rest)), JOINT
+            yield "".join(_unquoted(io.StringIO(block), separator, rest, where)), JOINT
         else:
             yield block.replace('"', ""), separator
         block = rest.read(_BLOCK) + rest.readline()
@@ -70,16 +72,37 @@ def _head(lines: Iterator[str]) -> tuple[list[str], list[str]]:
     return start, telling or list(filter(str.strip, start))[:HEAD]
 
 
-def _unquoted(lines: Iterator[str], separator: str, rest: Iterable[str] = ()) -> Iterator[str]:
-    """The lines with ``JOINT`` between their cells. A quoted cell may go on into the ``rest``."""
+def _unquoted(lines: Iterator[str], separator: str, rest: Iterable[str] = (), where: str = "") -> Iterator[str]:
+    """The lines with ``JOINT`` between their cells. A quoted cell may go on into the ``rest``.
+
+    Given the file's name ``where``, a quote that swallows rows of the table is refused.
+    """
     for line in lines:
         line = line.replace("\t", " ").strip() if separator == " " else line
         has_quotes = '"' in line and not (line.startswith(COMMENT_MARKS) and line.count('"') % 2)
-        if has_quotes or (separator == " " and "  " in line):
-            reader = csv.reader(itertools.chain([line], lines, rest), delimiter=separator, skipinitialspace=True)
-            yield line_of(next(reader)) + "\n" * (reader.line_num - 1)
-        else:
+        if not has_quotes and not (separator == " " and "  " in line):
             yield line.strip(" \n").replace(separator, JOINT) + "\n"
+            continue
+        reader = csv.reader(itertools.chain([line], lines, rest, [_END]), delimiter=separator, skipinitialspace=True)
+        cells = next(reader)
+        if where and reader.line_num > 1 and _swallows_rows(cells, separator):
+            raise InputError(f"{where} has an unclosed quote in the line {line.strip()[:40]!r}; close or delete it")
+        yield line_of(cells) + "\n" * (reader.line_num - 1)
+
+
+def _swallows_rows(cells: list[str], separator: str) -> bool:
+    """Whether a quoted cell runs to the end of the file, or holds lines that have as many cells as its own row."""
+    if cells[-1].endswith(_END):
+        return True
+    for cell in cells:
+        further = cell.split("\n")[1:]
+        separators = [line.count(separator) for line in further]
+        if separators and separator != " " and len(cells) > 2:
+            # The last line lacks the cells that follow the closing quote.
+            cells_after = len(cells) - 1 - cells.index(cell)
+            if min([*separators[:-1], separators[-1] + cells_after]) >= len(cells) - 1 > cells_after:
+                return True
+    return False
 
 
 def _separator(head: list[str], decimal: str | None) -> str:

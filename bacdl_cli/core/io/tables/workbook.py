@@ -1,6 +1,7 @@
 """A workbook's sheets as grids.
 
-Read with openpyxl itself, since pandas gives the same NaN for ``#REF!``, ``#N/A`` and an uncalculated formula.
+An .xlsx is read with openpyxl itself, since pandas gives the same NaN for ``#REF!``, ``#N/A`` and an uncalculated
+formula.
 """
 
 import warnings
@@ -11,15 +12,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import openpyxl
 from openpyxl.utils import get_column_letter
 
-from bacdl_cli.core.io.common.cells import UNCALCULATED, is_number
+from bacdl_cli.core.io.common.cells import UNCALCULATED
+from bacdl_cli.core.io.common.formats import require_extra
 from bacdl_cli.core.io.tables.data_block import rectangle
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.records import JOINT, line_of, spelled
-from bacdl_cli.core.utils.errors import Ambiguous, InputError
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_memory
 from bacdl_cli.core.utils.wording import listed
 
@@ -32,32 +33,46 @@ class NoSuchSheet(InputError):
 
 
 def read_workbook(path: Path, wanted: Sequence[str]) -> list[Grid]:
-    """The wanted sheets, or else the only one that holds numbers."""
+    """The wanted sheets, or else all visible ones."""
+    is_xlsx = path.suffix.lower() in (".xlsx", ".xlsm")
     with reading(path, "workbook"), warnings.catch_warnings(action="ignore"):
-        with zipfile.ZipFile(path) as archive:
-            require_memory(4.0 * sum(member.file_size for member in archive.infolist()), str(path))
-        sheets = _read_sheets(path, wanted)
-    chosen = list(wanted) or [name for name, sheet in sheets.items() if sheet]
-    if len(chosen) > 1 and not wanted:
-        shares = {
-            name: np.mean([is_number(cell) for row in sheets[name].values() for cell in row.values()])
-            for name in chosen
-        }
-        numeric, views = ([name for name in chosen if shares[name] > least] for least in (0, 0.5))
-        if len(numeric) != 1:
-            raise Ambiguous(
-                f"{path} has several sheets ({listed(chosen)}); name one of labels or annotations as {path}:SHEET",
-                {"--sheet": ",".join(views or chosen)},
-            )
-        chosen = numeric
-    if not chosen:
+        size = path.stat().st_size
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+        require_memory(4.0 * size, str(path))
+        sheets = _read_sheets(path, wanted) if is_xlsx else _read_other_sheets(path, wanted)
+    sheets = {name: sheet for name, sheet in sheets.items() if sheet or wanted}
+    if not sheets:
         raise InputError(f"{path} is empty")
     grids = []
-    for name in chosen:
-        where = f"{path}:{name}" if wanted else str(path)
-        grid = rectangle([("".join(_lines(sheets[name], where)), JOINT)], where, address=_address)
-        grids.append(replace(grid, name=name if len(chosen) > 1 else path.stem))
+    for name, sheet in sheets.items():
+        where = f"{path}:{name}" if wanted or len(sheets) > 1 else str(path)
+        grid = rectangle([("".join(_lines(sheet, where)), JOINT)], where, address=_address)
+        grids.append(replace(grid, name=name if len(sheets) > 1 else path.stem))
     return grids
+
+
+def _require_sheets(path: Path, wanted: Sequence[str], titles: Sequence[str]) -> None:
+    if absent := [name for name in wanted if name not in titles]:
+        raise NoSuchSheet(f"{path} has no sheet {absent[0]}; it has {listed(titles)}")
+
+
+def _read_other_sheets(path: Path, wanted: Sequence[str]) -> dict[str, Sheet]:
+    """Those of an .xls or .ods. A cell with an error counts as empty."""
+    calamine = require_extra("python_calamine", "statistics", path)
+    sheets: dict[str, Sheet] = {}
+    with calamine.CalamineWorkbook.from_path(str(path)) as book:
+        _require_sheets(path, wanted, book.sheet_names)
+        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible]
+        for title in wanted or visible:
+            stored = book.get_sheet_by_name(title)
+            require_memory(64.0 * stored.total_height * stored.total_width, f"{path}:{title}")
+            sheet = sheets.setdefault(title, {})
+            for row, values in enumerate(stored.to_python(skip_empty_area=False), 1):
+                if cells := {column: text for column, text in enumerate(map(spelled, values), 1) if text}:
+                    sheet[row] = cells
+    return sheets
 
 
 def _address(row: int, column: int) -> str:
@@ -68,8 +83,7 @@ def _read_sheets(path: Path, wanted: Sequence[str]) -> dict[str, Sheet]:
     sheets: dict[str, Sheet] = {}
     with closing(openpyxl.load_workbook(path, read_only=True)) as book:
         titles = [sheet.title for sheet in book.worksheets]
-        if absent := [name for name in wanted if name not in titles]:
-            raise NoSuchSheet(f"{path} has no sheet {absent[0]}; it has {listed(titles)}")
+        _require_sheets(path, wanted, titles)
         for title in wanted or [name for name in titles if book[name].sheet_state == "visible"]:
             sheet, formulas = sheets.setdefault(title, {}), set()
             for cell in _cells(book[title]):

@@ -38,6 +38,8 @@ WRITERS = {
 
 def check_target(target: Path, inputs: Sequence[Path], force: bool) -> None:
     """Refuse an output of another format, one that is an input, or one that exists without ``force``."""
+    if str(target) == "-":
+        raise InputError("-o cannot be standard output, as a dataset has several tables; name a file or a folder")
     writer = _writer(target)
     if writer.folder:
         check_replaceable(target, writer.folder, force, inputs)
@@ -70,6 +72,6 @@ def write_dataset(
 def _writer(target: Path) -> Writer:
     if (writer := WRITERS.get(target.suffix.lower())) is None:
         *first, last = filter(None, WRITERS)
-        tables = ", or a folder's name with no suffix" * ("" in WRITERS)
-        raise InputError(f"-o takes a name that ends in {', '.join(first)} or {last}{tables}; not {target}")
+        suffixes = f"{', '.join(first)} or {last}"
+        raise InputError(f"-o takes a name that ends in {suffixes}, or a folder's name with no suffix; not {target}")
     return writer
