@@ -10,10 +10,13 @@ from bacdl_cli.commands import output
 from bacdl_cli.commands.inputs import InputFlags, Inputs
 from bacdl_cli.commands.options import Force, Json, Quiet, Threads
 from bacdl_cli.commands.predict import NewSampleFlags, Run
+from bacdl_cli.core.utils.wording import counted
 
 if TYPE_CHECKING:
     from bacdl_cli.core.model.imputation.imputer import Explained
     from bacdl_cli.core.runs.completion import ViewSummary
+
+SHOWN_CLUSTERS = 8
 
 
 def impute(
@@ -60,9 +63,13 @@ def _print_views(views: "list[ViewSummary]") -> None:
     for title in ("estimated", "variance explained", "per feature", "held out"):
         table.add_column(title, justify="right")
     for view in views:
-        table.add_row(view.view, f"{view.samples:,} sample{'s' * (view.samples != 1)}", *_figures(view.explained))
+        table.add_row(view.view, counted(view.samples, "sample"), *_figures(view.explained))
+        for part in sorted(view.clusters, key=lambda part: -part.lacking)[:SHOWN_CLUSTERS]:
+            if part.lacking:
+                explained = "unknown" if part.explained is None else f"{part.explained:z.0%}"
+                table.add_row(f"  in cluster {part.cluster}", "", explained)
         if view.cells:
-            table.add_row("", f"{view.cells:,} cell{'s' * (view.cells != 1)}", *_figures(view.cells_explained))
+            table.add_row("", counted(view.cells, "cell"), *_figures(view.cells_explained))
     output.out().print(table)
 
 

@@ -60,7 +60,9 @@ class InputFlags:
     ] = None
     columns: Annotated[str | None, _flag("--columns", "GLOB,...", "Keep only these columns beside the IDs.")] = None
     long: Annotated[str | None, _flag("--long", "SAMPLE,FEATURE[,VALUE[,VIEW]]", "The columns of a long table.")] = None
-    categorical: Annotated[str | None, _flag("--categorical", "A,B|all|none", "Categories that become features.")] = None
+    categorical: Annotated[str | None, _flag("--categorical", "A,B|all|none", "Categories that become features.")] = (
+        None
+    )
     layer: Annotated[
         str | None, _flag("--layer", "NAME", "The layer of an .h5ad or .h5mu to read in place of X, or raw.")
     ] = None

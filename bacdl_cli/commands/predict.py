@@ -73,7 +73,9 @@ def predict(
         output.warn(message)
 
     if form == "json":
-        results.print_as_json(labelled, {"views": cohort.overlap(), "warnings": cohort.warnings})
+        results.print_as_json(
+            labelled, {"unlike": labelled.tally.unlike, "views": cohort.overlap(), "warnings": cohort.warnings}
+        )
     elif form == "lines":
         results.print_as_lines(labelled)
     else:

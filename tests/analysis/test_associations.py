@@ -69,7 +69,7 @@ def test_the_rarest_categories_are_pooled():
 def test_a_plain_association_is_not_held_back_by_the_number_of_random_tables():
     labels = np.arange(120) % 12
     found = one(labels.astype(str), labels)
-    assert found.test == "chi-square, Monte Carlo"
+    assert found.test == "likelihood-ratio chi-square"
     assert found.p < 1e-20
 
 

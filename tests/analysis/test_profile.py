@@ -13,7 +13,7 @@ from bacdl_cli.core.numeric.neighbours import nearest_neighbours
 
 
 def profile(dataset, labels, k):
-    return profiles.profile(dataset, labels, k, dataset, Support.of(dataset, labels, k))
+    return profiles.profile(dataset, labels, k, dataset, Support.of(dataset, labels, k), is_clear=True)
 
 
 def test_a_views_support_is_how_well_it_tells_held_out_samples():

@@ -35,6 +35,7 @@ def other_units(x, is_counts):
     yield "z-scored", (x - np.nanmean(x, axis=0)) / np.where(spread > 0, spread, 1)
     yield "shifted by 100", x + 100
     if not is_counts:
+        yield "times 2", x * 2
         yield "times 10", x * 10
         yield "divided by 10", x / 10
     if np.nanmin(x) >= 0 and np.nanmax(x) > 20:

@@ -156,12 +156,10 @@ def test_the_same_command_twice_uses_one_folder_and_no_save_none(bacdl, data):
     assert len(os.listdir("bacdl-runs")) == 1
 
 
-def test_other_annotations_get_another_default_folder(bacdl, blobs):
-    table, folders = pd.DataFrame(blobs(ratio=0)[0][0]).add_prefix("f").rename(index="s{}".format), set()
-    for sites in (["north", "south"], ["south", "north"]):
-        table.assign(site=sites * 60).to_csv("a.csv", index_label="sample")
-        folders.add(bacdl("cluster", "a.csv", "-k", 3, "--method", "kmeans", "--json").json["folder"])
-    assert len(folders) == 2
+def test_a_run_that_lost_a_file_is_saved_again(bacdl, data):
+    model = Path(bacdl("cluster", data, "--method", "kmeans", "--json").json["folder"], "model.npz")
+    model.unlink()
+    assert bacdl("cluster", data, "--method", "kmeans").status == 0 and model.exists()
 
 
 def test_a_terminal_gets_live_iterations_and_a_summary(data):

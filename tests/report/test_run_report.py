@@ -168,14 +168,13 @@ def halved(path):
 
 
 def test_a_damaged_or_newer_run_is_refused_in_one_line(bacdl, run):
-    needed = ("run.json", "profile.json", "history.csv", "labels.csv", "samples.npz", "annotations.json")
+    needed = ("run.json", "profile.json", "history.csv", "labels.csv", "samples.npz")
     cases = [(name, damage, name) for name in needed for damage in (halved, Path.unlink)]
     cases += [
         ("run.json", rewritten({"format_version": 99}), "upgrade bacdl"),
         ("run.json", rewritten({"views": [{"view": "x"}]}), "run.json"),
         ("profile.json", rewritten({"views": []}), "profile.json"),
         ("labels.csv", lambda path: path.write_text(path.read_text().replace(",3,", ",9,")), "k = 4"),
-        ("annotations.json", rewritten({"columns": {"age": [1, 2]}}), "annotations.json"),
     ]
     for name, damage, word in cases:
         path = Path(run, name)

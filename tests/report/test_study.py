@@ -1,6 +1,7 @@
 """A run's markers, and its report against annotations, outcomes and artefacts, through the commands."""
 
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,7 @@ def test_markers_csv_has_every_feature_for_every_cluster_as_scipy_tests_it(bacdl
         "median",
         "median_elsewhere",
         "log2_fold_change",
+        "one_group_with",
     ]
     assert len(markers) == 4 * 3 * 12
     own = markers.query("cluster == 2 and view == 'view2'").set_index("feature").loc[["'=SUM(1,2)", *table.columns[1:]]]
@@ -79,15 +81,16 @@ def test_annotations_and_survival_are_joined_by_id_and_tested(bacdl, run):
     assert report(bacdl, "--id-pattern", "s").refused("--annotations")
 
 
-def test_annotations_and_a_batch_that_came_with_the_input_need_no_flag(bacdl, planted):
+def test_the_printed_command_tests_the_inputs_annotations_and_not_its_features(bacdl, planted):
     table = pd.read_csv("view1.csv", index_col="id")
     table.assign(tissue=np.where(table.index < "s050", "liver", "lung")).to_csv("view1.csv")
     ids = pd.read_csv("truth.csv", index_col="id").index
     pd.DataFrame({"plate": np.array(["p", "q"])[np.arange(200) % 2]}, ids).to_csv("plates.csv")
     bacdl("cluster", *planted, "-k", 4, "--batch", "plates.csv:plate", *QUICK)
-    for path in (*planted, "plates.csv"):
-        Path(path).unlink()
-    tests = by_column(report(bacdl).json)
+    Path("plates.csv").unlink()
+    command = shlex.split(bacdl("report", "run").err.partition("run: bacdl ")[2].splitlines()[0])
+    tests = by_column(bacdl(*command, "--json").json)
+    assert {name for name, test in tests.items() if not test["technical"]} == {"tissue"}
     assert (tests["tissue"]["samples"], tests["tissue"]["technical"]) == (len(table), False)
     assert tests["tissue"]["effect"] > 0.9
     assert (tests["batch"]["samples"], tests["batch"]["technical"]) == (200, True)

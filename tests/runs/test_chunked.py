@@ -202,3 +202,21 @@ def test_a_lost_scheduler_and_a_lack_of_workers_are_told(bacdl, group, monkeypat
         closing.join()
     assert done.refused("lost the Dask scheduler") and not os.listdir()
     assert [message.partition(";")[0] for message in said] == ["waiting for a worker"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chunked_and_whole_reading_give_the_same_files(bacdl, seed):
+    """Counts, amounts and signed values, with rows of zeros and of NaN. A compressed .npz is read whole."""
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(0, 3, SAMPLES)
+    rates = rng.gamma(0.5, 8, (3, 24))[classes] * rng.lognormal(0, 0.5, (SAMPLES, 1))
+    other = rng.normal(0, 1, (3, 4))[classes] + rng.normal(0, 0.4, (SAMPLES, 4))
+    views = {"X0": np.float32(rng.poisson(rates)), "X1": np.float32(np.exp(other) if seed % 2 else other)}
+    views["X0"][rng.integers(0, SAMPLES, 1 + 20 * seed)] = 0
+    views["X1"][rng.random(SAMPLES) < 0.1 * seed] = np.nan
+    np.savez("chunked.npz", **views)
+    np.savez_compressed("whole.npz", **views)
+    for name in ("chunked", "whole"):
+        bacdl("cluster", f"{name}.npz", "-k", 3, "--seed", seed, *FIT, "-o", name)
+    compared = ("labels.csv", "markers.csv", "weights.csv", "profile.json")
+    assert files("chunked", *compared) == files("whole", *compared)

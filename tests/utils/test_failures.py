@@ -15,7 +15,7 @@ from bacdl_cli.core.runs.folder import is_run, new_run
 from bacdl_cli.core.runs.modelfile import load_model
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.scratch import FolderTaken, clear_stale
-from bacdl_cli.core.utils.folders.write import holding
+from bacdl_cli.core.utils.folders.write import holding, replacing
 from bacdl_cli.core.utils.storage import atomic_write
 
 OLD = {"run.json": b"old", "labels.csv": b"old", "same.csv": b"same", "parts/a": b"old", "gone/b": b"old"}
@@ -140,7 +140,7 @@ def locks(request, monkeypatch):
 def test_a_live_commands_scratch_stays_and_a_killed_ones_goes(tmp_path, locks):
     code = """
 from pathlib import Path
-from bacdl_cli.core.utils.folders.write import holding, replacing
+from bacdl_cli.core.utils.folders.write import holding, replacing, replacing
 with replacing(Path("run"), "run", False), holding(Path("sweep"), "sweep"):
     print(flush=True), input()
 """
@@ -208,3 +208,13 @@ def test_a_file_that_is_a_mount_point_is_filled_in_place(tmp_path, monkeypatch):
     with atomic_write(tmp_path / "out.csv") as draft:
         draft.write_bytes(b"new")
     assert ((tmp_path / "out.csv").read_bytes(), os.listdir(tmp_path)) == (b"new", ["out.csv"])
+
+
+def test_a_new_run_is_on_disk_before_the_old_one_goes(tmp_path, monkeypatch):
+    folder, old_when_synced = tmp_path / "run", []
+    with replacing(folder, "run", force=False) as draft:
+        (draft / "run.json").write_text("old")
+    monkeypatch.setattr(os, "fsync", lambda descriptor: old_when_synced.append((folder / "run.json").read_text()))
+    with replacing(folder, "run", force=True) as draft:
+        (draft / "run.json").write_text("new")
+    assert old_when_synced == ["old", "old", "old", "new"]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -36,6 +37,16 @@ class Column:
     def known(self) -> Array:
         """True for the samples that have a value."""
         return is_known(self.values)
+
+    @cached_property
+    def is_categorical(self) -> bool:
+        """Whether the values are levels and no amounts. Every test and model of the column goes by this."""
+        if self.values.dtype.kind != "f":
+            return True
+        values = self.values[self.known()]
+        distinct, are_whole = len(np.unique(values)), bool((values == np.rint(values)).all())
+        is_named_so = not self.technical and bool(_GROUPING.search(self.name))
+        return distinct == 2 or (are_whole and (is_named_so or distinct <= min(CODES, len(values) / 4)))
 
     def categories(self, most: int) -> tuple[list[str], Array]:
         """The names of its values, the rarest as one past ``most``; and each sample's place among them, or -1."""
@@ -71,7 +82,7 @@ def associate(columns: Sequence[Column], labels: Array) -> tuple[list[Associatio
     tests, untested = [], {}
     for column in columns:
         rows = column.known() & (labels >= 0)
-        if reason := _why_not(replace(column, values=column.values[rows]), labels[rows]):
+        if reason := _why_not(column, rows, labels[rows]):
             untested[column] = reason
         else:
             tests.append(_test(column, labels, rows))
@@ -80,32 +91,24 @@ def associate(columns: Sequence[Column], labels: Array) -> tuple[list[Associatio
     return [replace(test, fdr=float(rate)) for test, rate in zip(tests, rates, strict=True)], untested
 
 
-def _why_not(column: Column, labels: Array) -> str | None:
-    values, distinct = column.values, len(np.unique(column.values))
+def _why_not(column: Column, rows: Array, labels: Array) -> str | None:
+    values = column.values[rows]
+    distinct = len(np.unique(values))
     if distinct < 2:
         return "one value throughout" if distinct else "no values"
     if len(np.unique(labels)) < 2:
         return "known in one cluster only"
     if len(values) <= len(np.unique(labels)):
         return "too few values"
-    if _is_categorical(column):
+    if column.is_categorical:
         return "IDs or free text" if distinct > len(values) / 2 else None
     numbered = distinct == len(values) == np.ptp(values) + 1 and (values == np.rint(values)).all()
     return "the samples' numbers" if numbered else None
 
 
-def _is_categorical(column: Column) -> bool:
-    if column.values.dtype.kind != "f":
-        return True
-    values = column.values[column.known()]
-    distinct, whole = len(np.unique(values)), bool((values == np.rint(values)).all())
-    named = not column.technical and bool(_GROUPING.search(column.name))
-    return distinct == 2 or (whole and (named or distinct <= min(CODES, len(values) / 4)))
-
-
 def _test(column: Column, labels: Array, rows: Array) -> Association:
     samples = int(rows.sum())
-    if _is_categorical(column):
+    if column.is_categorical:
         _, codes = column.categories(LEVELS)
         table = scipy.stats.contingency.crosstab(labels[rows], codes[rows]).count
         test, p = _independence(table) if min(table.shape) > 1 else ("chi-square", 1.0)
@@ -130,8 +133,13 @@ def _independence(table: Array) -> tuple[str, float]:
             break
     if p < 1.5 / draws:
         # No random table came up to the data, so drawing cannot say how low p is. Take the more cautious formula.
-        formulas = (scipy.stats.chi2_contingency(table, False, kind).pvalue for kind in ("pearson", "log-likelihood"))
-        p = min(p, float(max(formulas)))
+        formulas = {
+            name: float(scipy.stats.chi2_contingency(table, correction=False, lambda_=kind).pvalue)
+            for name, kind in (("chi-square", "pearson"), ("likelihood-ratio chi-square", "log-likelihood"))
+        }
+        name = max(formulas, key=formulas.__getitem__)
+        if formulas[name] < p:
+            return name, formulas[name]
     return "chi-square, Monte Carlo", p
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -46,21 +47,26 @@ def cox_model(times: Array, events: Array, labels: Array, names: Sequence[str], 
     rows &= np.isin(labels, with_events)
     columns = {f"cluster {names[cluster]}": labels[rows] == cluster for cluster in with_events[1:]}
     for column in covariates:
-        columns |= _coded(Column(column.name, column.values[rows]))
+        columns |= _coded(column, rows)
     fitted = _fit(times[rows], events[rows], columns)
     clusters = [f"cluster {name}" for at, name in enumerate(names) if at not in with_events[:1]]
     terms = [fitted.get(name) or Term(name, reason="no events") for name in dict.fromkeys((*clusters, *columns))]
     return Cox(terms, names[with_events[0] if with_events else 0], int(rows.sum()), int(events[rows].sum()))
 
 
-def _coded(column: Column) -> dict[str, Array]:
-    if column.values.dtype.kind == "f":
-        return {column.name: column.values}
-    levels, sizes = np.unique(column.values, return_counts=True)
+def _coded(column: Column, rows: Array) -> dict[str, Array]:
+    """The terms of a covariate, for these samples."""
+    if not column.is_categorical:
+        return {column.name: column.values[rows]}
+    levels, codes = Column(column.name, column.values[rows]).categories(len(rows))
     if len(levels) > LEVELS:
         raise InputError(f"--covariates: {column.name} has {len(levels)} levels; a Cox model takes {LEVELS} at most")
-    usual = levels[sizes.argmax()] if len(levels) else ""
-    return {f"{column.name}: {level} against {usual}": column.values == level for level in levels if level != usual}
+    if len(levels) < 2:
+        return {column.name: codes}
+    # An indicator is set against its 0, as it would be if it were an amount.
+    reference = 0 if levels == ["0", "1"] else int(np.bincount(codes).argmax())
+    others = [at for at in range(len(levels)) if at != reference]
+    return {f"{column.name}: {levels[at]} against {levels[reference]}": codes == at for at in others}
 
 
 def _fit(times: Array, events: Array, columns: dict[str, Array]) -> dict[str, Term]:
@@ -77,8 +83,9 @@ def _fit(times: Array, events: Array, columns: dict[str, Array]) -> dict[str, Te
     terms |= {name: Term(name, reason="the fit does not converge") for name in varied}
     with warnings.catch_warnings(action="ignore"):
         try:
-            result = PHReg(times, x, events, ties="efron").fit()
-        except np.linalg.LinAlgError:
+            model = PHReg(times, x, events, ties="efron")
+            result = model.fit(start_params=_maximum(model, len(varied)), maxiter=0, disp=False)
+        except (np.linalg.LinAlgError, ValueError):
             return terms
         estimates = np.exp(np.column_stack([result.params, result.conf_int()]) / scale[:, None])
         for name, estimate, error, p in zip(varied, estimates, result.bse, result.pvalues, strict=True):
@@ -86,3 +93,22 @@ def _fit(times: Array, events: Array, columns: dict[str, Array]) -> dict[str, Te
                 ratio, low, high = estimate.tolist()
                 terms[name] = Term(name, ratio, low, high, float(p))
     return terms
+
+
+def _maximum(model: Any, terms: int) -> Array:
+    """The estimates, by a trust region. statsmodels' own Newton method never shortens a step, and often overshoots."""
+    from scipy.optimize import minimize
+
+    def loss(coefficients: Array) -> float:
+        value = -float(model.loglike(coefficients))
+        return value if np.isfinite(value) else np.inf
+
+    found = minimize(
+        loss,
+        np.zeros(terms),
+        method="trust-exact",
+        jac=lambda coefficients: -model.score(coefficients),
+        hess=lambda coefficients: -model.hessian(coefficients),
+        options={"gtol": 1e-6, "maxiter": 60},
+    )
+    return np.asarray(found.x)

@@ -4,7 +4,7 @@ The null hypothesis is that a feature is alike inside and outside the cluster, w
 feature. ``p`` is the larger of that test's and of the test on the run's own labels, and 1 if they disagree in sign.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -14,10 +14,20 @@ from bacdl_cli.core.analysis.held_out import HeldOut
 from bacdl_cli.core.analysis.ranksum import benjamini_hochberg, rank_sum_test
 from bacdl_cli.core.analysis.stratified import draw_by_cluster
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.data.kinds import are_counts, has_library_size, is_skewed, zero_share
+from bacdl_cli.core.data.kind_names import Kind
+from bacdl_cli.core.data.kinds import (
+    SKEWED,
+    WIDE,
+    are_counts,
+    are_logarithms,
+    has_library_size,
+    is_skewed,
+    skewness,
+    zero_share,
+)
 from bacdl_cli.core.data.library_size import at_library_size, library_sizes
 from bacdl_cli.core.data.sample import guiding_rows, subset
-from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators, is_sparse
+from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of, indicators, is_sparse
 from bacdl_cli.core.numeric.linalg import dense, times
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
@@ -51,7 +61,7 @@ class Marker:
     mean: float
     mean_elsewhere: float
     fdr: float | None
-    """None in a run of format 1, whose effect is a difference of means in standard deviations."""
+    """None without clear structure; and in a run of format 1, whose effect is in standard deviations."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +84,15 @@ class ViewMarkers:
     """Per cluster, the number of its markers, kept or not."""
     leading: list[list[Marker]]
     """Per cluster, its strongest markers."""
-    is_skewed: bool
+    log2_fold_changes: Array
     totals: Array | None
     """The tested samples' totals if the values are counts, whether or not those are taken for library sizes."""
 
-    @property
-    def log2_fold_changes(self) -> Array:
-        """Of the medians, with 1 added to counts. Only for counts and skewed amounts: others may be logarithms."""
-        inside, outside = self.medians + (self.depth is not None)
-        is_ratio = (inside > 0) & (outside > 0) & self.is_skewed
-        return np.asarray(np.log2(np.divide(inside, outside, out=np.full_like(inside, np.nan), where=is_ratio)))
+    def without_p_values(self) -> "ViewMarkers":
+        """For clusters that cut through one group. Correlated features differ between them, and that proves nothing."""
+        unknown = np.full_like(self.p, np.nan)
+        leading = [[replace(marker, fdr=None) for marker in markers] for markers in self.leading]
+        return replace(self, p=unknown, fdr=unknown, significant=np.zeros_like(self.significant), leading=leading)
 
     def values(self, rows: Array, columns: list[int]) -> Array:
         """Some samples' values, counts as shares of their depth; NaN in gaps and where a sample lacks the view."""
@@ -164,9 +173,29 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
         medians,
         significant,
         leading,
-        is_skewed(probe, view.kind),
+        _fold_changes(medians, probe, view.kind, tested[order], is_counts=depth is not None),
         totals,
     )
+
+
+def _fold_changes(medians: Array, probe: Matrix, kind: Kind, columns: Array, is_counts: bool) -> Array:
+    """The log2 ratios of the medians, for the features that are compared by ratios; NaN for the others."""
+    if kind == "log":
+        return np.asarray(medians[0] - medians[1])
+    if not is_skewed(probe, kind) or (kind == "amounts" and are_logarithms(dense(probe))):
+        return np.full(medians[0].shape, np.nan)
+    inside, outside = medians + 1 if is_counts else medians
+    has_ratio = (inside > 0) & (outside > 0)
+    if kind == "sparse" and not is_counts:
+        has_ratio &= len(np.unique(cells_of(probe))) > 2
+    elif not is_counts:
+        x = np.sort(dense(probe), axis=0)
+        is_amount = np.count_nonzero(np.diff(x, axis=0) > 0, axis=0) > 1
+        if x.shape[1] <= WIDE:
+            # A narrow table mixes concentrations with ages and scores.
+            is_amount &= skewness(x) > SKEWED / 2
+        has_ratio &= is_amount[columns]
+    return np.asarray(np.log2(np.divide(inside, outside, out=np.full_like(inside, np.nan), where=has_ratio)))
 
 
 def _marker(view: View, column: int, *measures: float) -> Marker:

@@ -14,7 +14,7 @@ from bacdl_cli.core.numeric.arrays import Array
 
 HEAT_ROWS, MOST_PER_VIEW, LEAST_PER_VIEW = 60, 24, 2
 TESTED = 30_000
-"""The samples whose annotations and missing views are kept for the report's tests."""
+"""The samples whose batches and missing views are kept for the report's tests."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,7 @@ class Covariates:
     observed: Array
     """Samples by views."""
     annotations: dict[str, Array]
+    """Only runs of formats 2 and 3 have any."""
     batches: Array | None
     depths: dict[str, Array]
     """Per view of counts, the totals; NaN where none was taken."""
@@ -55,10 +56,12 @@ class Profile:
     covariates: Covariates
 
 
-def profile(dataset: Dataset, labels: Array, k: int, corrected: Dataset, support: Support) -> Profile:
-    """Describe the clusters. ``corrected`` is the dataset as the fit saw it."""
+def profile(dataset: Dataset, labels: Array, k: int, corrected: Dataset, support: Support, is_clear: bool) -> Profile:
+    """Describe the clusters. ``corrected`` is the dataset as the fit saw it, and ``is_clear`` its verdict."""
     rng, rows = np.random.default_rng(0), support.rows
     markers = find_markers(dataset, labels, k, corrected)
+    if not is_clear:
+        markers = [found.without_p_values() for found in markers]
     each = min(max(HEAT_ROWS // len(markers), LEAST_PER_VIEW), max(MOST_PER_VIEW, k))
     best = [found.best(each) for found in markers]
     values = [
@@ -77,6 +80,5 @@ def _covariates(dataset: Dataset, rows: Array, markers: list[ViewMarkers]) -> Co
             depth = np.full(dataset.samples, np.nan)
             depth[found.rows] = found.totals
             depths[found.view.name] = depth[rows]
-    annotations = {name: column[rows] for name, column in dataset.annotations.items()}
     batches = None if dataset.batches is None else dataset.batches[rows]
-    return Covariates(rows, dataset.mask[rows], annotations, batches, depths)
+    return Covariates(rows, dataset.mask[rows], {}, batches, depths)

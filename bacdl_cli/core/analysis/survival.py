@@ -8,6 +8,7 @@ from scipy import stats
 
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.threads import row_blocks
 
 FEW_EVENTS = 5
 """Where a cluster's share of the events would be under this, the log-rank test's chi-square gives too low a p."""
@@ -38,9 +39,12 @@ class Curve:
 
     @property
     def median(self) -> float | None:
-        """The first time by which half have had the event, if there is one."""
-        reached = self.steps[self.surviving <= 0.5 + 1e-12]
-        return float(reached[0]) if len(reached) else None
+        """The time by which half have had the event. Where the curve stays at one half, the middle of that stretch."""
+        reached = self.steps[self.surviving <= 0.5 + 1e-9]
+        below = self.steps[self.surviving < 0.5 - 1e-9]
+        if len(reached) == 0:
+            return None
+        return float((reached[0] + below[0]) / 2 if len(below) else reached[0])
 
     def at(self, times: Array) -> Array:
         """The estimate at these times."""
@@ -75,37 +79,41 @@ def compare_survival(times: Array, events: Array, labels: Array) -> Survival:
 
 
 def _log_rank(times: Array, events: Array, labels: Array) -> tuple[str, float | None]:
-    from statsmodels.duration.survfunc import survdiff
-
     # A sample that leaves before the first event says nothing, and a cluster of such makes the test singular.
-    rows = times >= times[events].min(initial=np.inf)
+    rows = np.flatnonzero(times >= times[events].min(initial=np.inf))
+    rows = rows[np.argsort(times[rows], kind="stable")]
     times, events = times[rows], events[rows]
     _, groups, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
     if len(sizes) < 2 or (events.all() and not np.ptp(times)):
         return "log-rank", None
-    p = float(stats.chi2.sf(survdiff(times, events, groups)[0], len(sizes) - 1))
-    if events.mean() * sizes.min() < FEW_EVENTS:
-        permutations = min(max(PERMUTED_CELLS // len(times), FEWEST_PERMUTATIONS), MOST_PERMUTATIONS)
-        permuted = _permuted(times, events, groups, sizes, permutations)
-        # Where no permutation comes up to the data, permuting cannot say how low p is.
-        if permuted > 1.5 / permutations:
-            return "log-rank, by permutation", permuted
-    return "log-rank", p
+    observed = _statistics(times, events, groups[None])[0]
+    p = float(stats.chi2.sf(observed, len(sizes) - 1))
+    if events.mean() * sizes.min() >= FEW_EVENTS:
+        return "log-rank", p
+
+    cells, rng = len(times) * len(sizes), np.random.default_rng(0)
+    permutations = int(np.clip(PERMUTED_CELLS // cells, FEWEST_PERMUTATIONS, MOST_PERMUTATIONS))
+    as_extreme = 0
+    for at in row_blocks(permutations, 4 * cells):
+        permuted = rng.permuted(np.tile(groups, (at.stop - at.start, 1)), axis=1)
+        as_extreme += int(np.count_nonzero(_statistics(times, events, permuted) >= observed - 1e-9))
+    by_permutation = (as_extreme + 1) / (permutations + 1)
+    # Where no permutation comes up to the data, permuting cannot say how low p is.
+    return ("log-rank", p) if as_extreme == 0 and p < by_permutation else ("log-rank, by permutation", by_permutation)
 
 
-def _permuted(times: Array, events: Array, groups: Array, sizes: Array, permutations: int) -> float:
-    """A sample's log-rank score is its event less the hazard that it has been through."""
-    at_risk = len(times) + 1 - stats.rankdata(times, "min")
-    order = np.argsort(times)
-    hazard = np.cumsum((events / at_risk)[order])[np.searchsorted(times[order], times, "right") - 1]
-    weights = np.eye(len(sizes))[groups] / np.sqrt(sizes)
-    result = stats.permutation_test(
-        (events - hazard,),
-        lambda scores, axis: ((scores @ weights) ** 2).sum(axis),
-        permutation_type="pairings",
-        n_resamples=permutations,
-        batch=200,
-        alternative="greater",
-        rng=np.random.default_rng(0),
-    )
-    return float(result.pvalue)
+def _statistics(times: Array, events: Array, groupings: Array) -> Array:
+    """The log-rank chi-square of each grouping (groupings by samples, in the order of the rising ``times``).
+
+    It is written here so that thousands of permutations take one call.
+    """
+    event_times, deaths = np.unique(times[events], return_counts=True)
+    first_at_risk = np.searchsorted(times, event_times)
+    at_risk = len(times) - first_at_risk
+    # One group is left out, since the others determine it.
+    members = groupings[:, None] == np.arange(groupings.max())[:, None]
+    shares = np.cumsum(members[..., ::-1], axis=2)[..., ::-1][..., first_at_risk] / at_risk
+    excess = members[..., events].sum(axis=2) - shares @ deaths
+    weighted = shares * (deaths * (at_risk - deaths) / np.maximum(at_risk - 1, 1))
+    covariance = weighted.sum(axis=2)[..., None] * np.eye(members.shape[1]) - weighted @ shares.mT
+    return np.asarray(np.einsum("pi,pij,pj->p", excess, np.linalg.pinv(covariance, hermitian=True), excess))

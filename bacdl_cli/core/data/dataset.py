@@ -142,6 +142,8 @@ class Dataset:
     """Which variable, file or column served as what."""
     annotations: dict[str, Array] = field(default_factory=dict)
     """Columns that describe the samples and are no features: floats with NaN, or text with "", where unknown."""
+    annotation_files: tuple[str, ...] = ()
+    """The input files that have annotations, as absolute paths. A run keeps these, and none of the values."""
     batches: Array | None = None
     """Per sample, the name of the group that ``--batch`` puts it in, as text; "" where unknown."""
     guide: Array | None = None

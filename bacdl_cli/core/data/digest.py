@@ -35,14 +35,6 @@ def combined(dataset: Dataset, blocks: bytes) -> str:
     return hashlib.sha256(json.dumps([outline, dataset.normalized, *given_kinds]).encode() + blocks).hexdigest()
 
 
-def annotations_digest(dataset: Dataset) -> str:
-    """A fingerprint of the annotations, which no fit sees but a run keeps."""
-    columns = xxhash.xxh3_128(json.dumps(list(dataset.annotations)).encode())
-    for column in dataset.annotations.values():
-        columns.update((column.astype(str) if column.dtype.hasobject else column).tobytes())
-    return columns.hexdigest()
-
-
 def _block(dataset: Dataset, at: slice) -> bytes:
     ids = dataset.ids and dataset.ids[at]
     batches = None if dataset.batches is None else dataset.batches[at].tolist()

@@ -27,7 +27,7 @@ def guess_kind(x: Matrix) -> Kind:
     x = dense(x)
     if len(x) == 0:
         return "signed"
-    if is_wide and _are_logarithms(x):
+    if is_wide and are_logarithms(x):
         return "log"
     # A few samples with a -999 or a slip of the sign do not make a view signed.
     tolerated = 0.01 * len(x) + (1 if len(x) >= 20 else 0)
@@ -88,7 +88,7 @@ def skewness(x: Array) -> Array:
     return np.asarray((z * z * z).mean(axis=0))
 
 
-def _are_logarithms(x: Array) -> bool:
+def are_logarithms(x: Array) -> bool:
     """Logarithms are small, mostly positive fractions whose spread does not grow in proportion to their level."""
     totals = np.nansum(x, axis=1)
     x = _varying_features(x[:, :: x.shape[1] // PROBED_FEATURES + 1])
@@ -101,6 +101,10 @@ def _are_logarithms(x: Array) -> bool:
     if totals.max() < 101 and np.ptp(totals) < 1:
         # These are percentages.
         return False
+    lowest, highest = np.quantile(cells, [0.01, 0.99])
+    if lowest > max(highest / 4, 2):
+        # Intensities above a background. Unlogged, so many features would differ far more than fourfold.
+        return True
     means, spreads = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
     order = np.argsort(means)
     lower, upper = np.array_split(order[means[order] > 0], 2)
@@ -132,6 +136,7 @@ def _varying_features(x: Array) -> Array:
 
 def _z_scores(x: Array) -> Array:
     # Dividing by the largest value first keeps the squares of huge or tiny numbers finite.
+    x = np.where(np.isnan(x).all(axis=0), 0, x.astype(np.float64, copy=False))
     x = x / (np.nanmax(np.abs(x), axis=0) + 1e-300)
     z = (x - np.nanmean(x, axis=0)) / (np.nanstd(x, axis=0) + 1e-300)
     return np.asarray(np.nan_to_num(z))

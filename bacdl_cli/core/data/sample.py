@@ -75,6 +75,12 @@ def learning_sample(dataset: Dataset, seed: int) -> tuple[Array, Dataset]:
         return np.arange(dataset.samples), dataset
     coverage = Coverage.of(dataset)
     check_clusterable(dataset, coverage)
+    rows = learning_rows(dataset, coverage, seed)
+    return rows, with_own_fill(subset(dataset, rows))
+
+
+def learning_rows(dataset: Dataset, coverage: Coverage, seed: int) -> Array:
+    """The rising rows of the learning sample."""
     chances = np.full(dataset.samples, common_chance(dataset.samples))
     if reserves := Reserves.of(coverage, dataset.samples):
         chances = np.maximum(chances, reserves.chances(dataset.mask))
@@ -82,8 +88,7 @@ def learning_sample(dataset: Dataset, seed: int) -> tuple[Array, Dataset]:
         _, batch, sizes = np.unique(dataset.batches, return_inverse=True, return_counts=True)
         chances = np.maximum(chances, SIZE / max(RARE, len(sizes)) / sizes[batch])
     chances[guiding_rows(dataset)] = 1
-    rows = np.flatnonzero(tickets(dataset, seed) < chances)
-    return rows, with_own_fill(subset(dataset, rows))
+    return np.flatnonzero(tickets(dataset, seed) < chances)
 
 
 def guiding_rows(dataset: Dataset) -> Array:

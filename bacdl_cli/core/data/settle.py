@@ -5,14 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from bacdl_cli.core.data.checks import Coverage
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import guess_kind, zero_share
+from bacdl_cli.core.data.sample import LARGE, learning_rows, subset
 from bacdl_cli.core.numeric.arrays import Matrix, cells_of
 from bacdl_cli.core.numeric.sampling import draw, stream
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import parallel_map
 from bacdl_cli.core.utils.wording import listed
 
+SETTLING_SEED = 0
 JUDGED_CELLS = 200_000
 JUDGED_ROWS = 200
 """A view is judged by this many rows, or by up to five times as many where ``JUDGED_CELLS`` allow."""
@@ -25,7 +28,13 @@ def settle(dataset: Dataset) -> Dataset:
     if unknown := [name for name in given if name not in names]:
         raise InputError(f"--kind names {listed(unknown)}, but the views are {listed(names, 12)}")
 
-    def settled(view: View) -> View:
+    # An input that is read in chunks is judged by this very sample, so both ways of reading agree.
+    judged = dataset
+    if dataset.samples > LARGE:
+        judged = subset(dataset, learning_rows(dataset, Coverage.of(dataset), SETTLING_SEED))
+
+    def settled(r: int) -> View:
+        view = judged.views[r]
         size = max(JUDGED_ROWS, min(JUDGED_CELLS // view.row_cost, 5 * JUDGED_ROWS))
         has_values = view.observed & ~view.all_zero
         x = view.raw(draw(has_values[:, None], size, stream(0)))
@@ -34,10 +43,10 @@ def settle(dataset: Dataset) -> Dataset:
             raise InputError(f"--kind says that {view.name} holds counts, but it has negative values")
         # A library of mostly zeros can be empty. It has no size to be scaled by, so its components leave it out.
         can_be_empty = kind == "counts" and zero_share(x) > 0.5
-        are_missing = not can_be_empty and _zero_rows_are_missing(x, view, dataset.views)
-        return replace(view.with_zero_rows("missing" if are_missing else "observed"), kind=kind)
+        are_missing = not can_be_empty and _zero_rows_are_missing(x, view, judged.views)
+        return replace(dataset.views[r].with_zero_rows("missing" if are_missing else "observed"), kind=kind)
 
-    return replace(dataset, views=tuple(parallel_map(settled, dataset.views)))
+    return replace(dataset, views=tuple(parallel_map(settled, range(len(names)))))
 
 
 def _zero_rows_are_missing(x: Matrix, view: View, views: Sequence[View]) -> bool:

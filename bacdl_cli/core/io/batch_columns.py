@@ -37,6 +37,11 @@ def with_batches(dataset: Dataset, options: ReadOptions, files: Files, builder: 
 def with_guide(dataset: Dataset, options: ReadOptions, files: Files, builder: DatasetBuilder) -> Dataset:
     """The dataset with the classes that ``--guide`` gives some of its samples."""
     _, known, said = _grouping("--guide", str(options.guide), dataset, options, files, builder)
+    # As among labels, -1 means unknown, except in the coding -1 and +1 beside samples that have no value.
+    if set(known.tolist()) != {"", "-1", "1"}:
+        known = np.where(known == "-1", "", known)
+    if (known == "").all():
+        raise InputError(f"--guide {options.guide} gives no sample a class")
     # Most samples are expected to have no row.
     notices: list[str] = [notice for notice in said if isinstance(notice, Notice)]
     notices.append(

@@ -12,7 +12,7 @@ from bacdl_cli.core.io import side_files
 from bacdl_cli.core.io.arrays.layout import read_arrays
 from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.batch_columns import with_batches, with_guide
-from bacdl_cli.core.io.common.builder import DatasetBuilder, with_coverage_notices
+from bacdl_cli.core.io.common.builder import NOT_IN_LONG, DatasetBuilder, with_coverage_notices
 from bacdl_cli.core.io.common.formats import Reading, format_of, require_data, split_source
 from bacdl_cli.core.io.common.options import (
     LISTED_SOURCES,
@@ -71,12 +71,22 @@ def _load(entries: Sequence[Input], options: ReadOptions, files: Files, fitted: 
     dataset = replace(
         builder.finish(options.zero_rows), suffix=inputs[0].path.suffix.lower(), given_kinds=parse_kinds(options.kind)
     )
+    dataset = replace(dataset, annotation_files=_annotation_files(inputs, builder))
     if fitted is None:
         dataset = settle(dataset)
     lines = what_was_read(builder.parts, dataset, with_kinds=fitted is None)
     dataset = with_coverage_notices(replace(dataset, notices=(*lines, *dict.fromkeys(dataset.notices))))
     dataset = with_guide(dataset, options, files, builder) if options.guide else dataset
     return with_batches(dataset, options, files, builder) if options.batch else dataset
+
+
+def _annotation_files(inputs: Sequence[Input], builder: DatasetBuilder) -> tuple[str, ...]:
+    """The inputs from which ``report --annotations`` can read a row of annotations for each sample."""
+    wheres = [part.where for part in builder.parts if part.annotations and NOT_IN_LONG not in (part.left_out or {})]
+    # --stack adds the column "file", which no input has.
+    of_all = builder.annotations.keys() - {"file"}
+    having = [entry for entry in inputs if of_all or any(f"{where}:".startswith(f"{entry}:") for where in wheres)]
+    return tuple(dict.fromkeys(str(entry.path.resolve()) for entry in having if entry.path.exists()))
 
 
 def _read(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted) -> DatasetBuilder:

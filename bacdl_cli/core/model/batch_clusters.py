@@ -11,13 +11,15 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.pca import Reducer, fit_reduction, project
 from bacdl_cli.core.model.values import some
-from bacdl_cli.core.numeric.arrays import Array, indicators, softmax
+from bacdl_cli.core.numeric.arrays import Array, indicators, row_squares, softmax
 from bacdl_cli.core.numeric.lloyd import replicate_kmeans
 from bacdl_cli.core.numeric.points import Points
 
 COUNTS = (1, 2, 3, 4, 5, 7, 10, 14, 20)
 ELBOW = 0.75
 """The fewest clusters with this share of BIC's greatest gain are taken. Finer ones tend to lie within one batch."""
+PURE, FEWEST = 0.8, 5
+"""A batch holds one cluster if that has this share of it. Other batches must have so many samples of a cluster."""
 STARTS, STEPS = 4, 10
 SIZE, COMPONENTS = 1500, 15
 """The samples on which the starts are compared, and the most components of a view."""
@@ -56,7 +58,30 @@ def shared_clusters(dataset: Dataset, unshifted: Dataset, design: Array, k: int 
         spread = np.full((1, len(best), len(points)), 1 / len(best), np.float32)
         spread[0][:, rows] = best
         best = _Shifted.of(points, design).em(spread)[0][0]
-    return np.unique(best.argmax(0), return_inverse=True)[1]
+    as_measured = project(unshifted, sources, np.arange(dataset.samples))
+    return np.unique(_with_least_shifts(best.argmax(0), as_measured, design), return_inverse=True)[1]
+
+
+def _with_least_shifts(labels: Array, points: Points, design: Array) -> Array:
+    """Give a batch that holds one cluster the cluster that lies nearest to it as it was measured.
+
+    Some shift would move such a batch onto any cluster, so the mixture cannot choose. The least shift is the likeliest.
+    """
+    labels, count = labels.copy(), int(labels.max()) + 1
+    is_pure = [np.bincount(labels[members > 0], minlength=1).max() >= PURE * members.sum() for members in design]
+    in_mixed_batch = ~design[is_pure].any(axis=0)
+    clusters = indicators(labels, count) * in_mixed_batch
+    candidates = np.flatnonzero(clusters.sum(axis=1) >= FEWEST)
+    for members in design[is_pure] if len(candidates) else ():
+        distances = np.zeros(len(candidates))
+        for rows, x in points.by_view():
+            if members[rows].any() and (sizes := clusters[candidates][:, rows].sum(axis=1)).all():
+                means = clusters[candidates][:, rows] @ x / sizes[:, None]
+                distances += row_squares(means - members[rows] @ x / members[rows].sum())
+        largest = np.bincount(labels[members > 0], minlength=1).argmax()
+        if distances.any():
+            labels[(members > 0) & (labels == largest)] = candidates[distances.argmin()]
+    return labels
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,8 @@ from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
 SIZE = 6000
 """The samples on which the batches are measured, in equal parts, though a batch gives ``ROWS`` at least."""
+PURE_BATCH = 0.1
+"""A batch holds one cluster if it has under this share of the variance between the clusters."""
 ROUNDS = 5
 """How often a new batch's samples are assigned to the clusters, and its effect measured again."""
 
@@ -87,11 +89,28 @@ class Correction:
 
         correction = Correction(names, [extended(r, None) for r in range(len(known))])
         has_new = len(self.views[0]["clusters"]) > 1 and any(found.counts.any() for found in moments)
-        for _ in range(ROUNDS * has_new):
-            clusters = [(effects["clusters"], effects["within"]) for effects in self.views]
-            labels = self._nearest(correction.apply(dataset, groups), np.arange(dataset.samples), clusters)
+        if not has_new:
+            return correction
+        clusters, rows = (
+            [(effects["clusters"], effects["within"]) for effects in self.views],
+            np.arange(dataset.samples),
+        )
+        # Some shift would move a batch of one cluster onto any cluster. The least shift is the likeliest.
+        as_measured, is_pure = self._nearest(dataset, rows, clusters), self._hold_one_cluster(moments)[groups]
+        for _ in range(ROUNDS):
+            labels = np.where(is_pure, as_measured, self._nearest(correction.apply(dataset, groups), rows, clusters))
             correction = Correction(names, [extended(r, labels) for r in range(len(known))])
         return correction
+
+    def _hold_one_cluster(self, moments: Sequence[Moments]) -> Array:
+        """Per batch, whether it varies hardly more than one cluster does, in the features that tell clusters apart."""
+        excess, of_all_clusters = np.zeros((2, len(moments[0].counts)))
+        for effects, (counts, _, variances, _) in zip(self.views, moments, strict=True):
+            between = np.maximum(effects["variance"] - effects["within"], 0)
+            weights = counts * between / np.where(effects["within"] > 0, effects["within"] ** 2, np.inf)
+            excess += (weights * (variances - effects["within"])).sum(axis=1)
+            of_all_clusters += weights @ between
+        return np.asarray(excess < PURE_BATCH * of_all_clusters)
 
     def groups(self, dataset: Dataset) -> Array:
         """Per sample, the number of its batch; where that is unknown, of the batch whose means are nearest."""

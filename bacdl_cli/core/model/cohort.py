@@ -12,6 +12,8 @@ from bacdl_cli.core.model.batches import Correction, batch_numbers
 from bacdl_cli.core.model.derived import mapped
 from bacdl_cli.core.model.matching import Match, aligned, match_notices, match_views
 from bacdl_cli.core.model.model import Model
+from bacdl_cli.core.model.novelty import Novelty
+from bacdl_cli.core.model.reference import Limits
 from bacdl_cli.core.model.rescale import QuantileMap
 from bacdl_cli.core.model.resemblance import FittedSpread, nearness
 from bacdl_cli.core.model.values import some, telling_rows
@@ -40,11 +42,12 @@ class Choices:
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """How one input is brought before a model. It is worked out once, and then serves any rows of that input."""
+    """Aligns new data with the training views and features. It is worked out once, and serves any rows of the input."""
 
     model: Model
     matches: list[Match | None]
     yardsticks: list[FittedSpread | None]
+    novelty: Novelty
     batch_names: list[str]
     maps: list[QuantileMap | None] | None = None
     """With ``--rescale``, per view."""
@@ -63,7 +66,9 @@ class Cohort:
         matches = match_views(model.views, dataset, dataset.suffix == model.suffix, choices.named)
         names = [] if dataset.batches is None else np.unique(dataset.batches).tolist()
         notices = tuple(match_notices(model.views, matches))
-        cohort = cls(model, matches, _yardsticks(model, matches), names, notices=notices)
+        spreads, reference = _yardsticks(model, matches), model.reference
+        novelty = Novelty.fit(spreads, reference.rows, reference.present) if reference else Novelty([])
+        cohort = cls(model, matches, spreads, novelty, names, notices=notices)
         dataset = cohort.aligned(dataset)
         if choices.rescale:
             return cohort._rescaling(dataset)
@@ -109,28 +114,34 @@ class Cohort:
         dataset = self.aligned(dataset)
         dataset = self.adjusted(dataset, self.groups(dataset))
         prediction = self._labelled(dataset)
-        if self.model.reference:
-            prediction.confidence[:] *= nearness(self._remoteness(dataset), self.model.reference.limits)
-        return prediction
+        if not self.model.reference:
+            return prediction
+        likeness = self._likeness(dataset, self.model.reference.limits)
+        prediction.confidence[:] *= likeness
+        return replace(prediction, is_unlike=likeness < 0.5)
 
     def _labelled(self, dataset: Dataset) -> Prediction:
         return self.model.require_predictor().label(dataset)
 
-    def _remoteness(self, dataset: Dataset) -> Array:
-        """Per sample, the root mean square over its views."""
-        judged = [
-            (view, yardstick) for view, yardstick in zip(dataset.views, self.yardsticks, strict=True) if yardstick
-        ]
+    def _likeness(self, dataset: Dataset, limits: Limits) -> Array:
+        """Per sample: 1 if it is like the fitted ones, falling to 0 as it lies far from them or their prototypes."""
 
         def block(at: slice) -> Array:
-            squares, views = np.zeros((2, at.stop - at.start))
-            for view, yardstick in judged:
-                seen = np.flatnonzero(view.observed[at])
-                squares[seen] += yardstick.remoteness(view.raw(at.start + seen)) ** 2
-                views[seen] += 1
-            return np.asarray(np.sqrt(squares / np.maximum(views, 1)))
+            present = dataset.mask[at]
+            rows = [
+                view.raw(at.start + np.flatnonzero(seen)) for view, seen in zip(dataset.views, present.T, strict=True)
+            ]
+            squares, judged = np.zeros((2, len(present)))
+            for spread, x, seen in zip(self.yardsticks, rows, present.T, strict=True):
+                if spread:
+                    squares[seen] += spread.remoteness(x) ** 2
+                    judged[seen] += 1
+            by_neighbours = nearness(np.sqrt(squares / np.maximum(judged, 1)), limits)
+            if not limits.get("by_prototypes"):
+                return by_neighbours
+            return np.asarray(np.minimum(by_neighbours, self.novelty.factors(rows, present)))
 
-        cost = max((view.row_cost + len(spread.scaler.columns) for view, spread in judged), default=1)
+        cost = sum(view.row_cost + min(view.width, limits["features"]) for view in dataset.views)
         return np.concatenate(parallel_map(block, row_blocks(dataset.samples, cost)))
 
     def _rescaling(self, dataset: Dataset) -> "Cohort":
@@ -200,16 +211,20 @@ class Cohort:
         if not yardstick or not len(rows):
             return None
         block = view.raw(rows)
-        how, depth = yardstick.objection(block), yardstick.other_depth(block)
-        if how or not depth or not self.model.predictor:
+        if (how := yardstick.objection(block)) or not self.model.predictor:
             return how
+        factor = yardstick.other_depth(block)
+        if yardstick.scaler.depth is None and (prototypes := self.novelty.views[r]):
+            factor = prototypes.other_unit(block)
+        if not factor:
+            return None
         given = subset(sample, rows)
         views = list(given.views)
-        views[r] = mapped(views[r], np.zeros(len(rows), int), lambda cells, _: cells / depth)
+        views[r] = mapped(views[r], np.zeros(len(rows), int), lambda cells, _: cells / factor)
         same = self._labelled(given).labels == self._labelled(replace(given, views=tuple(views))).labels
         if same.mean() >= yardstick.limits["same_labels"]:
             return None
-        return f"its values are {depth:.2g} times theirs, which moves labels"
+        return f"its values are about {factor:.2g} times theirs, which moves labels"
 
 
 def _yardsticks(model: Model, matches: list[Match | None]) -> list[FittedSpread | None]:

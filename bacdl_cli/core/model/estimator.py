@@ -21,6 +21,7 @@ from bacdl_cli.core.model.cohort import Choices, Cohort
 from bacdl_cli.core.model.estimator_input import Views, as_frame, dataset_of, held, in_parameters
 from bacdl_cli.core.model.fit import fit
 from bacdl_cli.core.model.imputation.imputer import Imputer
+from bacdl_cli.core.model.novelty import unlike_warnings
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.progress import Progress
@@ -190,7 +191,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
             explained = Imputer(cohort).explained_of_views(dataset)
         return {
             view.name: score.total if score else np.nan
-            for view, score in zip(self.model_.views, explained, strict=True)
+            for view, (score, _) in zip(self.model_.views, explained, strict=True)
         }
 
     def __sklearn_tags__(self) -> Any:
@@ -222,7 +223,8 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         with self._working():
             cohort, dataset = self._cohort(Xs, batch, rescale, as_is)
             prediction = cohort.predict(dataset)
-        _warn([*dataset.notices, *cohort.notices, *cohort.warnings], 4)
+        unlike = unlike_warnings(prediction.unlike, dataset.samples)
+        _warn([*dataset.notices, *cohort.notices, *cohort.warnings, *unlike], 4)
         return prediction, dataset
 
     def _indexed(self, embedding: Array, Xs: Views, ids: Sequence[str] | None) -> Any:

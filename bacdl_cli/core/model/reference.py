@@ -1,7 +1,7 @@
 """A bounded sample of the fitted samples. New samples are compared with it, and imputed from it."""
 
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from scipy import sparse
@@ -44,6 +44,8 @@ class Limits(TypedDict):
     """Counts at another depth pass if this share of them keep their labels when brought to the fitted depth."""
     knots: int
     """The quantiles by which a feature is rescaled."""
+    by_prototypes: NotRequired[bool]
+    """Whether the confidence also fades with the distance to the prototypes. Models before format 4 lack this."""
 
 
 LIMITS = Limits(
@@ -60,6 +62,7 @@ LIMITS = Limits(
     common=0.1,
     same_labels=0.9,
     knots=128,
+    by_prototypes=True,
 )
 
 

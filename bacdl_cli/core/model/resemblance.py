@@ -36,36 +36,44 @@ class FittedSpread:
         """None where the reference is too poor to judge by."""
         scaler = ZScaler.fit(rows, scale, usable, limits["features"])
         x = scaler.picked(rows[some(np.arange(rows.shape[0]), limits["landmarks"])])
-        x = x[_telling(x)]
+        x = x[has_values(x)]
         if len(x) < 3:
             return None
         z = _clipped(scaler, x, limits)
         landmarks = np.nan_to_num(z)
-        between = _distances(z, landmarks)
+        between = distances(z, landmarks)
         np.fill_diagonal(between, np.inf)
         usual = max(float(np.quantile(between.min(1), limits["usual"])), limits["least_usual"])
         return cls(scaler, x, landmarks, usual, limits)
 
+    def z_scores(self, x: Array) -> Array:
+        """Of rows that the scaler has picked."""
+        return _clipped(self.scaler, x, self.limits)
+
+    def relative_size(self, x: Array) -> float:
+        """The factor by which the cells of these picked rows are typically larger than the fitted ones."""
+        return float(np.exp(np.log(self._measures(x)["size"]).mean()))
+
     def remoteness(self, rows: Matrix) -> Array:
         """Per row, its distance to the nearest fitted sample, in usual distances; ``far`` for any nearer."""
         x = self.scaler.picked(rows)
-        z = _clipped(self.scaler, x, self.limits)
-        distances = _distances(z, self.landmarks[some(np.arange(len(self.landmarks)), FIRST_LOOK)]).min(1)
+        z = self.z_scores(x)
+        nearest = distances(z, self.landmarks[some(np.arange(len(self.landmarks)), FIRST_LOOK)]).min(1)
         far = self.limits["far"]
-        unsure = np.flatnonzero(distances > far * self.usual)
+        unsure = np.flatnonzero(nearest > far * self.usual)
         for at in row_blocks(len(unsure), len(self.landmarks)):
-            distances[unsure[at]] = _distances(z[unsure[at]], self.landmarks).min(1)
-        return np.where(_telling(x), np.maximum(distances.astype(float) / self.usual, far), far)
+            nearest[unsure[at]] = distances(z[unsure[at]], self.landmarks).min(1)
+        return np.where(has_values(x), np.maximum(nearest.astype(float) / self.usual, far), far)
 
     def objection(self, rows: Matrix) -> str | None:
         """How most of these rows differ from the fitted ones, if they do. The depth of counts is no difference."""
         x = self.scaler.picked(rows)
-        telling = _telling(x)
+        telling = has_values(x)
         x = x[telling]
         tail, larger, shifted, common = itemgetter("tail", "larger", "shifted", "common")(self.limits)
         old, new = self._measures(self.fitted), self._measures(x)
         # The range is widened to each row's nearest fitted sample, which may be of a rare cluster in its tail.
-        nearest = _distances(_clipped(self.scaler, x, self.limits), self.landmarks).argmin(1)
+        nearest = distances(self.z_scores(x), self.landmarks).argmin(1)
         low = {name: np.minimum(np.quantile(measure, tail), measure[nearest]) for name, measure in old.items()}
         high = {name: np.maximum(np.quantile(measure, 1 - tail), measure[nearest]) for name, measure in old.items()}
         if self.scaler.depth is not None:
@@ -89,11 +97,11 @@ class FittedSpread:
     def other_depth(self, rows: Matrix) -> float | None:
         """For counts whose median depth is outside the fitted range, its ratio to the fitted median."""
         x = self.scaler.picked(rows)
-        if self.scaler.depth is None or not _telling(x).any():
+        if self.scaler.depth is None or not has_values(x).any():
             return None
         tail, larger = self.limits["tail"], self.limits["larger"]
         low, high = np.quantile(self.scaler.depths(self.fitted), [tail, 1 - tail])
-        depth = float(np.median(self.scaler.depths(x[_telling(x)])))
+        depth = float(np.median(self.scaler.depths(x[has_values(x)])))
         return None if low / larger <= depth <= high * larger else depth / self.scaler.depth
 
     def _too_even(self, x: Array, nearest: Array) -> Array:
@@ -112,7 +120,7 @@ class FittedSpread:
         return {
             "size": np.exp(np.nanmean(relative, axis=1)),
             "peak": np.sqrt(np.nanmean(x**2, axis=1)),
-            "level": np.nanmean(_clipped(self.scaler, x, self.limits), axis=1),
+            "level": np.nanmean(self.z_scores(x), axis=1),
             "negative": (x < 0).sum(1) / known,
             "zeros": (x == 0).sum(1) / known,
         }
@@ -123,7 +131,7 @@ def nearness(remoteness: Array, limits: Limits) -> Array:
     return np.asarray(np.exp(-((np.maximum(remoteness - limits["far"], 0) / limits["fading"]) ** 2)))
 
 
-def _telling(x: Array) -> Array:
+def has_values(x: Array) -> Array:
     """The rows that hold something other than zeros and gaps."""
     return np.asarray((np.abs(x) > 0).any(1))
 
@@ -132,7 +140,7 @@ def _clipped(scaler: ZScaler, x: Array, limits: Limits) -> Array:
     return np.asarray(np.clip(scaler.z_scores(x), -limits["clip"], limits["clip"]), np.float32)
 
 
-def _distances(z: Array, landmarks: Array) -> Array:
+def distances(z: Array, landmarks: Array) -> Array:
     """Rows by landmarks: the root mean square of the differences, over the cells that a row has."""
     known = ~np.isnan(z)
     if known.all():

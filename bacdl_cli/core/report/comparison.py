@@ -187,7 +187,14 @@ def compare(sweep: SavedSweep, metric: str | None = None) -> Comparison:
             best = {entry: _best_setting(rival) for entry, rival in rivals}
             repeats = {entry: scores for entry, (standing, _) in best.items() if (scores := _repeats(standing, metric))}
             picks = {entry: pick for entry, (_, pick) in best.items() if pick and entry in repeats}
-            problems.append(Problem(dataset, ratio, standings(repeats, MEASURES[metric].lower_is_better, test), picks))
+            problems.append(
+                Problem(
+                    dataset,
+                    ratio,
+                    standings(repeats, MEASURES[metric].lower_is_better, test and MEASURES[metric].is_tested),
+                    picks,
+                )
+            )
 
     remarks = _about_k(sweep)
     if lacking:

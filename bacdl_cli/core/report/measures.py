@@ -15,6 +15,8 @@ class Measure:
     lower_is_better: bool = False
     decimals: int = 3
     factor: int = 1
+    is_tested: bool = True
+    """False where runs in one process repeat each other, so that any difference would be significant."""
 
     def text(self, value: float) -> str:
         """A value as a table prints it."""
@@ -27,5 +29,5 @@ MEASURES = {
     "stability": Measure("stability", "several seeds or --resamples"),
     "pac": Measure("PAC", "--resamples", lower_is_better=True),
     "seconds": Measure("seconds", lower_is_better=True, decimals=2),
-    "peak_mb": Measure("peak MB", "a later release of bacdl", lower_is_better=True, decimals=0),
+    "peak_mb": Measure("peak MB", "a later release of bacdl", lower_is_better=True, decimals=0, is_tested=False),
 }

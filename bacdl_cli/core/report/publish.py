@@ -1,14 +1,17 @@
 """From a run or sweep folder to the report's files."""
 
+import re
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bacdl_cli.core.io.annotation_files import annotations_in
+from bacdl_cli.core.io.common.builder import merged_columns
 from bacdl_cli.core.io.common.formats import split_source
 from bacdl_cli.core.io.common.options import ReadOptions, items
 from bacdl_cli.core.io.labels_to_score import read_truth, without_guided
-from bacdl_cli.core.io.per_sample.annotations import read_annotations
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report.cohort_page import cohort_page, second_cohort
 from bacdl_cli.core.report.destination import Destination
@@ -127,12 +130,16 @@ def _run(folder: Path, known: Known) -> tuple[Page, list[str], list[str]]:
     run = second_cohort(first, known.predicted) if known.predicted else first
     truth = read_truth(known.truth, len(run.labels), run.ids(), options=options) if known.truth else None
     truth = truth and without_guided(truth, run.guided)
-    found, notices = _study(run, known)
+    found, notices = _study(folder, run, known)
+    if first.record.annotation_files and not (known.annotations or known.predicted):
+        notices.append(
+            f"a run keeps no annotations; to test those of its input, run: {_testing_command(folder, first)}"
+        )
     notices += truth.notices if truth else ()
     warnings = with_code("by-position", notices)
     warnings += [*([truth.by_position] if truth and truth.by_position else []), *artefact_warnings(found.tests)]
     page = (
-        cohort_page(first, run, _if_known(first, known), found, warnings)
+        cohort_page(first, run, _if_known(folder, first, known), found, warnings)
         if known.predicted
         else run_page(run, truth, found, warnings)
     )
@@ -140,23 +147,45 @@ def _run(folder: Path, known: Known) -> tuple[Page, list[str], list[str]]:
     return page, [said for said in notices if said not in warnings], warnings
 
 
-def _study(run: SavedRun, known: Known) -> tuple[Tested, list[str]]:
-    """The tests, and notices. Of two files' columns with one name, the second goes by its file's too."""
+def _testing_command(folder: Path, run: SavedRun) -> str:
+    flags = [word for path in run.record.annotation_files for word in ("--annotations", path)]
+    return shlex.join(["bacdl", "report", str(folder), *flags])
+
+
+def _study(folder: Path, run: SavedRun, known: Known) -> tuple[Tested, list[str]]:
+    """The tests, and notices. Columns of one name fill each other's gaps; one that differs goes by its file too."""
     columns: dict[str, Array] = {}
     notices: list[str] = []
+    options = ReadOptions(id_pattern=known.id_pattern)
     for source in known.annotations:
-        more, said = read_annotations(source, run.ids(), len(run.labels), ReadOptions(id_pattern=known.id_pattern))
-        columns |= {f"{name} ({Path(source).stem})" if name in columns else name: cells for name, cells in more.items()}
+        is_input = str(Path(source).resolve()) in run.record.annotation_files
+        features = _clustered_features(folder, known) if is_input else ()
+        more, said = annotations_in(source, run.ids(), len(run.labels), options, features)
+        for name, values in more.items():
+            merged = merged_columns(columns[name], values) if name in columns else values
+            columns |= {f"{name} ({Path(source).stem})": values} if merged is None else {name: merged}
         notices += said
+    if known.survival and not columns and run.record.annotation_files:
+        command = f"{_testing_command(folder, run)} --survival {shlex.quote(known.survival)}"
+        raise InputError(f"--survival names two annotations, and a run keeps none; run: {command}")
     found = study(run, columns, known.survival, items(known.covariates))
     return found, [*notices, *(found.follow_up.notices if found.follow_up else ())]
 
 
-def _if_known(first: SavedRun, known: Known) -> Tested | None:
+def _clustered_features(folder: Path, known: Known) -> set[str]:
+    """The columns that made the clusters, and so would pass any test against them, unless a flag asks for them."""
+    from bacdl_cli.core.runs.modelfile import load_model
+
+    features = {name for view in load_model(folder).views for name in view.features or ()}
+    categories = {name.partition("=")[0] for name in features}
+    return (features | categories) - {*items(known.covariates), *re.split("[,/=]", known.survival or "")}
+
+
+def _if_known(folder: Path, first: SavedRun, known: Known) -> Tested | None:
     """The first cohort's tests, if the files that describe the second have its IDs too, or else from what is stored."""
     for asked in (known, replace(known, annotations=()), Known())[not first.record.has_ids :]:
         with suppress(InputError):
-            found, notices = _study(first, asked)
+            found, notices = _study(folder, first, asked)
             if not with_code("by-position", notices):
                 return found
     return None

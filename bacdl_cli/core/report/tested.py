@@ -1,4 +1,4 @@
-"""A run set against what else is known of its samples: the stored annotations, a file's, and the follow-up."""
+"""A run set against what else is known of its samples: annotations, how they were measured, and the follow-up."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -11,7 +11,6 @@ from bacdl_cli.core.analysis.associations import Association, Column, associate
 from bacdl_cli.core.analysis.cox import Cox, cox_model
 from bacdl_cli.core.analysis.followup import FollowUp, read_follow_up
 from bacdl_cli.core.analysis.survival import Survival, compare_survival
-from bacdl_cli.core.data.personal import masked
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.read import SavedRun
 from bacdl_cli.core.utils.errors import InputError
@@ -77,9 +76,7 @@ def study(run: SavedRun, given: Mapping[str, Array], survival: str | None, covar
     follow_up = None if survival is None else read_follow_up(survival, annotations)
     # Taken alone, a censored time would be tested as if it were that of an event.
     used = follow_up.columns if follow_up else ()
-    columns = [
-        Column(name, masked(name, values, rare=False)) for name, values in annotations.items() if name not in used
-    ]
+    columns = [Column(name, values) for name, values in annotations.items() if name not in used]
     tests, untested = associate([*columns, *technical], run.found)
     if not follow_up:
         return Tested(tests, untested, batches, None, None, None)

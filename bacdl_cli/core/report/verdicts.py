@@ -67,6 +67,9 @@ def judge(run: SavedRun, cluster: int) -> Verdict:
         rivals = run.profile.rivals[:, cluster]
         where = joined((views[r] for r in mixed if rivals[r] == rivals[mixed[0]]), 3)
         said += f" In {where} it mixes with cluster {run.names[int(rivals[mixed[0]])]}."
+    if twins := [other for parts in run.record.one_group if cluster in parts for other in parts if other != cluster]:
+        names = joined(run.names[other] for other in twins)
+        said += f" It is one group with cluster {names}, so its markers may only show where that group was cut."
     return Verdict(cluster, size, good, good[0] if alone else None, said, features)
 
 

@@ -11,8 +11,6 @@ import numpy as np
 from bacdl_cli.core.analysis.support import Support
 from bacdl_cli.core.data.checks import check_clusterable
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.digest import annotations_digest
-from bacdl_cli.core.data.personal import storable
 from bacdl_cli.core.io.load import load, source_files
 from bacdl_cli.core.methods.default.choose_k import Choice
 from bacdl_cli.core.methods.predictors.base import Prediction
@@ -23,7 +21,7 @@ from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_chunks
 from bacdl_cli.core.runs.config import config_text
-from bacdl_cli.core.runs.folder import folder_for, is_run, new_run
+from bacdl_cli.core.runs.folder import folder_for, is_run, is_whole, new_run
 from bacdl_cli.core.runs.inventory import Inventory, settle_and_take_inventory, survey_dataset
 from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, label_chunks, rows_of
 from bacdl_cli.core.runs.request import Request
@@ -33,7 +31,6 @@ from bacdl_cli.core.utils.folders.scratch import FolderTaken, clear_stale
 from bacdl_cli.core.utils.folders.write import check_replaceable
 from bacdl_cli.core.utils.progress import SILENT, Progress
 from bacdl_cli.core.utils.threads import threads
-from bacdl_cli.core.utils.wording import listed
 
 if TYPE_CHECKING:
     from bacdl_cli.core.analysis.stability import Stability
@@ -86,7 +83,7 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
             write_description(
                 draft,
                 result,
-                _as_stored(inventory.sample, progress),
+                inventory.sample,
                 support,
                 summary,
                 repeat,
@@ -116,27 +113,21 @@ def _destination(request: Request, inventory: Inventory, stack: ExitStack) -> tu
     """The run's folder, and the draft that becomes it when the stack closes."""
     if not request.save:
         return None, None
-    folder = request.output
+    folder, force = request.output, request.force
     if folder is None:
         # The default folder is named after the data and settings, so one that exists holds this very run.
         more = request.extras | {
-            "annotations": annotations_digest(inventory.sample),
+            "annotation_files": inventory.sample.annotation_files,
             "zero_rows": request.options.zero_rows,
         }
         folder = folder_for(inventory.sample.name, inventory.classes, inventory.digest, request.settings, **more)
         clear_stale(folder)
-        if is_run(folder) and not request.force:
-            return folder, None
+        if is_run(folder) and not force:
+            if is_whole(folder):
+                return folder, None
+            force = True
         stack.enter_context(suppress(FolderTaken))
-    return folder, stack.enter_context(new_run(folder, request.force, source_files(request.inputs, request.options)))
-
-
-def _as_stored(dataset: Dataset, progress: Progress) -> Dataset:
-    """The dataset with those of its annotations that a run keeps."""
-    kept = storable(dataset.annotations)
-    if kept:
-        progress.note(f"the run keeps these annotations for its report, and no others: {listed(kept, 12)}")
-    return replace(dataset, annotations=kept)
+    return folder, stack.enter_context(new_run(folder, force, source_files(request.inputs, request.options)))
 
 
 def _with_classes(settings: Settings, classes: int | None, progress: Progress) -> Settings:

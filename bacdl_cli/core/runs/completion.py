@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.personal import storable
 from bacdl_cli.core.io.writers.export import Export
 from bacdl_cli.core.io.writers.targets import WRITERS, check_target, write_dataset
 from bacdl_cli.core.io.writers.zarr_group import create_zarr, write_rows
 from bacdl_cli.core.model.cohort import Cohort
-from bacdl_cli.core.model.imputation.imputer import Explained, Imputer
+from bacdl_cli.core.model.imputation.imputer import Explained, Imputer, OfCluster
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.numeric.arrays import Array, cells_of
 from bacdl_cli.core.runs.chunks import InMemory
@@ -39,6 +38,7 @@ class ViewSummary:
     cells: int
     """In the samples that have the view."""
     explained: Explained | None
+    clusters: list[OfCluster]
     cells_explained: Explained | None
 
     def record(self) -> dict[str, Any]:
@@ -48,10 +48,15 @@ class ViewSummary:
             found = asdict(explained) if explained else {}
             names = {"total": "explained", "per_feature": "explained_per_feature", "samples": "held_out"}
             figures |= {prefix + name: found.get(field) for field, name in names.items()}
-        return figures
+        return figures | {"clusters": [asdict(of_cluster) for of_cluster in self.clusters]}
 
     def doubt(self) -> str | None:
         """Why not to believe the estimates of missing samples."""
+        if unknowable := [of_cluster for of_cluster in self.clusters if of_cluster.is_unknowable]:
+            return (
+                f"view {self.view} cannot be estimated in cluster {listed(each.cluster for each in unknowable)}, since "
+                "hardly any fitted sample there has it; those values are taken from other clusters, so do not use them"
+            )
         if not self.samples or (self.explained and self.explained.total >= POOR):
             return None
         whose = f"the estimates of view {self.view} for {counted(self.samples, 'sample')}"
@@ -94,16 +99,12 @@ def impute(request: NewSamples, target: Path, force: bool, notify: Notify) -> tu
         census, imputer = reduce(operator.add, opened.chunks.map(partial(_count, cohort))), Imputer(cohort)
         summaries = _summaries(model, imputer, opened.sample, census)
         record = {"imputed": [summary.record() for summary in summaries]}
-        given = opened.sample.annotations
-        kept = [name for name, column in storable(given).items() if column is given[name]]
-        if left_out := [name for name in given if name not in kept]:
-            notify(f"left out the annotations that are constant or may identify a sample: {listed(left_out, 12)}")
         if isinstance(opened.chunks.source, InMemory):
-            complete, measured = imputer.complete(_as_written(opened.sample, (), kept))
+            complete, measured = imputer.complete(_as_written(opened.sample, ()))
             write_dataset(complete, target, record=record, measured=measured, force=force)
         else:
             with replacing(target, str(WRITERS[".zarr"].folder), force) as draft:
-                _write_chunks(draft, opened, imputer, census, kept, record)
+                _write_chunks(draft, opened, imputer, census, record)
     warnings = [*cohort.warnings, *filter(None, (summary.doubt() for summary in summaries))]
     if census.unseen:
         warnings.append(f"{counted(census.unseen, 'sample')} in no view got the run's means")
@@ -122,16 +123,17 @@ def _count(cohort: Cohort, chunk: Dataset, at: slice) -> _Census:
 
 
 def _summaries(model: Model, imputer: Imputer, sample: Dataset, census: _Census) -> list[ViewSummary]:
-    of_cells = [imputer.explained_of_cells(sample, r) if gaps else None for r, gaps in enumerate(census.gaps)]
-    figures = census.lacking.tolist(), census.gaps.tolist(), imputer.explained_of_views(sample), of_cells
-    return list(map(ViewSummary, [view.name for view in model.views], *figures))
+    summaries = []
+    for r, (explained, clusters) in enumerate(imputer.explained_of_views(sample)):
+        lacking, gaps = int(census.lacking[r]), int(census.gaps[r])
+        of_cells = imputer.explained_of_cells(sample, r) if gaps else None
+        summaries.append(ViewSummary(model.views[r].name, lacking, gaps, explained, clusters, of_cells))
+    return summaries
 
 
-def _write_chunks(
-    draft: Path, opened: Opened, imputer: Imputer, census: _Census, kept: list[str], record: dict[str, Any]
-) -> None:
+def _write_chunks(draft: Path, opened: Opened, imputer: Imputer, census: _Census, record: dict[str, Any]) -> None:
     """Whoever completes a chunk writes it."""
-    complete, measured = imputer.complete(_as_written(opened.sample, census.class_names, kept))
+    complete, measured = imputer.complete(_as_written(opened.sample, census.class_names))
     # A view gets a mask of cells if any chunk has gaps, though the sample may have none.
     views = [
         replace(view, fill=np.zeros(view.width) if gaps else None)
@@ -140,19 +142,17 @@ def _write_chunks(
     like = Export(complete, replace(measured, views=tuple(views)), record=record)
     opened.chunks.require_writable(draft)
     create_zarr(draft, like, opened.chunks.source.samples, opened.chunks.rows)
-    for _ in opened.chunks.map(partial(_write_chunk, draft, imputer, census.class_names, kept)):
+    for _ in opened.chunks.map(partial(_write_chunk, draft, imputer, census.class_names)):
         pass
 
 
-def _write_chunk(
-    draft: Path, imputer: Imputer, class_names: tuple[str, ...], kept: list[str], chunk: Dataset, at: slice
-) -> None:
-    write_rows(draft, at.start, Export(*imputer.complete(_as_written(chunk, class_names, kept))))
+def _write_chunk(draft: Path, imputer: Imputer, class_names: tuple[str, ...], chunk: Dataset, at: slice) -> None:
+    write_rows(draft, at.start, Export(*imputer.complete(_as_written(chunk, class_names))))
 
 
-def _as_written(part: Dataset, names: tuple[str, ...], kept: list[str]) -> Dataset:
-    """Some rows of the input, with these annotations, and with their true classes numbered as in all of it."""
-    part = replace(part, annotations={name: part.annotations[name] for name in kept})
+def _as_written(part: Dataset, names: tuple[str, ...]) -> Dataset:
+    """Some rows of the input, without their annotations, and with their true classes numbered as in all of it."""
+    part = replace(part, annotations={})
     if not names:
         return part
     number = {name: at for at, name in enumerate(names)}

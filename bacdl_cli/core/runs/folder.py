@@ -9,6 +9,7 @@ from typing import Any
 
 from bacdl_cli import __version__
 from bacdl_cli.core.methods.settings import Settings
+from bacdl_cli.core.utils.folders.ledger import Ledger
 from bacdl_cli.core.utils.folders.write import replacing
 
 RUNS = Path("bacdl-runs")
@@ -24,6 +25,12 @@ def folder_for(name: str, classes: int | None, digest: str, settings: Settings, 
 def is_run(folder: Path) -> bool:
     """Whether this is a run folder."""
     return (folder / "run.json").is_file()
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether a run still has every file that it was saved with. Those of its report are none of them."""
+    ledger = Ledger.read(folder)
+    return ledger is None or all((folder / name).exists() for name in ledger.files if not name.startswith("report"))
 
 
 def new_run(folder: Path, force: bool, inputs: Sequence[Path]) -> AbstractContextManager[Path]:

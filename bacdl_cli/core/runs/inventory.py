@@ -12,7 +12,7 @@ from bacdl_cli.core.data.checks import Coverage
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.sample import Reserves, common_chance, copy_of, tickets
 from bacdl_cli.core.data.scan import scan
-from bacdl_cli.core.data.settle import settle
+from bacdl_cli.core.data.settle import SETTLING_SEED, settle
 from bacdl_cli.core.io.common.builder import first_gap, gaps_notice, unseen_notice, zeros_notices
 from bacdl_cli.core.io.common.ids import require_distinct
 from bacdl_cli.core.io.row_source import RowSource
@@ -92,10 +92,10 @@ class _Found:
 
 def settle_and_take_inventory(source: RowSource, chunks: Chunks, seed: int, with_digest: bool) -> Inventory:
     """``take_inventory``, after which the chunks are read as their sample has settled."""
-    inventory = take_inventory(source, chunks, seed, with_digest)
+    inventory = take_inventory(source, chunks, SETTLING_SEED, with_digest and seed == SETTLING_SEED)
     sample = settle(inventory.sample)
     chunks.source = source = source.settled_as(sample)
-    if inventory.has_zero_rows:
+    if inventory.has_zero_rows or seed != SETTLING_SEED:
         return take_inventory(source, chunks, seed, with_digest)
     return replace(inventory, sample=sample)
 

@@ -55,9 +55,12 @@ class Tally:
     sizes: Array
     confidence: Array
     stability: Array
+    unlike: int = 0
+    """Of all new samples, those that resemble none of the fitted ones."""
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.sizes + other.sizes, self.confidence + other.confidence, self.stability + other.stability)
+        sums = self.sizes + other.sizes, self.confidence + other.confidence, self.stability + other.stability
+        return Tally(*sums, self.unlike + other.unlike)
 
 
 @dataclass(eq=False)
@@ -169,10 +172,10 @@ def _label(job: Job, files: dict[Path, _InParts], chunk: Dataset, at: slice) -> 
         files[job.stability].write_part(at, samplefiles.table_rows(at.start, chunk.ids, share_cells(stability)))
     if job.embedding:
         files[job.embedding].write_part(at, np.asarray(prediction.embedding, "<f4").tobytes())
-    sums = (
+    sizes, confidences, stabilities = (
         np.bincount(prediction.labels + 1, weights, job.k + 1) for weights in (None, prediction.confidence, stability)
     )
-    return Tally(*sums), _printed(job.form, prediction, chunk)
+    return Tally(sizes, confidences, stabilities, prediction.unlike), _printed(job.form, prediction, chunk)
 
 
 def _printed(form: Form | None, prediction: Prediction, chunk: Dataset) -> dict[str, bytes]:

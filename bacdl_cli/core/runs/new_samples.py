@@ -13,6 +13,7 @@ from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.settings import MAX_CLUSTERS
 from bacdl_cli.core.model.cohort import Choices, Cohort
 from bacdl_cli.core.model.model import Model
+from bacdl_cli.core.model.novelty import unlike_warnings
 from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_chunks
 from bacdl_cli.core.runs.inventory import take_inventory
 from bacdl_cli.core.runs.labelling import Form, Job, Labelled, label_chunks, rows_of
@@ -89,13 +90,16 @@ def predict(
             notify(notice)
         job = Job(MAX_CLUSTERS, partial(_label, cohort), form, draft, names=model.names)
         if draft and is_copy:
-            job = replace(
-                job, table=None, predict=partial(rows_of, _write_copy(request, source, draft, cohort, opened.sample))
-            )
-        return label_chunks(opened.chunks, job), cohort
+            found = _write_copy(request, source, draft, cohort, opened.sample, notify)
+            job = replace(job, table=None, predict=partial(rows_of, found))
+        labelled = label_chunks(opened.chunks, job)
+    warnings = unlike_warnings(labelled.tally.unlike, opened.chunks.source.samples)
+    return labelled, replace(cohort, warnings=(*cohort.warnings, *warnings))
 
 
-def _write_copy(request: NewSamples, source: Path, draft: Path, cohort: Cohort, dataset: Dataset) -> Prediction:
+def _write_copy(
+    request: NewSamples, source: Path, draft: Path, cohort: Cohort, dataset: Dataset, notify: Notify
+) -> Prediction:
     from bacdl_cli.core.methods.default.joint_embedding import joint_embedding
     from bacdl_cli.core.runs.annotated import write_annotated
 
@@ -103,9 +107,9 @@ def _write_copy(request: NewSamples, source: Path, draft: Path, cohort: Cohort, 
     k = max(found.embedding.shape[1], int(found.labels.max()) + 1)
     seen = cohort.adjusted(aligned, cohort.groups(aligned))
     latent = joint_embedding(replace(seen, views=tuple(view for view in seen.views if view.observed.any())), k)
-    write_annotated(
-        source, draft, request.options, dataset, found, cohort.model.names or list(map(str, range(k))), latent
-    )
+    names = cohort.model.names or list(map(str, range(k)))
+    for notice in write_annotated(source, draft, request.options, dataset, found, names, latent):
+        notify(notice)
     return found
 
 

@@ -1,4 +1,4 @@
-"""What a run keeps of its input, written and read: markers.csv, profile.json, samples.npz and annotations.json."""
+"""What a run keeps of its input, written and read: markers.csv, profile.json and samples.npz."""
 
 import json
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ import numpy as np
 
 from bacdl_cli.core.analysis.markers import Marker, ViewMarkers
 from bacdl_cli.core.analysis.profile import Covariates, Profile, Shown
+from bacdl_cli.core.legacy.annotations import stored_annotations
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.spreadsheet import csv_cell
@@ -42,9 +43,13 @@ class SavedProfile:
     covariates: Covariates | None = None
 
 
-def write_profile(folder: Path, profile: Profile, rows: Array | None) -> None:
-    """``rows`` are the rows in labels.csv of the samples that were profiled, unless those are all."""
-    (folder / "markers.csv").write_text("".join(_marker_lines(profile.markers)), encoding="utf-8", newline="")
+def write_profile(folder: Path, profile: Profile, rows: Array | None, one_group: list[list[int]]) -> None:
+    """``rows`` are the rows in labels.csv of the samples that were profiled, unless those are all.
+
+    Each list in ``one_group`` has clusters that are merely the parts of one separated group.
+    """
+    lines = _marker_lines(profile.markers, one_group)
+    (folder / "markers.csv").write_text("".join(lines), encoding="utf-8", newline="")
     shown, covariates = profile.shown, profile.covariates
     views = [
         {
@@ -67,24 +72,24 @@ def write_profile(folder: Path, profile: Profile, rows: Array | None) -> None:
         arrays |= {f"points_{r}": shown.points[r], f"markers_{r}": shown.marker_values[r]}
         if found.view.name in covariates.depths:
             arrays[f"depth_{r}"] = covariates.depths[found.view.name]
+    if covariates.batches is not None:
+        arrays["batch_names"], arrays["batches"] = np.unique(covariates.batches.astype(str), return_inverse=True)
     np.savez(folder / "samples.npz", **arrays)
 
-    columns = {name: _listed(column) for name, column in covariates.annotations.items()}
-    batches = None if covariates.batches is None else covariates.batches.tolist()
-    (folder / "annotations.json").write_text(json.dumps({"columns": columns, "batches": batches}), encoding="utf-8")
 
-
-def _marker_lines(views: list[ViewMarkers]) -> Iterator[str]:
+def _marker_lines(views: list[ViewMarkers], one_group: list[list[int]]) -> Iterator[str]:
     """The numbers of a cluster in a view are spelled all at once, which takes half the time of a CSV writer."""
-    yield "cluster,view,feature,effect,p,fdr,median,median_elsewhere,log2_fold_change\n"
+    yield "cluster,view,feature,effect,p,fdr,median,median_elsewhere,log2_fold_change,one_group_with\n"
     tables = [
         np.stack([found.effect, found.p, found.fdr, *found.medians, found.log2_fold_changes], 2) for found in views
     ]
     names = [list(map(csv_cell, found.view.features or ())) for found in views]
     for cluster in range(len(views[0].columns)):
+        others = [other for parts in one_group if cluster in parts for other in parts if other != cluster]
+        line = ",%.6g" * 6 + f",{' '.join(map(str, others))}\n"
         for found, table, features in zip(views, tables, names, strict=True):
             columns, start = found.columns[cluster].tolist(), f"{cluster},{csv_cell(found.view.name)},"
-            numbers = (",%.6g" * 6 + "\n") * len(columns) % tuple(table[cluster].ravel().tolist())
+            numbers = line * len(columns) % tuple(table[cluster].ravel().tolist())
             for column, rest in zip(columns, numbers.replace("nan", "").splitlines(True), strict=True):
                 yield f"{start}{features[column] if features else column}{rest}"
 
@@ -117,17 +122,19 @@ def read_profile(folder: Path, version: int, names: list[str], k: int, samples: 
         counts = np.array([view["marker_counts"] for view in views], int).reshape(shape)
         tested = np.array([int(view["samples_tested"]) for view in views])
         heat_map = [list(map(str, view["heat_map"])) for view in views]
-    return SavedProfile(*common, counts, tested, *_read_samples(folder, names, heat_map, samples))
+    return SavedProfile(*common, counts, tested, *_read_samples(folder, version, names, heat_map, samples))
 
 
 def _marker(view: str, row: dict[str, Any]) -> Marker:
     name = f"column {row['column']}" if row["name"] is None else str(row["name"])
-    fdr = float(row["fdr"]) if "fdr" in row else None
+    fdr = None if row.get("fdr") is None else float(row["fdr"])
     effect, mean, elsewhere = (float(row[key]) for key in ("effect", "mean", "mean_elsewhere"))
     return Marker(view, name, int(row["column"]), effect, mean, elsewhere, fdr)
 
 
-def _read_samples(folder: Path, names: list[str], heat_map: list[list[str]], samples: int) -> tuple[Shown, Covariates]:
+def _read_samples(
+    folder: Path, version: int, names: list[str], heat_map: list[list[str]], samples: int
+) -> tuple[Shown, Covariates]:
     with reading(path := folder / "samples.npz", "bacdl sample file"), np.load(path) as file:
         rows, tested = (file[key].astype(np.int64).ravel() for key in ("shown", "tested"))
         if not (0 <= tested.min() <= tested.max() < samples and np.isin(rows, tested).all()):
@@ -140,12 +147,8 @@ def _read_samples(folder: Path, names: list[str], heat_map: list[list[str]], sam
         observed = file["observed"].astype(bool).reshape(len(tested), len(names))
         counted = {name: key for r, name in enumerate(names) if (key := f"depth_{r}") in file}
         depths = {name: file[key].astype(float).reshape(len(tested)) for name, key in counted.items()}
-    with reading(path := folder / "annotations.json", "bacdl annotation file"):
-        stored = json.loads(path.read_bytes())
-        annotations = {name: _column(cells).reshape(len(tested)) for name, cells in stored["columns"].items()}
-        batches = None if stored["batches"] is None else _column(stored["batches"]).reshape(len(tested))
+        batches = file["batch_names"][file["batches"]].reshape(len(tested)) if "batches" in file else None
+    annotations: dict[str, Array] = {}
+    if version < 4:
+        annotations, batches = stored_annotations(folder, len(tested))
     return Shown(rows, points, heat_map, values), Covariates(tested, observed, annotations, batches, depths)
-
-
-def _column(cells: list[Any]) -> Array:
-    return np.array(cells, object if isinstance(cells[0], str) else float)

@@ -19,7 +19,7 @@ from bacdl_cli.core.utils.spreadsheet import from_text
 from bacdl_cli.core.utils.storage import require_known_format
 
 NEEDED = ("profile.json", "history.csv", "labels.csv")
-NEEDED_FROM_FORMAT_2 = ("samples.npz", "annotations.json")
+NEEDED_FROM_FORMAT_2 = ("samples.npz",)
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,10 @@ class Record:
     observed: Array
     """Per view, its samples."""
     names: list[str]
+    annotation_files: list[str]
+    """The input files that have annotations."""
+    one_group: list[list[int]]
+    """Each list has clusters that are merely the parts of one separated group."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,4 +180,6 @@ def _record(stored: dict[str, Any]) -> Record:
         views=[str(view["view"]) for view in views],
         observed=np.array([int(view["observed"]) for view in views]),
         names=[str(name) for _, name in zip(range(k), stored.get("names") or range(k), strict=True)],
+        annotation_files=[str(path) for path in stored.get("annotation_files", ())],
+        one_group=[[range(k)[cluster] for cluster in parts] for parts in details.get("one_group", ())],
     )

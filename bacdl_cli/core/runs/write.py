@@ -18,6 +18,7 @@ from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs import csvfiles
 from bacdl_cli.core.runs.modelfile import FORMAT_VERSION, save_model
 from bacdl_cli.core.runs.profilefiles import write_profile
+from bacdl_cli.core.utils.notices import with_code
 
 
 def record(fit: Fit, dataset: Dataset, digest: str, support: Support | None) -> dict[str, Any]:
@@ -32,6 +33,7 @@ def record(fit: Fit, dataset: Dataset, digest: str, support: Support | None) -> 
             "scipy": scipy.__version__,
         },
         "input": {"name": dataset.name, "digest": digest, "samples": dataset.samples, "roles": dataset.roles},
+        "annotation_files": list(dataset.annotation_files),
         "ids": dataset.ids is not None,
         "settings": fit.settings.record(),
         "details": fit.details,
@@ -60,6 +62,7 @@ def write_description(
     (folder / "config.yaml").write_text(config, encoding="utf-8")
     if fit.groups is not None and fit.groups.max() > 0:
         csvfiles.write_groups(folder / "groups.csv", fit.groups, dataset.ids, rows)
-    described = profile(dataset, fit.prediction.labels, len(fit.sizes), fit.model.corrected(dataset), support)
-    write_profile(folder, described, rows)
+    is_clear = not with_code("no-structure", fit.warnings)
+    described = profile(dataset, fit.prediction.labels, len(fit.sizes), fit.model.corrected(dataset), support, is_clear)
+    write_profile(folder, described, rows, fit.details.get("one_group", []))
     (folder / "run.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")

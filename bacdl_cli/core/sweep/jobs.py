@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -10,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
 import joblib
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
@@ -61,7 +63,7 @@ class Jobs:
         count = min(self.count, len(tasks))
         pool = ProcessPoolExecutor(count, initializer=follow, initargs=(os.getpid(),))
         # Submitted as they are needed, as joblib's own Parallel does: a pool with a backlog cannot be killed cleanly.
-        futures = (pool.submit(_perform, task, self.cores // count, stored, self.scratch) for task in tasks)
+        futures = (_submit(pool, task, self.cores // count, stored, self.scratch) for task in tasks)
         pending: set[Future[None]] = set()
         try:
             while pending := pending | set(islice(futures, 2 * count - len(pending))):
@@ -80,6 +82,17 @@ class Jobs:
             # A task that was submitted just now is a backlog too, until the pool's own thread has taken it.
             wait(pending, POLL_SECONDS)
             pool.shutdown(kill_workers=True)
+
+
+def _submit(pool: ProcessPoolExecutor, *arguments: object) -> Future[None]:
+    """Submitting may start processes. They inherit a blocked Ctrl-C, so none of them hears it during its imports."""
+    if not hasattr(signal, "pthread_sigmask"):
+        return cast(Future[None], pool.submit(_perform, *arguments))
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return cast(Future[None], pool.submit(_perform, *arguments))
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
 @contextmanager

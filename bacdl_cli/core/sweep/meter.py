@@ -1,8 +1,12 @@
 """The time and the peak memory of work in this process."""
 
+import ctypes
+import gc
+import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -29,6 +33,7 @@ def metered(work: Callable[[], T]) -> tuple[T, Cost]:
     """``work()`` and its cost. Memory is sampled, since the system's own peak spans all earlier work too."""
     process, ended = psutil.Process(), threading.Event()
     peak = 0
+    _return_free_memory()
 
     def watch() -> None:
         nonlocal peak
@@ -41,3 +46,17 @@ def metered(work: Callable[[], T]) -> tuple[T, Cost]:
         return work(), Cost(time.perf_counter() - began, max(peak, process.memory_info().rss))
     finally:
         ended.set()
+
+
+def memory_in_use() -> int:
+    """The resident bytes of this process, without any garbage."""
+    gc.collect()
+    _return_free_memory()
+    return int(psutil.Process().memory_info().rss)
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what earlier work has freed, and it would count as this work's memory."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)

@@ -1,5 +1,6 @@
 """What a worker does: one run after another, reusing what the last one left. No fit sees labels or the folder."""
 
+import importlib
 import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import asdict, replace
@@ -17,7 +18,7 @@ from bacdl_cli.core.model.fit import Fit, PreparedFit, count_clusters
 from bacdl_cli.core.model.warnings import follows_missing_pattern
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.sweep.inputs import Source
-from bacdl_cli.core.sweep.meter import Cost, metered
+from bacdl_cli.core.sweep.meter import Cost, memory_in_use, metered
 from bacdl_cli.core.sweep.outline import Outline
 from bacdl_cli.core.sweep.outside.exchange import cluster_with
 from bacdl_cli.core.sweep.outside.user_method import UserMethod
@@ -37,10 +38,16 @@ class Bench:
     def __init__(self) -> None:
         self._held: tuple[str, Dataset] | None = None
         self._kept: dict[str, tuple[Hashable, Any, Cost]] = {}
+        self._at_first = self._when_empty = 0
+        """The process's memory before any data set, and before this one. The difference is none of this one's."""
 
     def clear(self) -> None:
-        """Free the memory."""
+        """Free the memory, and measure what stays behind."""
         self._held, self._kept = None, {}
+        # Every fit imports this when it first needs it. The first run alone must not pay for that.
+        importlib.import_module("scipy.sparse.csgraph")
+        self._when_empty = memory_in_use()
+        self._at_first = self._at_first or self._when_empty
 
     def outline(self, source: Source, plan: Plan, cores: int) -> Outline:
         """Read a data set and check the plan against it. It stays at hand for its runs."""
@@ -87,7 +94,8 @@ class Bench:
             prepared, preparing = self._shared("stage", (run.stage, seen), prepare)
             fit, cost = metered(lambda: prepared.fit(asked))
             result = _described(run, replace(fit, choice=choice))
-            shared, peak = shared + preparing, (preparing + cost).peak_bytes
+            shared += preparing
+            peak = (preparing + cost).peak_bytes - (self._when_empty - self._at_first)
         assert result.labels is not None
         yardstick, _ = self._shared("yardstick", (run.mask, scheme), lambda: Yardstick.of(dataset))
         measures = {

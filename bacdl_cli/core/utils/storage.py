@@ -11,7 +11,7 @@ from pathlib import Path
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.owner import holder_of
 from bacdl_cli.core.utils.folders.scratch import WORK, naming, scratch_for
-from bacdl_cli.core.utils.folders.swap import DRAFT
+from bacdl_cli.core.utils.folders.swap import DRAFT, sync
 
 
 def require_replaceable(target: Path, force: bool, inputs: Iterable[Path] = ()) -> None:
@@ -48,6 +48,8 @@ def atomic_write(target: Path) -> Iterator[Path]:
         draft.parent.mkdir()
         yield draft
         with naming(target):
+            if place.exists():
+                sync([draft])
             try:
                 os.replace(draft, place)
             except OSError as error:

@@ -19,6 +19,9 @@ from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory
 from bacdl_cli.core.utils.notices import Notice
 from bacdl_cli.core.utils.wording import counted, listed, sample_name
 
+NOT_IN_LONG = "not in --long"
+"""Why the further columns of a long table give no feature."""
+
 
 @dataclass(frozen=True, eq=False)
 class RawView:
@@ -213,7 +216,7 @@ class DatasetBuilder:
         columns = dict(self.annotations)
         for part in self.parts:
             for name, column in part.annotations.items():
-                merged = _merged(columns[name], column) if name in columns else column
+                merged = merged_columns(columns[name], column) if name in columns else column
                 columns |= {f"{part.name}:{name}": column} if merged is None else {name: merged}
         return columns
 
@@ -279,7 +282,7 @@ def _spread_column(column: Array, rows: Array, samples: int) -> Array:
     return spread
 
 
-def _merged(one: Array, other: Array) -> Array | None:
+def merged_columns(one: Array, other: Array) -> Array | None:
     """Two annotation columns as one, unless they contradict each other."""
     if (one.dtype.kind == "f") != (other.dtype.kind == "f"):
         return None

@@ -1,6 +1,6 @@
 """A table that describes the samples, such as a study's clinical data."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -30,12 +30,17 @@ _SAMPLES = "the data"
 
 
 def read_annotations(
-    source: str, ids: Sequence[str] | None, samples: int, options: ReadOptions | None = None, ordered: bool = True
+    source: str,
+    ids: Sequence[str] | None,
+    samples: int,
+    options: ReadOptions | None = None,
+    ordered: bool = True,
+    features: Collection[str] = (),
 ) -> tuple[dict[str, Array], list[str]]:
     """The columns of ``FILE``, or the one of ``FILE:COLUMN``, in the samples' order, and notices.
 
     A column holds floats with NaN, or text with "", where a value is unknown. Rows go by ID, or else by position,
-    which needs samples that are ``ordered``.
+    which needs samples that are ``ordered``. Columns that are named in ``features`` are left out.
     """
     options = options or ReadOptions()
     path, part = split_source(source)
@@ -43,11 +48,17 @@ def read_annotations(
         raise InputError(f"{source}: no such file")
     if format_of(path).holds_data:
         raise InputError(f"{path} is no table; save the annotations as .csv, .tsv, .xlsx or .parquet")
-    return grid_annotations(*read_part(path, part, options.decimal), ids, samples, options, ordered)
+    return grid_annotations(*read_part(path, part, options.decimal), ids, samples, options, ordered, features)
 
 
 def grid_annotations(
-    grid: Grid, column: str | None, ids: Sequence[str] | None, samples: int, options: ReadOptions, ordered: bool = True
+    grid: Grid,
+    column: str | None,
+    ids: Sequence[str] | None,
+    samples: int,
+    options: ReadOptions,
+    ordered: bool = True,
+    features: Collection[str] = (),
 ) -> tuple[dict[str, Array], list[str]]:
     """``read_annotations`` for a table that is read already."""
     ids = cut_leniently(ids or (), options.id_pattern)
@@ -57,8 +68,9 @@ def grid_annotations(
     keys = id_columns(table, rest, options, ids)
     spent = keys[:1] + [at for at in rest if is_named_id(table, at) and (at in keys or at == 0)]
     columns = asked or [at for at in rest if at not in spent and (table.name(at) or any(table.column(at)))]
+    columns = asked or [at for at in columns if table.name(at) not in features]
     if not columns:
-        raise InputError(f"{grid.where} holds nothing but IDs")
+        raise InputError(f"{grid.where} holds nothing but IDs{' and features' if features else ''}")
     if keys and table.header and not names.is_id(table.name(keys[0])) and is_corner(table.column(keys[0])[0]):
         raise InputError(f"{table.grid.place(0)} looks like a second header; keep one row of names")
     table.grid.columns(keys[:1] + columns).require_no_fault()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bacdl_cli.core.io.common import names
-from bacdl_cli.core.io.common.builder import RawView
+from bacdl_cli.core.io.common.builder import NOT_IN_LONG, RawView
 from bacdl_cli.core.io.common.cells import is_number, is_whole, is_word
 from bacdl_cli.core.io.common.options import NONE, items
 from bacdl_cli.core.io.tables.checks import long_form
@@ -98,7 +98,7 @@ def read_long(grid: Grid, layout: Layout, context: Context) -> tuple[list[RawVie
         where = grid.where if view is None else f"{grid.where}:{name}"
         part = pivot(view_rows, name, where, spec, context.views, are_events=value is None)
         columns = {key: column[view_rows["sample"].unique()] for key, column in annotations.items()}
-        left_out = {"not in --long": others} if others else {}
+        left_out = {NOT_IN_LONG: others} if others else {}
         parts.append(replace(part, annotations=columns, zero_rows=options.zero_rows, left_out=left_out))
     return parts, per_sample
 

@@ -46,7 +46,8 @@ def guided_labels(
     classes = _with_further_clusters(classes, unguided, ensemble, class_count)
     known = np.flatnonzero(classes >= 0)
     kernel = _kernel(subsample, walks, ensemble, known)
-    smoother = np.linalg.solve(kernel[known] + RIDGE * np.eye(len(known)), kernel.T).T
+    ridges = RIDGE * _relative_rates(classes[known], unguided[known], np.bincount(unguided, minlength=k))
+    smoother = np.linalg.solve(kernel[known] + np.diag(ridges), kernel.T).T
     targets = one_hot(classes[known], k) - 1 / k
 
     _, class_of_cluster = best_matching(indicators(unguided, k) @ (smoother @ targets))
@@ -62,6 +63,19 @@ def guided_labels(
         posteriors = Mixture.fit(points, memberships, subsample.weights).memberships(points)
         odds = regression_odds + np.log(posteriors + 1e-3)
     return np.asarray(odds.argmax(axis=0))
+
+
+def _relative_rates(classes: Array, clusters: Array, cluster_sizes: Array) -> Array:
+    """For each known sample, how much more often than usual the samples of its class are known.
+
+    Its weight is the inverse, as in a survey. Otherwise the errors in a class with 200 known samples would outnumber
+    all that is known of a class with five. The size of a class is taken from the unguided cluster that matches it.
+    """
+    k = len(cluster_sizes)
+    counts = np.maximum(np.bincount(classes, minlength=k), 1)
+    _, cluster_of_class = best_matching(indicators(classes, k) @ one_hot(clusters, k) / counts[:, None])
+    rates = counts / np.maximum(cluster_sizes[cluster_of_class], counts)
+    return np.asarray((rates / np.exp(np.log(rates).mean()))[classes])
 
 
 def _with_further_clusters(classes: Array, unguided: Array, ensemble: Ensemble, class_count: int) -> Array:

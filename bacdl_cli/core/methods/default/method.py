@@ -20,7 +20,12 @@ from bacdl_cli.core.methods.default.partitions import FULL_PLAN, MANY_CLUSTERS, 
 from bacdl_cli.core.methods.default.selection import partition_along_gaps
 from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT, SIZE, Subsample
 from bacdl_cli.core.methods.default.walk import Walk
-from bacdl_cli.core.methods.default.warnings import cluster_warnings, data_warnings, has_clear_structure
+from bacdl_cli.core.methods.default.warnings import (
+    cluster_warnings,
+    clusters_in_one_group,
+    data_warnings,
+    has_clear_structure,
+)
 from bacdl_cli.core.methods.predictors.base import Prediction, in_blocks
 from bacdl_cli.core.methods.predictors.classifier import ClassifierPredictor, ClassifierState
 from bacdl_cli.core.methods.settings import Settings
@@ -104,9 +109,13 @@ class PreparedDefault:
         prediction = self._label_all(predictor)
 
         warnings = data_warnings(self.dataset, subsample, k, is_clear, 1 if class_names else self.agreement)
-        if not class_names:
-            warnings += cluster_warnings(self.dataset, subsample, prediction.labels[sources.rows[subsample.rows]], k)
-        details = self._details(are_separated) | solver.details() | ({"guide": class_names} if class_names else {})
+        details = self._details(are_separated) | solver.details()
+        if class_names:
+            details["guide"] = class_names
+        else:
+            labels = prediction.labels[sources.rows[subsample.rows]]
+            details["one_group"] = one_group = clusters_in_one_group(subsample, labels, k)
+            warnings += cluster_warnings(self.dataset, subsample, labels, k, one_group)
         groups = np.full(self.dataset.samples, -1)
         groups[sources.rows] = subsample.groups.labels
         return Outcome(prediction, predictor, history, b, details, warnings, groups)

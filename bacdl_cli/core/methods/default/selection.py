@@ -16,7 +16,8 @@ from bacdl_cli.core.numeric.partitions import cross_table
 
 AS_GOOD, NEARLY_AS_GOOD = 0.95, 0.85
 """With the first share of the ensemble's score, the groups need no further reason to win. The second is enough if the
-ensemble cuts across every one of them, as it does along a trend or a cycle that they share."""
+ensemble cuts across every one of them, as it does along a trend or a cycle that they share. The first rises from
+three clusters on, since merging two of many classes costs little."""
 PLAIN_CONTRAST = 1.8
 """Groups fall plainly into families if the gaps between the families are this many times as wide as those within."""
 MOST_OF = 0.8
@@ -46,7 +47,8 @@ def partition_along_gaps(subsample: Subsample, labels: Array, k: int) -> Array |
         # The two differ only in a few samples.
         return candidate if score_of_candidate >= score_of_ensemble else labels
     cuts_every_group = len(parts_of_groups(groups, labels)) == count
-    if count == k and score_of_candidate >= (NEARLY_AS_GOOD if cuts_every_group else AS_GOOD) * score_of_ensemble:
+    enough = NEARLY_AS_GOOD if cuts_every_group else 1 - (1 - AS_GOOD) * min(3 / k, 1)
+    if count == k and score_of_candidate >= enough * score_of_ensemble:
         return candidate
     return None if cuts_between_classes(subsample, labels) else candidate
 

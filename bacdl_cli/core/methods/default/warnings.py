@@ -47,9 +47,11 @@ def data_warnings(dataset: Dataset, subsample: Subsample, k: int, is_clear: bool
     return warnings
 
 
-def cluster_warnings(dataset: Dataset, subsample: Subsample, labels: Array, k: int) -> list[str]:
+def cluster_warnings(
+    dataset: Dataset, subsample: Subsample, labels: Array, k: int, one_group: list[list[int]]
+) -> list[str]:
     """The warnings about these clusters of the subsample, from how they lie among the separated groups."""
-    groups, count = subsample.group_labels, subsample.groups.count
+    count = subsample.groups.count
     if count == 1:
         return []
     warnings = _failed_assay_warnings(dataset, subsample, labels, k)
@@ -59,14 +61,20 @@ def cluster_warnings(dataset: Dataset, subsample: Subsample, labels: Array, k: i
             f"another grouping: gaps separate {count} groups, and the {k} clusters do not keep them all apart; "
             f"{advice} the groups in a saved run's groups.csv"
         )
-    elif count < k:
-        for group, clusters in selection.parts_of_groups(groups, labels).items():
-            if not selection.holds_classes(subsample, labels, group):
-                warnings.append(
-                    f"clusters {listed(map(str, clusters))} are one group: no gap or dip separates them, while gaps "
-                    f"separate {count} groups in all; try a smaller -k"
-                )
+    for clusters in one_group:
+        warnings.append(
+            f"clusters {listed(clusters)} are one group: no gap or dip separates them, while gaps separate {count} "
+            "groups in all; try a smaller -k"
+        )
     return warnings
+
+
+def clusters_in_one_group(subsample: Subsample, labels: Array, k: int) -> list[list[int]]:
+    """The sets of clusters that merely cut a separated group, where the other clusters are whole groups."""
+    if not 1 < subsample.groups.count < k or _hides_groups(subsample, labels, k):
+        return []
+    parts = selection.parts_of_groups(subsample.group_labels, labels)
+    return [parts[group].tolist() for group in parts if not selection.holds_classes(subsample, labels, group)]
 
 
 def check_data(dataset: Dataset, k: int, seed: int) -> list[str]:

@@ -24,9 +24,17 @@ class Prediction:
     labels: Array
     confidence: Array
     embedding: Array
+    is_unlike: Array | None = None
+    """For new samples, whether each resembles none of the fitted ones."""
 
     def __getitem__(self, rows: Array | slice) -> "Prediction":
-        return Prediction(self.labels[rows], self.confidence[rows], self.embedding[rows])
+        is_unlike = None if self.is_unlike is None else self.is_unlike[rows]
+        return Prediction(self.labels[rows], self.confidence[rows], self.embedding[rows], is_unlike)
+
+    @property
+    def unlike(self) -> int:
+        """The number of samples that resemble none of the fitted ones."""
+        return 0 if self.is_unlike is None else int(np.count_nonzero(self.is_unlike))
 
     def unlabelling(self, unseen: Array) -> "Prediction":
         """In place, give these samples the label -1."""

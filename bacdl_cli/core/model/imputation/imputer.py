@@ -12,7 +12,7 @@ from bacdl_cli.core.model.derived import DerivedRows, DerivedView, float_type
 from bacdl_cli.core.model.imputation.predictors import Components, Scores
 from bacdl_cli.core.model.imputation.regression import FEWEST, Regression
 from bacdl_cli.core.model.values import column_moments
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.utils.threads import parallel_map, row_blocks
 
@@ -21,6 +21,7 @@ DIRECTIONS, ALL_DIRECTIONS = 50, 400
 PARTS, NARROW = 5, 16
 """A gap is estimated from the other parts of its view. In a narrow view each feature is a part."""
 FOLDS = 5
+FEWEST_IN_CLUSTER = 3
 HELD_OUT, FULLY_TESTED = 400, 8
 """Folds are held out in turn until they hold this many samples; with more views than this, so many times fewer."""
 
@@ -34,6 +35,24 @@ class Explained:
     per_feature: float
     """With every feature z-scored."""
     samples: int
+
+
+@dataclass(frozen=True)
+class OfCluster:
+    """How well a view can be estimated for the samples of one cluster."""
+
+    cluster: int
+    lacking: int
+    """The input's samples in this cluster that lack the view."""
+    fitted: int
+    """The fitted samples in this cluster that have it."""
+    explained: float | None
+    """As ``Explained.total``; None where no sample could be held out."""
+
+    @property
+    def is_unknowable(self) -> bool:
+        """Whether the estimates rest on other clusters alone, which say nothing of this one."""
+        return self.lacking > 0 and self.fitted < FEWEST_IN_CLUSTER
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +73,18 @@ class _Task:
     def estimate(self, scores: Scores) -> Array:
         return self.regression.predict(*scores.completed(self.links))
 
-    def errors(self, kept: Array) -> tuple[Array, int]:
-        """Per feature, the squared errors of estimates and of means on held-out samples; and their number.
+    def errors(self, kept: Array, clusters: Array, k: int) -> tuple[Array, Array]:
+        """The squared errors of estimates and of means on held-out samples (2 by clusters by features); their counts.
 
         A held-out sample is estimated from the views that ``kept`` leaves it, by a regression that never saw it.
         """
         n, width = self.values.shape
         folds, tested = np.random.default_rng(0).permutation(n) % FOLDS, self.donors.only(kept)
-        errors, count = np.zeros((2, width)), 0
+        errors, counts = np.zeros((2, k, width)), np.zeros(k, int)
         for fold in range(FOLDS):
             held, rest = np.flatnonzero((folds == fold) & tested.present.any(1)), np.flatnonzero(folds != fold)
             if (
-                count >= HELD_OUT * min(FULLY_TESTED / len(self.donors.values), 1)
+                counts.sum() >= HELD_OUT * min(FULLY_TESTED / len(self.donors.values), 1)
                 or not len(held)
                 or len(rest) < FEWEST
             ):
@@ -73,9 +92,10 @@ class _Task:
             regression = Regression.fit(*self.donors[rest].completed(self.links), self.values[rest])
             for at in row_blocks(len(held), width):
                 true, guess = dense(self.values[held[at]]), regression.predict(*tested[held[at]].completed(self.links))
-                errors += [np.nansum((true - estimate) ** 2, axis=0) for estimate in (guess, regression.mean)]
-            count += len(held)
-        return errors, count
+                members = indicators(clusters[held[at]], k)
+                errors += [members @ np.nan_to_num((true - estimate) ** 2) for estimate in (guess, regression.mean)]
+            counts += np.bincount(clusters[held], minlength=k)
+        return errors, counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,26 +139,64 @@ class Imputer:
             views.append(DerivedView(view.name, values, everyone, view.all_zero, view.features))
         return replace(measured, views=tuple(views)), measured
 
-    def explained_of_views(self, dataset: Dataset) -> list[Explained | None]:
-        """Per view; None where no sample could be held out.
+    def explained_of_views(self, dataset: Dataset) -> list[tuple[Explained | None, list[OfCluster]]]:
+        """Per view: for all samples that lack it, or None where that is unknown; and for each cluster.
 
-        The held-out samples are left only such views as the input's samples that lack this one have.
+        The held-out samples stand for those that lack the view. They are left only such views as those have, and are
+        weighted to the same mix of clusters.
         """
-        mask = self._cohort.aligned(dataset).mask
+        measured = self._cohort.aligned(dataset)
+        mask = measured.mask
+        clusters, of_fitted = self._clusters(measured)
+        k = int(max(clusters.max(), of_fitted.max())) + 1
 
-        def one(r: int) -> Explained | None:
+        def one(r: int) -> tuple[Explained | None, list[OfCluster]]:
             task, lacking = self._views[r], np.flatnonzero(~mask[:, r] & mask.any(1))
             kept = np.ones(mask.shape[1], bool)
             if len(lacking):
                 kept = mask[np.random.default_rng(0).choice(lacking, task.values.shape[0])]
-            return _explained([task], kept)
+            of_donors = of_fitted[self._reference.present[:, r]]
+            errors, held_out = task.errors(kept, of_donors, k)
+            variance = column_moments(task.values)[2]
+            wanted, donors = np.bincount(clusters[lacking], minlength=k), np.bincount(of_donors, minlength=k)
+            by_cluster = []
+            for c in range(k):
+                explained = _explained(errors[:, c], variance, held_out[c]) if donors[c] >= FEWEST_IN_CLUSTER else None
+                by_cluster.append(OfCluster(c, int(wanted[c]), int(donors[c]), explained.total if explained else None))
+            if not len(lacking):
+                return _explained(errors.sum(axis=1), variance, held_out.sum()), by_cluster
+            is_tested = np.array([of_cluster.explained is not None for of_cluster in by_cluster])
+            if 2 * wanted[is_tested].sum() < wanted.sum():
+                return None, by_cluster
+            weighted = (wanted * is_tested / np.maximum(held_out, 1)) @ errors
+            # Where nothing can be known, an estimate is taken to be no better than the mean.
+            weighted += weighted[1] * wanted[~is_tested].sum() / wanted[is_tested].sum()
+            return _explained(weighted, variance, held_out.sum()), by_cluster
 
         return parallel_map(one, range(len(self._views)))
 
     def explained_of_cells(self, dataset: Dataset, r: int) -> Explained | None:
         """For the gaps of view ``r``, given the rest of it and the views that the input has."""
         kept = self._cohort.aligned(dataset).mask.sum(0) > 0
-        return _explained([part.task for part in self._parts_of(r)], kept)
+        tasks = [part.task for part in self._parts_of(r)]
+        results = [task.errors(kept, np.zeros(task.values.shape[0], int), 1) for task in tasks]
+        variance = np.concatenate([column_moments(task.values)[2] for task in tasks])
+        held_out = max(counts.sum() for _, counts in results)
+        return _explained(np.hstack([errors[:, 0] for errors, _ in results]), variance, held_out)
+
+    def _clusters(self, measured: Dataset) -> tuple[Array, Array]:
+        """The clusters of these aligned samples and of the reference's; 0 for any that the model cannot label."""
+        model, present = self._cohort.model, self._reference.present
+        if model.predictor is None:
+            return np.zeros(measured.samples, int), np.zeros(len(present), int)
+        adjusted = self._cohort.adjusted(measured, self._cohort.groups(measured))
+        views = []
+        for old, like, rows, seen in zip(model.views, adjusted.views, self._reference.rows, present.T, strict=True):
+            stored_rows = np.maximum(np.cumsum(seen) - 1, 0)
+            kind = like.kind if like.observed.any() else old.kind
+            views.append(View(old.name, rows, seen, np.zeros_like(seen), fill=old.fill, order=stored_rows, kind=kind))
+        labels = [model.predictor.label(each).labels for each in (adjusted, Dataset(tuple(views)))]
+        return np.maximum(labels[0], 0), np.maximum(labels[1], 0)
 
     def _fit_components(self, r: int, usable: Array) -> Components:
         return Components.fit(self._reference.rows[r], self._reference.scales[r], usable, self._directions)
@@ -200,13 +258,11 @@ class Imputer:
         return estimates
 
 
-def _explained(tasks: Sequence[_Task], kept: Array) -> Explained | None:
-    results = [task.errors(kept) for task in tasks]
-    left, whole = np.hstack([errors for errors, _ in results])
-    variance = np.concatenate([column_moments(task.values)[2] for task in tasks])
-    varies = (variance > 0) & (whole > 0)
+def _explained(errors: Array, variance: Array, held_out: int) -> Explained | None:
+    """``errors`` has two rows by features: the squared errors of the estimates, and those of the means."""
+    varies = (variance > 0) & (errors[1] > 0)
     if not varies.any():
         return None
-    left, whole, variance = left[varies], whole[varies], variance[varies]
+    (left, whole), variance = errors[:, varies], variance[varies]
     per_feature = 1 - (left / variance).sum() / (whole / variance).sum()
-    return Explained(float(1 - left.sum() / whole.sum()), float(per_feature), max(count for _, count in results))
+    return Explained(float(1 - left.sum() / whole.sum()), float(per_feature), int(held_out))

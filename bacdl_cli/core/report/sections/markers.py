@@ -26,7 +26,8 @@ HELD_OUT = (
 
 def markers_section(run: SavedRun, verdicts: list[Verdict]) -> Section:
     """Each cluster's sentence and leading markers."""
-    counts = run.profile.marker_counts
+    has_p_values = all(marker.fdr is not None for verdict in verdicts for marker in verdict.features)
+    counts = run.profile.marker_counts if has_p_values else None
     header = ("view", "feature", "mean in the cluster", "mean elsewhere", "effect", *["FDR"] * (counts is not None))
     folds = [(v.sentence, PageTable(header, list(map(_row, v.features[:LISTED])), (0, 1))) for v in verdicts]
     marked = [verdict for verdict in verdicts if verdict.features]
@@ -37,6 +38,10 @@ def markers_section(run: SavedRun, verdicts: list[Verdict]) -> Section:
         least, most = counts.sum(0).min(), counts.sum(0).max()
         many = f"{most:,}" if least == most else f"from {least:,} to {most:,}"
         findings.append(f"Each cluster has {many} marker{'s' * int(most > 1)} at an FDR under {SIGNIFICANT}.")
+    elif marked and run.record.version > 1:
+        findings.append(
+            "The run found no clear structure, so these features only describe the cut, and have no p-values."
+        )
     about = f"{_method(run)} {CIRCULAR if run.record.version < 3 else HELD_OUT}"
     about += " Open a sentence for the means. Columns without a name count from 0."
     about += f" The figure shows the {PLOTS} largest clusters." * (len(marked) > PLOTS)

@@ -7,7 +7,7 @@ The draft's ledger moves last: while it is in the scratch folder, the exchange c
 import os
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from bacdl_cli.core.utils.folders.ledger import LEDGER, Ledger, files_in, stays_inside
@@ -26,6 +26,8 @@ def swap(scratch: Path, written: Ledger, old_files: Iterable[str]) -> None:
     folder, draft, replaced = scratch.parent, scratch / DRAFT, scratch / REPLACED
     old_files = sorted(old_files, key=lambda name: name != marker(written.kind))
     written.write(draft)
+    if old_files:
+        sync([*(draft / name for name in (*written.files, LEDGER)), draft])
     try:
         replaced.mkdir()
         for name in old_files:
@@ -37,6 +39,20 @@ def swap(scratch: Path, written: Ledger, old_files: Iterable[str]) -> None:
         with suppress(OSError):
             undo(scratch)
         raise
+    if old_files:
+        sync([folder])
+
+
+def sync(paths: Iterable[Path]) -> None:
+    """Write files or folders through to the disk. Else a power cut could lose both them and what they replace."""
+    for path in paths:
+        # Some systems cannot sync a folder.
+        with suppress(OSError) if path.is_dir() else nullcontext():
+            descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 def move_in(draft: Path, folder: Path, last: str) -> None:
