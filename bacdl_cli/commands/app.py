@@ -20,7 +20,6 @@ COMMANDS = ("cluster", "sweep", "inspect", "preprocess", "evaluate", "predict", 
 app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
-    add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )

@@ -10,7 +10,7 @@ import typer
 from bacdl_cli.commands import output, results
 from bacdl_cli.commands.display import showing_progress
 from bacdl_cli.commands.inputs import InputFlags, OptionalInputs
-from bacdl_cli.commands.options import Config, Force, Json, Quiet, Threads
+from bacdl_cli.commands.options import Config, Force, Json, Quiet, Threads, Verbose
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import ABLATIONS, flag_of
 from bacdl_cli.core.utils.errors import InputError
@@ -72,6 +72,7 @@ def cluster(
     thread_count: Threads = None,
     as_json: Json = False,
     quiet: Quiet = False,
+    verbose: Verbose = False,
 ) -> None:
     """Cluster the samples, print their labels and save the run.
 
@@ -94,11 +95,11 @@ def cluster(
         then = f"bacdl cluster {data} -o run && bacdl predict run {data} -o {shlex.quote(str(folder))}"
         raise InputError(f"-o names the run's folder; for a copy of the input with its labels, run: {then}")
     flags = {"input": inputs, "output": folder, "threads": thread_count, "resamples": resamples, "scheduler": scheduler}
-    switches = {"no_save": no_save, "force": force, "json": as_json, "quiet": quiet}
+    switches = {"no_save": no_save, "force": force, "json": as_json, "quiet": quiet, "verbose": verbose}
     asked, _ = with_flags(config, flags | switches | {"guide": guide} | asdict(fitting) | asdict(reading))
     request, as_json, quiet = Request.of(asked | ({"no_save": False} if folder else {})), asked["json"], asked["quiet"]
     form = results.form(as_json)
-    with showing_progress(quiet) as progress:
+    with showing_progress(quiet, asked["verbose"]) as progress:
         run = clustering.cluster(request, form, progress)
 
     summary, settings = run.summary, request.settings

@@ -1,103 +1,85 @@
-"""A fit's progress on standard error: live on a terminal, a few plain lines off it."""
+"""A fit's progress on standard error: a line for each stage, and on a terminal or on request for each iteration."""
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
-from rich.table import Table
 from rich.text import Text
 
 from bacdl_cli.commands import output
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.progress import SILENT, Progress, Step
 
-SHOWN_STEPS = 6
 SHOWN_WEIGHTS = 6
 
 
-class _Stages(Progress):
-    """Keeps the stages with their times, and the iterations."""
+class _Display(Progress):
+    """Prints each stage as it ends. On a terminal, a spinner under those lines names the stage that is running."""
 
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: Console, shows_iterations: bool) -> None:
         self.console = console
-        self.done: list[tuple[str, float, list[Step]]] = []
-        self.current: tuple[str, float, list[Step]] | None = None
+        self.shows_iterations = shows_iterations
+        self.spinner = Spinner("line" if console.options.ascii_only else "dots", style="cyan")
+        self.name = ""
+        self.began = time.perf_counter()
+        self.last_step: Step | None = None
 
     def stage(self, name: str) -> None:
         self.end()
-        self.current = (name, time.perf_counter(), [])
+        self.name, self.began, self.last_step = name, time.perf_counter(), None
 
     def step(self, step: Step) -> None:
-        if self.current:
-            self.current[2].append(step)
+        before, self.last_step = self.last_step, step
+        if not self.shows_iterations:
+            return
+        change = f"{step.change_from(before):.1e}" if before else "-"
+        weights = " ".join(f"{weight:.2f}" for weight in step.weights[:SHOWN_WEIGHTS])
+        more = " …" if len(step.weights) > SHOWN_WEIGHTS else ""
+        line = f"  iteration {step.iteration:>3}  loss {step.loss:<12.6g} change {change:7}  view weights {weights}"
+        self.console.print(line + more, style="dim", soft_wrap=True)
 
     def note(self, message: str) -> None:
         output.note(message, self.console)
 
     def end(self) -> None:
-        if self.current:
-            (name, began, steps), self.current = self.current, None
-            self.done.append((name, time.perf_counter() - began, steps))
-
-
-class _Plain(_Stages):
-    def end(self) -> None:
-        running = self.current
-        super().end()
-        if running:
-            name, seconds, steps = self.done[-1]
-            ending = f", {steps[-1].iteration} iterations, loss {steps[-1].loss:.6g}" if steps else ""
-            self.console.print(f"{name}: {seconds:.1f} s{ending}", soft_wrap=True)
-
-
-class _Live(_Stages):
-    def __init__(self, console: Console) -> None:
-        super().__init__(console)
-        self.spinner = Spinner("line" if console.options.ascii_only else "dots", style="cyan")
+        """Print the stage that was running."""
+        name, self.name = self.name, ""
+        if not name:
+            return
+        if self.console.is_interactive:
+            self.console.print(Text.assemble(("✓ ", "green"), self._timed(name)))
+        else:
+            last = self.last_step
+            ending = f", {last.iteration} iterations, loss {last.loss:.6g}" if last else ""
+            self.console.print(f"{name}: {time.perf_counter() - self.began:.1f} s{ending}", soft_wrap=True)
 
     def __rich__(self) -> RenderableType:
-        grid = Table.grid(padding=(0, 1))
-        current = self.current
-        for name, seconds, steps in list(self.done):
-            grid.add_row(Text("✓", "green"), Text.assemble(f"{name:20}", (f"{seconds:5.1f} s", "dim")))
-            if len(steps) > 1:
-                grid.add_row("", _iterations(steps, 1))
-        if current:
-            name, began, steps = current
-            grid.add_row(self.spinner, Text.assemble(f"{name:20}", (f"{time.perf_counter() - began:5.1f} s", "dim")))
-            if steps:
-                grid.add_row("", _iterations(list(steps), SHOWN_STEPS))
-        return grid
+        self.spinner.update(text=self._timed(self.name or "Reading"))
+        return self.spinner
+
+    def _timed(self, name: str) -> Text:
+        return Text.assemble(f"{name:22}", (f"{time.perf_counter() - self.began:5.1f} s", "dim"))
 
 
-def _iterations(steps: list[Step], count: int) -> Table:
-    table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
-    for title, width in (("iteration", 9), ("loss", 11), ("change", 7)):
-        table.add_column(title, justify="right", min_width=width)
-    table.add_column("view weights", no_wrap=True)
-    for i in range(max(len(steps) - count, 0), len(steps)):
-        step = steps[i]
-        weights = " ".join(f"{weight:.2f}" for weight in step.weights[:SHOWN_WEIGHTS])
-        more = " …" if len(step.weights) > SHOWN_WEIGHTS else ""
-        change = f"{step.change_from(steps[i - 1]):.1e}" if i else ""
-        table.add_row(str(step.iteration), f"{step.loss:.6g}", change, weights + more)
-    return table
+def require_one_of(quiet: bool, verbose: bool) -> None:
+    """Refuse both flags at once."""
+    if quiet and verbose:
+        raise InputError("--quiet and --verbose contradict each other; give one")
 
 
 @contextmanager
-def showing_progress(quiet: bool) -> Iterator[Progress]:
-    """A listener for the stages and iterations run inside the block."""
-    console = output.err()
+def showing_progress(quiet: bool, verbose: bool) -> Iterator[Progress]:
+    """Show the stages and iterations that run inside the block."""
+    require_one_of(quiet, verbose)
     if quiet:
         yield SILENT
-    elif console.is_interactive:
-        live = _Live(console)
-        with Live(live, console=console, refresh_per_second=12, redirect_stdout=False):
-            yield live
-            live.end()
-    else:
-        plain = _Plain(console)
-        yield plain
-        plain.end()
+        return
+    console = output.err()
+    display = _Display(console, shows_iterations=verbose or console.is_interactive)
+    live = Live(display, console=console, refresh_per_second=12, redirect_stdout=False, transient=True)
+    with live if console.is_interactive else nullcontext():
+        yield display
+        display.end()

@@ -1,18 +1,23 @@
 """``bacdl evaluate``: score labels against true classes."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bacdl_cli.commands import output
 from bacdl_cli.commands.options import Json, Quiet
 from bacdl_cli.core.report.phrases import SCORES
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.utils.errors import InputError
+
+if TYPE_CHECKING:
+    from bacdl_cli.core.analysis.evaluation import Evaluation
+
+COUNTS = ("samples", "classes", "clusters")
 
 
 def evaluate(
-    labels: Annotated[
-        str, typer.Argument(metavar="LABELS", help="A run folder, a label file, or - for standard input.")
+    sources: Annotated[
+        list[str], typer.Argument(metavar="LABELS...", help="Run folders or label files, or - for standard input.")
     ],
     truth: Annotated[
         str,
@@ -29,29 +34,38 @@ def evaluate(
     \b
     bacdl cluster data.mat | bacdl evaluate - --truth data.mat
     bacdl evaluate run --truth clinical.csv:subtype
+    bacdl evaluate bacdl-runs/* --truth data.mat
     """
-    from bacdl_cli.core.analysis.metrics import contingency, scores
-    from bacdl_cli.core.io.common.options import ReadOptions
-    from bacdl_cli.core.io.labels_to_score import read_predicted, read_truth, without_guided
+    from bacdl_cli.core.analysis.evaluation import evaluate_all
 
-    options = ReadOptions(id_pattern=id_pattern)
-    predicted = read_predicted(labels)
-    true = read_truth(truth, len(predicted.labels), predicted.ids, predicted.where, options)
-    true = without_guided(true, predicted.guided)
-    result = scores(true.codes, predicted.labels)
-    scored = predicted.labels[true.codes >= 0]
-    classes, clusters = contingency(true.codes, predicted.labels).shape
-    unlabelled = int((scored < 0).sum())
+    if sources.count("-") > 1:
+        raise InputError("standard input can be read only once, so give - only once")
+    evaluations = evaluate_all(sources, truth, id_pattern)
+    output.notices(dict.fromkeys(notice for each in evaluations for notice in each.notices), quiet)
+    for message in dict.fromkeys(warning for each in evaluations for warning in each.warnings):
+        output.warn(message)
 
-    output.notices(true.notices, quiet)
-    if true.by_position:
-        output.warn(true.by_position + ("; to match by ID, evaluate the run folder" if labels == "-" else ""))
-    if unlabelled:
-        output.notices([f"counted {counted(unlabelled, 'sample')} labelled -1 as wrong"], quiet)
-    if as_json:
-        sizes = {"samples": len(scored), "classes": classes, "clusters": clusters, "unlabelled": unlabelled}
-        output.print_json(result | sizes)
-        return
+    if len(sources) == 1 and as_json:
+        output.print_json(evaluations[0].figures)
+    elif as_json:
+        output.print_json([{"labels": each.source} | each.figures for each in evaluations])
+    elif len(sources) == 1:
+        _print_one(evaluations[0])
+    else:
+        _print_table(evaluations)
+
+
+def _print_one(evaluation: "Evaluation") -> None:
     for key, title in SCORES.items():
-        print(f"{title:<10}{result[key]:7.4f}")
-    print(f"{'samples':<10}{len(scored):7}\n{'classes':<10}{classes:7}\n{'clusters':<10}{clusters:7}")
+        print(f"{title:<10}{evaluation.figures[key]:7.4f}")
+    for key in COUNTS:
+        print(f"{key:<10}{evaluation.figures[key]:7}")
+
+
+def _print_table(evaluations: "list[Evaluation]") -> None:
+    """A line for each source, which no terminal's width breaks, so that ``sort`` and ``awk`` can read it."""
+    width = max(len("labels"), *(len(each.source) for each in evaluations))
+    print("labels".ljust(width), *(title.rjust(8) for title in (*SCORES.values(), *COUNTS)))
+    for each in evaluations:
+        scores = [f"{each.figures[key]:8.4f}" for key in SCORES]
+        print(each.source.ljust(width), *scores, *(f"{each.figures[key]:8}" for key in COUNTS))

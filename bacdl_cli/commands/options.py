@@ -24,13 +24,14 @@ Config = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only errors and warnings beside the result.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Print a line for every iteration and stage.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
 Threads = Annotated[
     int | None, typer.Option("--threads", min=1, help="Use at most N cores.", metavar="N", show_default="all")
 ]
 
 
-LISTS = {*READ_LISTS, "view_weights", "formats", "covariates", "names", "metric"} - {"long"}
+LISTS = {*READ_LISTS, "view_weights", "formats", "covariates", "names", "metric", "missing_views"} - {"long"}
 """The flags that take a comma-separated list. Given again, their values add up."""
 COMMON_INPUT_FLAGS = {"views", "labels", "mask", "samples_in", "batch", "kind"}
 """The others are listed only in the help of ``inspect``."""

@@ -8,6 +8,7 @@ import typer
 from bacdl_cli.commands import output
 from bacdl_cli.commands.inputs import InputFlags, Inputs
 from bacdl_cli.commands.options import Force, Json, Quiet
+from bacdl_cli.core.io.common.options import items
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted, listed
 
@@ -24,13 +25,17 @@ def preprocess(
     ] = "none",
     missing_ratio: Annotated[float, typer.Option(metavar="R", help="Hide views until this share is missing.")] = 0.0,
     missing_scheme: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="OF",
             help="What R is a share of. samples: those that lose some views. views: each view's samples. "
             "entries: all sample-view pairs.",
+            show_default="samples",
         ),
-    ] = "samples",
+    ] = None,
+    missing_views: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Hide the share R of each of these views, and of no other.")
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Decides which views are hidden.")] = 0,
     force: Force = False,
     as_json: Json = False,
@@ -43,20 +48,24 @@ def preprocess(
     bacdl preprocess data.mat --missing-ratio 0.5 --seed 1 -o half.mat
     """
     from bacdl_cli.core.data.checks import check_clusterable
-    from bacdl_cli.core.data.masks import hide_views, missing_shares
+    from bacdl_cli.core.data.masks import hide_views, missing_shares, scheme_of
     from bacdl_cli.core.io.load import load, source_files
     from bacdl_cli.core.io.writers.targets import check_target, write_dataset
     from bacdl_cli.core.utils.threads import threads
 
     if normalize not in ("none", "paper"):
         raise InputError(f"--normalize takes none or paper, not {normalize!r}")
+    only = items(missing_views)
+    scheme = scheme_of(missing_scheme, only)
+    if only and not missing_ratio:
+        raise InputError("--missing-views needs a --missing-ratio, the share to hide in each of them")
     options = reading.options()
     check_target(target, source_files(inputs, options), force)
     with threads():
         dataset = load(inputs, options)
         output.notices(dataset.notices, quiet)
         check_clusterable(dataset)
-        dataset = hide_views(dataset, missing_ratio, missing_scheme, seed)
+        dataset = hide_views(dataset, missing_ratio, scheme, seed, only)
         try:
             check_clusterable(dataset)
         except InputError as error:
@@ -69,7 +78,9 @@ def preprocess(
         if options.kind:
             output.notices(["the kinds are not saved with the data; pass --kind to cluster too"], quiet)
         shares = missing_shares(dataset.mask)
-        hiding = {"ratio": missing_ratio, "scheme": missing_scheme, "seed": seed} if missing_ratio else None
+        hiding = {"ratio": missing_ratio, "scheme": scheme, "seed": seed} if missing_ratio else None
+        if hiding and only:
+            hiding["views"] = only
         write_dataset(dataset, target, scale, {"hidden": hiding, "missing": shares}, force=force)
 
     views = [

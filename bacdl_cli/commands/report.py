@@ -39,6 +39,15 @@ def report(
     covariates: Annotated[
         str | None, typer.Option("--covariates", metavar="A,B", help="Annotations that the hazard ratios allow for.")
     ] = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(
+            "--reference", metavar="NAME", help="The cluster, or a sweep's method, that others are set against."
+        ),
+    ] = None,
+    time_unit: Annotated[
+        str | None, typer.Option("--time-unit", metavar="WORD", help="The unit of the survival times, such as months.")
+    ] = None,
     names: Annotated[str | None, typer.Option("--names", metavar="0=NAME,...", help="Names for the clusters.")] = None,
     predicted: Annotated[
         Path | None, typer.Option("--predicted", metavar="FILE.csv", help="Report on a cohort that predict labelled.")
@@ -59,13 +68,24 @@ def report(
             show_default="acc, else quality",
         ),
     ] = None,
-    percent: Annotated[bool, typer.Option("--percent", help="Print the scores of --table in percent.")] = False,
+    percent: Annotated[bool, typer.Option("--percent", help="Print the scores of a sweep's table in percent.")] = False,
+    methods_in: Annotated[
+        str | None,
+        typer.Option("--methods-in", metavar="rows|columns", help="Where that table has them.", show_default="columns"),
+    ] = None,
+    added: Annotated[
+        list[Path] | None,
+        typer.Option("--add", metavar="FILE.csv", help="Quoted scores: dataset, missing_ratio, method, acc, ..."),
+    ] = None,
     formats: Annotated[
         str, typer.Option("--format", metavar="LIST", help="The figure files: any of pdf, svg, png.")
     ] = "pdf,svg",
     force: Force = False,
     as_json: Json = False,
     quiet: Quiet = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Also show a run's doubtful samples, base partitions and loss.")
+    ] = False,
 ) -> None:
     """Explain a run or a sweep in one offline HTML page, and save its figures.
 
@@ -73,22 +93,31 @@ def report(
     bacdl report run
     bacdl report run --annotations clinical.csv --survival days,died
     bacdl report run --truth clinical.csv:subtype -o subtypes.html
-    bacdl report sweep --format png
+    bacdl report sweep --add quoted.csv --format png
     bacdl report sweep --table latex --metric nmi > table.tex
     """
+    from bacdl_cli.core.report.options import RunOptions, SweepOptions
+
+    sources = tuple(dict.fromkeys(annotations or ()))
+    of_run = RunOptions(
+        truth, sources, survival, covariates, time_unit, names, id_pattern, predicted, reference, verbose
+    )
+    of_sweep = SweepOptions(metric, tuple(dict.fromkeys(added or ())), percent, methods_in, reference)
     if table is not None:
-        others = {"-o": page, "--json": as_json, "--truth": truth, "--annotations": annotations, "--survival": survival}
-        others |= {"--covariates": covariates, "--names": names, "--predicted": predicted}
-        if given := [flag for flag, value in others.items() if value]:
-            raise InputError(f"--table prints a sweep's table and takes no {given[0]}; save it with > FILE")
-        return _print_table(folder, table, metric, percent)
-    if percent:
-        raise InputError("--percent is for a table; add --table latex or markdown")
+        from bacdl_cli.core.report.sweep_page import table_text
 
-    from bacdl_cli.core.report.publish import Known, publish
+        others = {"-o": page, "--json": as_json, "--reference": reference}
+        if flag := of_run.first_given() or next((flag for flag, value in others.items() if value), None):
+            raise InputError(f"--table prints a sweep's table and takes no {flag}; save it with > FILE")
+        text, warnings = table_text(folder, table, of_sweep)
+        for message in warnings:
+            output.warn(message)
+        print(text)
+        return
 
-    known = Known(truth, tuple(dict.fromkeys(annotations or ())), survival, id_pattern, covariates, names, predicted)
-    done = publish(folder, page, known, metric, [kind.strip().lower() for kind in formats.split(",")], force)
+    from bacdl_cli.core.report.publish import publish
+
+    done = publish(folder, page, of_run, of_sweep, [kind.strip().lower() for kind in formats.split(",")], force)
     output.notices(done.notices, quiet)
     for message in done.warnings:
         output.warn(message)
@@ -96,12 +125,3 @@ def report(
         output.print_json({"report": str(done.path), "figures": list(map(str, done.figures))} | done.page.record())
     else:
         print(done.path)
-
-
-def _print_table(folder: Path, style: str, metric: str | None, percent: bool) -> None:
-    from bacdl_cli.core.report.comparison_text import comparison_text
-
-    text, warnings = comparison_text(folder, style, metric, percent)
-    for message in warnings:
-        output.warn(message)
-    print(text)

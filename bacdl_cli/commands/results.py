@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bacdl_cli.core.runs.labelling import Form, Labelled, Tally
 
 SHOWN_CLUSTERS = 30
+SHOWN_K = 5
 BAR = 24
 
 
@@ -72,11 +73,12 @@ def print_views(views: Sequence[dict[str, Any]]) -> None:
 
 
 def print_evidence(choice: "Choice") -> None:
-    """On standard error, the measures and the score of every candidate for k."""
+    """On standard error, the measures and the score of the best candidates for k."""
     table = _table("k", "modularity", "silhouette", "score")
     table.add_column(no_wrap=True)
     best = max(row.score for row in choice.evidence)
-    for row in choice.evidence:
+    ranked = sorted(choice.evidence, key=lambda row: (row.k != choice.k, not row.separate, -row.score))
+    for row in sorted(ranked[:SHOWN_K], key=lambda row: row.k):
         numbers = (f"{value:.3f}" for value in (row.modularity, row.silhouette, row.score))
         bar = "█" * round(BAR / 5 * row.score / best) if best > 0 else ""
         marks = " separate" * row.separate + " chosen" * (row.k == choice.k)

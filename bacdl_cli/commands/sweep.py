@@ -66,6 +66,9 @@ class GridFlags:
     missing_scheme: Annotated[
         str | None, _grid("OF", "What R is a share of: samples, views or entries.", "samples", "--missing-scheme")
     ] = None
+    missing_views: Annotated[
+        str | None, _grid("A,B", "Hide the share R of each of these views, and of no other.", False, "--missing-views")
+    ] = None
     seeds: Annotated[Listed, _grid("N,M", "Seeds of the masks and fits; 0-4 is a range.", "0", "--seeds")] = None
     resamples: Annotated[
         str | None, _grid("N", "Refit every run on N subsamples, and rank by stability.", False, "--resamples")
@@ -103,6 +106,7 @@ def sweep(
     force: Annotated[bool, typer.Option("--force", help="Discard the folder's runs and start afresh.")] = False,
     as_json: Json = False,
     quiet: Quiet = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print a line for every run.")] = False,
 ) -> None:
     """Cluster over a grid of settings, and compare the runs in one table.
 
@@ -120,12 +124,12 @@ def sweep(
     from bacdl_cli.core.sweep.inputs import sources_of
 
     where = {"input": inputs, "output": folder, "threads": thread_count, "jobs": jobs, "scheduler": scheduler}
-    switches = {"each": each, "force": force, "json": as_json, "quiet": quiet}
+    switches = {"each": each, "force": force, "json": as_json, "quiet": quiet, "verbose": verbose}
     asked, written = configs.with_flags(config, where | switches | asdict(grid) | asdict(reading))
     _require_no_code(config, written)
     if jobs is not None or scheduler is not None:
         asked = configs.picked(asked, asked.keys() - (written.keys() & {"jobs", "scheduler"}))
-    each, force, as_json, quiet = map(asked.__getitem__, switches)
+    each, force, as_json, quiet, verbose = map(asked.__getitem__, switches)
     plan, compute = Plan.of(asked), _compute(asked, quiet)
     options = ReadOptions(**configs.picked(asked, set(configs.READ_KEYS) - {"fold"}))
     sources = sources_of(asked.get("input", []), options, plan.folds, each)
@@ -133,7 +137,7 @@ def sweep(
     output.notices(plan.notices, quiet)
     for message in plan.warnings:
         output.warn(message)
-    with display.following(quiet) as listener:
+    with display.following(quiet, verbose) as listener:
         done = study.sweep(study.Request(sources, plan, each, asked.get("output"), force), compute, listener)
     _show(done, plan, as_json, quiet)
 

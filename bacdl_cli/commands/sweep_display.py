@@ -19,6 +19,7 @@ from rich.progress import (
 from rich.table import Table
 
 from bacdl_cli.commands import output
+from bacdl_cli.commands.display import require_one_of
 from bacdl_cli.core.sweep.plan import Run
 from bacdl_cli.core.sweep.results import SETTING, Row, Tables
 from bacdl_cli.core.sweep.study import Listener, Study
@@ -26,15 +27,14 @@ from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted
 
 SHOWN_SETTINGS = 10
-"""Over all data sets and missing ratios, though each shows three at least."""
 PLAIN_LINES = 5
 
 
 class _Display(Listener):
     """A bar on a terminal, and a line for each fifth of the runs off it."""
 
-    def __init__(self, quiet: bool) -> None:
-        self.quiet, self.console = quiet, output.err()
+    def __init__(self, quiet: bool, verbose: bool) -> None:
+        self.quiet, self.verbose, self.console = quiet, verbose, output.err()
         self.folder: Path | None = None
         self.total = self.saved = self.failed = 0
         self.since = time.perf_counter()
@@ -64,15 +64,19 @@ class _Display(Listener):
         count, failures = self.saved + self.failed, f"{self.failed} failed" if self.failed else ""
         self.bar.update(self.task, completed=count, description=failures)
         due = count * PLAIN_LINES // self.total > (count - 1) * PLAIN_LINES // self.total
-        if due and not (self.quiet or self.console.is_interactive):
+        if self.verbose:
+            where = f"{run.dataset}, missing ratio {run.ratio:g}, seed {run.settings.seed}"
+            self.console.print(f"{count} of {self.total}: {run.name} on {where}: {error or 'ok'}", soft_wrap=True)
+        elif due and not (self.quiet or self.console.is_interactive):
             seconds = time.perf_counter() - self.since
             self.console.print(f"{count} of {self.total} runs: {seconds:.1f} s{failures and ', '}{failures}")
 
 
 @contextmanager
-def following(quiet: bool) -> Iterator[Listener]:
+def following(quiet: bool, verbose: bool) -> Iterator[Listener]:
     """A listener for the sweep run inside the block. If that is cut short, it says what was kept."""
-    display = _Display(quiet)
+    require_one_of(quiet, verbose)
+    display = _Display(quiet, verbose)
     try:
         try:
             yield display
@@ -87,15 +91,13 @@ def following(quiet: bool) -> Iterator[Listener]:
 
 
 def print_study(study: Study) -> None:
-    """Per data set and missing ratio, the leading settings and the best one as flags; then where to go next."""
+    """The leading settings, or of several data sets and ratios the best in each; then where to go next."""
     tables = study.tables
     picks = [pick for pick in tables.best() if pick["by_quality"]]
-    several = len({row["dataset"] for row in tables.summary}) > 1
-    for pick in picks:
-        ratio = pick["missing_ratio"]
-        where = f"missing ratio {ratio:g}" if ratio else "the data as given"
-        title = f"{pick['dataset']}, {where}" if several else where.capitalize()
-        _print_pick(tables, pick, title, max(3, SHOWN_SETTINGS // len(picks)))
+    if len(picks) == 1:
+        _print_pick(tables, picks[0])
+    elif picks:
+        _print_overview(tables, picks)
     _line(f"Tables: {study.folder / 'results.csv'} and summary.csv")
     if len(picks) == 1 and picks[0]["clear"]:
         best = picks[0]["by_stability"] or picks[0]["by_quality"]
@@ -108,19 +110,47 @@ def print_study(study: Study) -> None:
         _line(f"Next:   bacdl report {shlex.quote(str(study.folder))}{table}")
 
 
-def _print_pick(tables: Tables, pick: Row, title: str, most: int) -> None:
+def _print_overview(tables: Tables, picks: list[Row]) -> None:
+    """One row for each data set and missing ratio."""
+    by = "stability" if picks[0]["by_stability"] else "quality"
+    has_labels = any(pick["by_true_labels"] for pick in picks)
+    varied = [name for name in SETTING if name != "missing_ratio" and _varies(tables.summary, name)]
+    table = Table(box=None, header_style="bold", pad_edge=False)
+    titles = ["data set", "missing", f"best by {by}", *(["most accurate", "acc"] if has_labels else [])]
+    for title in titles:
+        table.add_column(title, overflow="fold")
+    for pick in picks:
+        best = pick["by_stability"] or pick["by_quality"]
+        cells = [pick["dataset"], _missing(best), _in_words(best, varied) if pick["clear"] else "no clear structure"]
+        if most_accurate := pick["by_true_labels"]:
+            cells += [_in_words(most_accurate, varied), _measure(most_accurate, "acc")]
+        table.add_row(*cells)
+    output.out().print(table, "")
+
+
+def _varies(rows: list[Row], name: str) -> bool:
+    """Whether some method has several values of this setting on one data set. The method itself always counts."""
+    methods = {(row["dataset"], row["method"]) for row in rows}
+    return name == "method" or len({(row["dataset"], row["method"], row[name]) for row in rows}) > len(methods)
+
+
+def _missing(row: Row) -> str:
+    """The missing ratio; for data that were incomplete already, the measured share of samples that lack a view."""
+    if row["missing_ratio"] or not row["missing_samples_mean"]:
+        return f"{row['missing_ratio']:g}"
+    return f"{row['missing_samples_mean']:.2f}, as given"
+
+
+def _print_pick(tables: Tables, pick: Row) -> None:
+    title = f"Missing ratio {_missing(pick['by_quality'])}"
     steadiest, truest = pick["by_stability"], pick["by_true_labels"]
     ranked = tables.ranked(pick["dataset"], pick["missing_ratio"], "pac" if steadiest else "quality")
     methods = {row["method"] for row in ranked}
-    most = max(most, len(methods))
+    most = max(SHOWN_SETTINGS, len(methods))
     some = f"the first {most} of " if most < len(ranked) else ""
     by = "stability under resampling" if steadiest else "quality"
     output.out().print(f"{title}: {some}{counted(len(ranked), 'setting')}, by {by}", style="bold")
-    varied = [
-        name
-        for name in (*SETTING[1:-2], "parameters")
-        if len({(row["method"], row[name]) for row in ranked}) > len(methods)
-    ]
+    varied = [name for name in (*SETTING[1:-2], "parameters") if _varies(ranked, name)]
     output.out().print(_table(ranked[:most], ["method", *varied] if len(methods) > 1 or not varied else varied))
     if len(ranked) > 1:
         best = ranked[0]
@@ -161,6 +191,12 @@ def _measure(row: Row, name: str) -> str:
 
 def _text(value: Any) -> str:
     return "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _in_words(row: Row, names: list[str]) -> str:
+    """These parts of a setting, such as ``cbg, lambda 0.1``."""
+    given = {name: _text(row[name]) for name in names if row[name] not in (None, "none")}
+    return ", ".join(text if name in ("method", "parameters") else f"{name} {text}" for name, text in given.items())
 
 
 def _flags(row: Row) -> str:

@@ -229,3 +229,17 @@ def test_resamples_are_repeated_by_the_config_on_any_threads_and_ignore_true_lab
     plain = bacdl("cluster", data, "--json").json
     assert (plain["labels"], "stability" in plain) == (first["labels"], False)
     assert plain["folder"] != first["folder"]
+
+
+def test_verbose_logs_every_iteration_and_evaluate_takes_several_runs(bacdl, blobs, save):
+    views, classes = blobs()
+    data = save("known.npz", views, y=classes)
+    for k in (2, 3):
+        done = bacdl("cluster", data, "-k", k, "--method", "cbg", "--tol", 0, "--max-iter", 4, "-v", "-o", f"k{k}")
+    assert [line.split()[1] for line in done.err.splitlines() if "view weights" in line] == list("01234")
+    both = bacdl("evaluate", "k2", "k3", "--truth", data, "--json").json
+    assert both[1] == {"labels": "k3"} | bacdl("evaluate", "k3", "--truth", data, "--json").json
+    assert [line.split()[::8] for line in bacdl("evaluate", "k2", "k3", "--truth", data).out.splitlines()] == [
+        *(["labels", "clusters"], ["k2", "2"], ["k3", "3"])
+    ]
+    assert bacdl("cluster", data, "-v", "-q").refused("contradict")

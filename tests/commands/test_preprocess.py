@@ -115,3 +115,17 @@ def test_an_h5mu_without_room_is_refused_before_hdf5_writes(bacdl, complete, mon
     monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
     done = bacdl("preprocess", complete, "-o", "out.h5mu")
     assert done.status and "o space left" in done.err and [path.name for path in Path().iterdir()] == [complete]
+
+
+def test_only_the_named_views_lose_samples(bacdl, blobs, save):
+    data = save("three.npz", blobs(ratio=0)[0])
+    told = bacdl("preprocess", data, "--missing-ratio", 0.9, "--missing-views", "1,X2", "-o", "p.npz", "--json").json
+    assert [view["observed"] for view in told["views"]] == [12, 120, 12]
+    grid = ("--method", "kmeans", "-k", 3, "--missing-ratio", 0.9, "--missing-views", "1,X2", "-o", "s", "--json")
+    (row,) = bacdl("sweep", data, *grid).json["results"]
+    assert row["missing_entries"] == pytest.approx(0.6)
+    assert bacdl("sweep", data, *grid, "--missing-views", 2).refused("no view")
+    refused = {"9": "X0, X1, X2", "1,2,3": "would leave a sample with no view"}
+    for views, words in refused.items():
+        assert bacdl("preprocess", data, "--missing-ratio", 0.9, "--missing-views", views, "-o", "q.npz").refused(words)
+    assert bacdl("preprocess", data, "--missing-views", 1, "-o", "q.npz").refused("needs a --missing-ratio")

@@ -9,7 +9,7 @@ from scipy import optimize
 
 from bacdl_cli import BACDL
 from bacdl_cli.core.analysis.associations import Column
-from bacdl_cli.core.analysis.cox import cox_model
+from bacdl_cli.core.analysis.cox import hazard_ratios
 from bacdl_cli.core.analysis.metrics import scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -65,11 +65,13 @@ def test_hazard_ratios_maximise_the_partial_likelihood_and_a_cluster_without_eve
     order = np.argsort(-times)[labels[np.argsort(-times)] != 3]
     x = np.c_[labels == 1, labels == 2, age][order]
     best = optimize.minimize(lambda b: (np.log(np.cumsum(np.exp(x @ b))) - x @ b)[events[order]].sum(), np.zeros(3))
-    terms = cox_model(times, events, labels, list("abcd"), [Column("age", age)]).terms
+    terms = hazard_ratios(times, events, labels, list("abcd"), [Column("age", age)]).adjusted.terms
     assert [term.reason for term in terms] == [None, None, "no events", None]
     assert [term.hazard_ratio for term in terms if not term.reason] == pytest.approx(np.exp(best.x), rel=1e-3)
     early = np.where(labels == 1, times / 1e6, times + 1)
-    assert cox_model(early, events, labels, list("abcd"), []).terms[0].reason == "the fit does not converge"
+    assert (
+        hazard_ratios(early, events, labels, list("abcd"), []).adjusted.terms[0].reason == "the fit does not converge"
+    )
 
 
 def test_the_tables_and_the_second_cohort_carry_the_clusters_names(bacdl, study):
@@ -93,6 +95,42 @@ def test_the_tables_and_the_second_cohort_carry_the_clusters_names(bacdl, study)
     told = bacdl("report", "run", "--predicted", "second.csv", *flags, "--json").json
     assert (told["report"], told["sizes"], told["survival"]["samples"]) == ("second.html", [50] * 3, 150)
     assert "240 samples" in told["findings"]["survival-first"][0]
+    assert len(told["markers"]) == 30 and all(row["recurs"] for row in told["markers"])
+
+
+def test_markers_that_a_second_cohort_lacks_do_not_recur_and_a_users_file_stays(bacdl, study):
+    bacdl("cluster", "a.csv", "-k", 3, "-o", "run")
+    second, shuffled = table(), ["g0_0", "g0_4"]
+    second[shuffled] = np.random.default_rng(0).permutation(second[shuffled])
+    second.drop(columns="g0_8").to_csv("b.csv")
+    bacdl("predict", "run", "b.csv", "-o", "second.csv")
+    report = ("report", "run", "--predicted", "second.csv", *SVG, "--json")
+    markers = bacdl(*report).json["markers"]
+    assert {row["feature"] for row in markers if not row["recurs"]} == set(shuffled)
+    assert "g0_8" not in {row["feature"] for row in markers}
+
+    pd.read_csv("second.csv")[:100].to_csv("second.csv", index=False)
+    assert bacdl(*report).json["markers"] is None
+    Path("second.markers.json").write_text("mine")
+    assert "a file of yours" in bacdl("predict", "run", "b.csv", "-o", "second.csv", "--force").err
+    assert Path("second.markers.json").read_text() == "mine"
+
+
+def test_the_reference_the_unit_and_too_few_events(bacdl, study):
+    bacdl("cluster", "a.csv", "-k", 3, "-o", "run")
+    known = pd.read_csv("known.csv").assign(stage=np.resize(["Stage I", "Stage II", "Stage III", "Stage I"], 240))
+    known.assign(few=known.died & (ROWS < 24)).to_csv("known.csv", index=False)
+    flags = ("report", "run", "--annotations", "known.csv", "--names", "2=Basal", *SVG, "--json", "--survival")
+    told = bacdl(*flags, "days,died", "--reference", "Basal", "--covariates", "stage", "--time-unit", "weeks").json
+    assert [term["term"] for term in told["survival"]["cox_unadjusted"]] == ["cluster 0", "cluster 1"]
+    assert not told["warnings"] and "Time (weeks)" in Path("run/report-figures/survival.svg").read_text()
+    forest, term = Path("run/report-figures/cox.svg").read_text(), told["survival"]["cox"][-1]
+    assert ">Stage III<" in forest and f"{term['hazard_ratio']:.2f} ({term['low']:.2f} to {term['high']:.2f})" in forest
+    assert f">{term['events']} / 60<" in forest
+
+    assert "too few events" in bacdl(*flags, "days,few", "--covariates", "stage").json["warnings"][0]
+    assert bacdl(*flags, "days,died", "--reference", 7).refused("--reference takes one of the clusters")
+    assert bacdl("report", "run", "--time-unit", "days").refused("needs --survival")
 
 
 def test_a_range_of_k_gets_a_consensus_for_each(bacdl, study):
@@ -100,7 +138,14 @@ def test_a_range_of_k_gets_a_consensus_for_each(bacdl, study):
     told = bacdl("cluster", "a.csv", "-k", "2-4", "--resamples", 3, "-o", "run", "--json").json
     pac = {row["k"]: row["pac"] for row in told["stability"]["by_k"]}
     assert len(told["sizes"]) == 3 and list(pac) == [2, 3, 4] and pac[3] == 0 < pac[4]
-    assert "consensus-by-k" in bacdl("report", "run", *SVG, "--json").json["findings"]
+    seen = bacdl("report", "run", *SVG, "--json").json
+    assert {"k", "k-splits", "consensus-by-k"} <= {Path(path).stem for path in seen["figures"]}
+    assert "The PAC is lowest at k = " in seen["findings"]["k"][-1]
+    by_k = pd.read_csv("run/labels_by_k.csv")
+    assert by_k.columns.tolist() == ["sample", "k2", "k3", "k4"] and by_k["sample"].tolist() == IDS
+    assert by_k.k4.tolist() == bacdl("cluster", "a.csv", "-k", 4, "--no-save").labels
+    assert bacdl("cluster", "--config", "run/config.yaml", "-o", "again").status == 0
+    assert pd.read_csv("again/labels_by_k.csv").equals(by_k)
 
 
 def test_labels_go_into_a_copy_of_the_cells_with_an_embedding_that_ignores_the_missing_views(bacdl):

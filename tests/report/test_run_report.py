@@ -14,17 +14,17 @@ import pytest
 
 from bacdl_cli.core.analysis import support
 from bacdl_cli.core.model.fit import PreparedFit
-from bacdl_cli.core.report.drawing import short
+from bacdl_cli.core.report.plots import short
 from bacdl_cli.core.report.run_page import run_page
-from bacdl_cli.core.report.sections.choice import choice_section
-from bacdl_cli.core.report.tested import study
+from bacdl_cli.core.report.stability import choice_in_words
+from bacdl_cli.core.report.study import study
 from bacdl_cli.core.runs.read import read_choice, read_run
 from bacdl_cli.core.solvers.loop import History
 
 
 def sections(folder):
     run = read_run(Path(folder))
-    return {section.key: section for section in run_page(run, None, study(run, {}, None), []).sections}
+    return {section.key: section for section in run_page(run, None, study(run, {}), verbose=True).sections}
 
 
 def test_the_one_view_that_separates_a_cluster_is_named_with_its_features(bacdl, planted):
@@ -38,8 +38,8 @@ def test_the_one_view_that_separates_a_cluster_is_named_with_its_features(bacdl,
     cluster = result["clusters"][d]
     assert (cluster["only_view"], cluster["separated_by"]) == ("view2", ["view2"])
     assert {f["name"] for f in cluster["features"] if f["view"] == "view2" and f["fdr"] < 1e-3} == {"gene_3", "gene_11"}
-    assert cluster["sentence"].startswith(f"Only view view2 separates cluster {d} ")
-    assert "through high gene_3, and low gene_11." in cluster["sentence"]
+    assert f"Only view view2 separates cluster {d} " in cluster["sentence"]
+    assert "(50 samples, 25%) has high gene_3" in cluster["sentence"] and "gene_11" in cluster["sentence"]
     assert f"it mixes with cluster {c}." in cluster["sentence"]
     assert sum(other["only_view"] is not None for other in result["clusters"]) == 1
 
@@ -47,8 +47,8 @@ def test_the_one_view_that_separates_a_cluster_is_named_with_its_features(bacdl,
     assert cluster["sentence"] in html
     assert f"Only view view2 separates cluster {d}." in html.partition("</header>")[0]
     assert result["scores"].items() <= bacdl("evaluate", "run", "--truth", "truth.csv", "--json").json.items()
-    keys = {"map", "support", "features", "heatmap", "clusters", "confusion", "missing"}
-    assert {Path(path).stem for path in result["figures"]} - {"loss", "associations"} == keys
+    keys = {"map", "support", "profile", "heatmap", "clusters", "confusion", "missing"}
+    assert {Path(path).stem for path in result["figures"]} - {"associations"} == keys
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)"', html))
     assert not re.search(r"https?:|url\(|@import|<script", html)
 
@@ -79,14 +79,13 @@ def test_a_method_with_no_loss_and_no_predictor_is_saved_and_reported(bacdl, pla
     assert bacdl("cluster", *planted, "-k", 4, "--method", "kmeans", "-o", "run").status == 0
     found = sections("run")
     assert "loss" not in found
-    assert found["start"].findings == ["Of 2 starts, “graph” has the best score."]
+    assert found["start"].findings == ["Of 2 base partitions, “graph” has the best score."]
 
 
 def test_the_evidence_for_k_is_shown_whatever_its_measures_are_called():
     rows = [{"k": k, "held_out": k / 10, "score": score} for k, score in ((2, -9.0), (3, -1.0), (4, -1.5))]
-    section = choice_section([read_choice({"k": 3, "clear": True, "evidence": rows})])
-    assert section.findings == ["k = 3 has the best score.", "Also worth a try with -k: 4."]
-    assert (section.table.header, section.table.rows[1]) == (["k", "held out", "score"], ["3", "0.3", "-1"])
+    findings = choice_in_words(read_choice({"k": 3, "clear": True, "evidence": rows}))
+    assert findings == ["k = 3 has the best score.", "Also worth a try with -k: 4."]
 
 
 def test_a_run_of_format_1_says_what_needs_a_new_run_and_takes_annotations(bacdl):
@@ -106,9 +105,9 @@ def test_one_complete_view_with_an_estimated_k_and_no_iteration(bacdl):
     k = bacdl("cluster", "one.npz", "-k", "auto", *flags).json["settings"]["clusters"]
     found = sections("run")
     assert found["k"].findings[0] == f"k = {k} has the best score."
-    assert not {"missing", "artefacts"} & set(found)
+    assert not {"missing", "artefacts", "support"} & set(found)
     assert found["loss"].findings[0].startswith("No iteration ran")
-    assert not any("Only" in sentence for sentence, _ in found["features"].folds)
+    assert not any("view" in sentence.lower() for sentence, _ in found["features"].folds)
 
 
 def test_doubtful_samples_are_the_least_sure_of_those_with_a_label(bacdl):
@@ -138,7 +137,7 @@ def test_names_are_escaped_in_the_page_and_literal_in_figures(bacdl):
     table.rename(index=lambda name: f"=<b>{name}").to_csv("_$a$&.csv")
     pd.Series(np.repeat(["<i>", "$x^$"], 45), "=<b>" + table.index, name="label").to_csv("truth.csv")
     bacdl("cluster", "_$a$&.csv", "-k", 3, "--method", "kmeans", "-o", "run")
-    done = bacdl("report", "run", "--truth", "truth.csv", "--format", "png", "-q")
+    done = bacdl("report", "run", "--truth", "truth.csv", "--format", "png", "-q", "--verbose")
     assert (done.status, len(done.err.splitlines())) == (0, 1)
     assert "show as boxes" in done.err
 
@@ -147,7 +146,7 @@ def test_names_are_escaped_in_the_page_and_literal_in_figures(bacdl):
     assert all(text in html for text in ("&lt;script&gt;x", ">=&lt;b&gt;s", "long" * 80))
     figures = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,([^"]*)', html)]
     texts = {text for figure in figures for text in figure.itertext()}
-    assert {"_$a$&", "$x^$", "<i>", *(f"{name} (_$a$&)" for name in names[:4])} <= texts
+    assert {"$x^$", "<i>", *names[:4]} <= texts
 
 
 def test_a_long_name_keeps_both_ends():
@@ -195,3 +194,31 @@ def test_help_needs_no_numerical_library_and_a_report_no_pyplot():
         "assert 'matplotlib.pyplot' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_survey_gets_a_profile_and_its_clusters_are_described_by_their_largest_effects(bacdl):
+    rng, segments = np.random.default_rng(0), np.arange(600) % 3
+    answers = pd.DataFrame(rng.normal(size=(600, 6)) + 5 * (np.arange(6) % 3 == segments[:, None])).add_prefix("q")
+    home = np.where(rng.random(600) < np.where(segments == 1, 0.62, 0.01), "priv", "rent")
+    survey = answers.mask(rng.random((600, 6)) < 0.05).assign(Home=home)
+    survey.to_csv("survey.csv", index=False)
+    labels = np.array(bacdl("cluster", "survey.csv", "--categorical", "Home", "-k", 3, "-o", "run").labels)
+    told, cluster = bacdl("report", "run", "--format", "svg", "--json").json, np.bincount(labels[1::3]).argmax()
+    assert f"Home=priv in {np.mean(home[labels == cluster] == 'priv'):.0%} (" in told["clusters"][cluster]["sentence"]
+    assert not {"loss", "start", "doubtful", "support"} & set(told["findings"])
+
+    profile = pd.read_csv("run/report-figures/profile.csv", index_col="feature")
+    expected = [survey.q2.mean(), *survey.q2.groupby(labels).mean(), survey.q2.isna().mean()]
+    assert profile.loc["q2", ["all", "0", "1", "2", "gaps"]].tolist() == pytest.approx(expected, rel=1e-5)
+    assert profile.loc["Home=priv", "all"] == pytest.approx(np.mean(home == "priv"), rel=1e-5)
+    assert 'style="background: #' in Path("run/report.html").read_text(encoding="utf-8")
+
+
+def test_a_run_without_structure_is_not_said_to_be_separated(bacdl):
+    rng = np.random.default_rng(0)
+    trend = rng.normal(size=(400, 1))
+    np.savez("cloud.npz", X0=5 * trend + rng.normal(size=(400, 6)), X1=5 * trend + rng.normal(size=(400, 6)))
+    assert "no clear structure" in bacdl("cluster", "cloud.npz", "-k", 2, "-o", "run").err
+    told = bacdl("report", "run", "--format", "svg", "--json").json
+    assert not re.search("separates|separate (it|every)", json.dumps([told["summary"], told["findings"]]))
+    assert all(cluster["features"] and not cluster["separated_by"] for cluster in told["clusters"])

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bacdl_cli.core.report.sections.heat_map import heat_map_section
-from bacdl_cli.core.report.sections.missing import missing_section
+from bacdl_cli.core.report.clusters import missing_section
+from bacdl_cli.core.report.heat_map import heat_map_section
 from bacdl_cli.core.runs.read import read_run
 
 QUICK = ("--method", "kmeans", "-o", "run")
@@ -71,7 +71,7 @@ def test_annotations_and_survival_are_joined_by_id_and_tested(bacdl, run):
     assert (survival["samples"], survival["events"]) == (180, (known["status"] == "1:DECEASED").sum())
     assert survival["p"] < 1e-6
     assert min(survival["clusters"], key=lambda row: row["median"] or np.inf)["cluster"] == 0
-    assert "number at risk" in Path("run/report-figures/survival.svg").read_text(encoding="utf-8")
+    assert "Number at risk" in Path("run/report-figures/survival.svg").read_text(encoding="utf-8")
     assert all(word in Path("run/report-figures/heatmap.svg").read_text("utf-8") for word in ("b&gt;stage", "_late"))
     assert "<b>" not in Path("run/report.html").read_text(encoding="utf-8")
 

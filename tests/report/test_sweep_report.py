@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bacdl_cli.core.report.saved_sweep import read_sweep
+from bacdl_cli.core.report.options import SweepOptions
+from bacdl_cli.core.report.sweep_data import read_sweep
 from bacdl_cli.core.report.sweep_page import sweep_page
 
 
@@ -19,15 +20,22 @@ def sweep(bacdl, planted):
     return run
 
 
-def sections():
-    return {section.key: section for section in sweep_page(read_sweep(Path("sweep"))).sections}
+def sections(metric=None):
+    return {section.key: section for section in sweep_page(read_sweep(Path("sweep")), SweepOptions(metric)).sections}
 
 
 def test_each_varied_setting_has_a_figure_that_says_what_is_fixed(bacdl, sweep):
     grid = ("--lambda", "1,10", "--beta", "0.1,5", "--without", "consensus", "--missing-ratio", "0.3,0.8")
     summary = sweep("--labels", "truth.csv", "--method", "paper", *grid, "--seeds", "0,1")
     found = sections()
-    assert list(found) == ["by-missing-ratio", "lambda-beta-paper", "ablations-paper", "best"]
+    assert list(found) == [
+        "by-missing-ratio",
+        "lambda-beta-paper",
+        "ablations-paper",
+        "best",
+        "convergence",
+        "view-weights",
+    ]
 
     full = summary[summary["without"] == "none"]
     cells = full[full["missing_ratio"] == 0.8].pivot(index="lambda", columns="beta", values="acc_mean")
@@ -41,15 +49,19 @@ def test_each_varied_setting_has_a_figure_that_says_what_is_fixed(bacdl, sweep):
     assert [(bar[1, 1] - bar[0, 1]) / 2 for bar in bars.get_segments()] == pytest.approx(usual["acc_std"].tolist())
     assert "picked with the true labels" in found["best"].findings[0]
 
+    by_nmi = sections("nmi")
+    assert list(by_nmi["by-missing-ratio"].figure.axes[0].containers[0][0].get_ydata()) == usual["nmi_mean"].tolist()
+    assert by_nmi["ablations-paper"].figure.axes[0].get_xlabel() == "NMI"
+
     result = bacdl("report", "sweep", "--format", "svg", "--json").json
-    assert (result["kind"], result["measure"], len(result["figures"])) == ("sweep", "acc", 3)
+    assert (result["kind"], result["measure"], len(result["figures"])) == ("sweep", "acc", 5)
     assert found["best"].findings[0] in Path("sweep/report.html").read_text(encoding="utf-8")
 
 
 def test_a_setting_without_its_default_is_picked_and_the_report_says_how(sweep):
     sweep("--labels", "truth.csv", "--method", "cbg,kmeans", "--lambda", "2,3")
     found = sections()
-    assert list(found) == ["comparison", "methods", "by-lambda", "best"]
+    assert list(found)[:5] == ["comparison", "methods", "by-lambda", "best", "time-memory"]
     assert "Held fixed for cbg: lambda " in found["methods"].about
     assert "(the best on average, picked with the true labels)" in found["methods"].about
 
@@ -57,10 +69,10 @@ def test_a_setting_without_its_default_is_picked_and_the_report_says_how(sweep):
 def test_without_labels_quality_is_shown_with_the_evidence_for_k(sweep):
     sweep("--method", "kmeans", "-k", "2,4,auto")
     found = sections()
-    assert list(found) == ["by-k", "k", "best"]
+    assert list(found) == ["by-k", "k", "best", "convergence"]
     axes = found["by-k"].figure.axes[0]
     assert (axes.get_ylabel(), [label.get_text() for label in axes.get_xticklabels()]) == (
-        "quality",
+        "Quality",
         ["2", "4", "auto"],
     )
     assert "without labels" in found["best"].findings[0]
@@ -128,3 +140,20 @@ def test_a_damaged_or_newer_sweep_is_refused_in_one_line(bacdl, sweep):
         path.write_text(damage(whole))
         assert bacdl("report", "sweep").refused(word)
         path.write_text(whole)
+
+
+def test_the_convergence_and_the_weights_are_those_of_the_run(bacdl, planted, sweep):
+    sweep("--method", "cbg", "-k", 4, "--lambda", 1)
+    bacdl("cluster", *planted, "--method", "cbg", "-k", 4, "--lambda", 1, "--max-iter", 2, "-o", "run")
+    found = sections()
+    losses, weights = pd.read_csv("run/history.csv").loss, pd.read_csv("run/weights.csv").weight
+    assert found["convergence"].figure.axes[0].lines[0].get_ydata() == pytest.approx(losses)
+    assert [bar.get_height() for bar in found["view-weights"].figure.axes[0].patches] == pytest.approx(weights)
+
+
+def test_incomplete_files_show_their_measured_ratio_and_lambda_points_to_the_paper(bacdl, planted):
+    done = bacdl("sweep", *planted, "-k", 4, "--method", "bacdl,kmeans", "--lambda", "1,10", "-o", "sweep")
+    assert "--method paper" in done.err and "0.12, as given" in done.out
+    assert "| 0.12, as given |" in bacdl("report", "sweep", "--table", "markdown").out
+    summary = " ".join(sweep_page(read_sweep(Path("sweep")), SweepOptions()).summary)
+    assert "lack a view is 12% in" in summary and "--method paper" in summary

@@ -54,7 +54,7 @@ def at_save(monkeypatch, number, act):
 
 @pytest.mark.parametrize(("seeds", "workers", "sizes"), [("0", 2, [13, 12]), ("0-3", 2, [25] * 4), ("0", 99, [1] * 25)])
 def test_a_stage_is_cut_only_to_keep_workers_busy(seeds, workers, sizes):
-    tasks = divided(by_stage(None, "", "samples", Plan.of({"seeds": seeds, "method": "paper"}).runs(3)), workers)
+    tasks = divided(by_stage(None, "", Plan.of({"seeds": seeds, "method": "paper"}).runs(3)), workers)
     assert [len(task.runs) for task in tasks] == sizes
     assert all(len({run.stage for run in task.runs}) == 1 for task in tasks)
 

@@ -1,9 +1,14 @@
-"""Methods compared over repeated runs of the same problems: the best, paired tests against it, and mean ranks."""
+"""Compare methods on one problem by paired t-tests, and over several data sets by their ranks.
 
-from collections.abc import Hashable, Mapping, Sequence
+The comparison over data sets follows Demšar, "Statistical comparisons of classifiers over multiple data sets" (2006).
+"""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+
+from bacdl_cli.core.numeric.arrays import Array
 
 SIGNIFICANCE = 0.05
 _EQUAL_DIGITS = 9
@@ -33,8 +38,10 @@ class Standing:
         return self.p is not None and self.p < SIGNIFICANCE
 
 
-def standings(methods: Mapping[str, Repeats], lower_is_better: bool = False, test: bool = True) -> dict[str, Standing]:
-    """The methods on one problem.
+def standings(
+    methods: Mapping[str, Repeats], lower_is_better: bool = False, untested: Collection[str] = ()
+) -> dict[str, Standing]:
+    """The methods on one problem. Those in ``untested`` enter no paired test.
 
     A mean over the runs that happened to succeed flatters, so a method with a failed run ranks behind those without.
     """
@@ -63,10 +70,10 @@ def standings(methods: Mapping[str, Repeats], lower_is_better: bool = False, tes
         for (name, values), rank in zip(scores.items(), ranks, strict=True)
     }
     leader = next((name for name in found if found[name].best), None)
-    if leader is None or not test:
+    if leader is None or leader in untested:
         return found
     # A method that is behind only for its failures is not tested: its mean is no worse.
-    behind = [name for name in found if merits[name][1] > merits[leader][1]]
+    behind = [name for name in found if name not in untested and merits[name][1] > merits[leader][1]]
     tests = {name: p for name in behind if (p := paired_p(methods[leader], methods[name])) is not None}
     return found | {name: replace(found[name], p=p) for name, p in zip(tests, holm(list(tests.values())), strict=True)}
 
@@ -96,3 +103,69 @@ def mean_ranks(problems: Sequence[Mapping[str, Standing]]) -> tuple[dict[str, fl
     methods = list(dict.fromkeys(name for problem in problems for name in problem))
     whole = [each for each in problems if len(each) == len(methods) and any(values.best for values in each.values())]
     return {name: float(np.mean([each[name].rank for each in whole])) for name in methods if whole}, len(whole)
+
+
+@dataclass(frozen=True)
+class Duel:
+    """The data sets on which one method wins, ties and loses against another."""
+
+    against: str
+    wins: int
+    ties: int
+    losses: int
+    p: float | None
+    """Of Wilcoxon's signed-rank test, after Holm's correction; None for a method that enters no paired test."""
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """The methods' ranks over the data sets that all of them have a score for."""
+
+    mean: dict[str, float]
+    """The best method comes first."""
+    datasets: int
+    friedman_p: float | None
+    """None for two methods, and where all scores are tied."""
+    critical_difference: float
+    """Two mean ranks that are further apart than this differ by Nemenyi's test."""
+
+    @classmethod
+    def of(cls, methods: Sequence[str], merits: Array) -> "Ranks":
+        """``merits`` is data sets by methods, and higher is better."""
+        from scipy import stats
+
+        datasets, count = merits.shape
+        ranks = stats.rankdata(-merits.round(_EQUAL_DIGITS), axis=1)
+        friedman_p = None
+        if count > 2 and np.ptp(ranks):
+            friedman_p = float(stats.friedmanchisquare(*ranks.T).pvalue)
+        studentized_range = stats.studentized_range.ppf(1 - SIGNIFICANCE, count, np.inf)
+        critical_difference = studentized_range * np.sqrt(count * (count + 1) / (12 * datasets))
+        means = sorted(zip(methods, ranks.mean(axis=0).tolist(), strict=True), key=lambda pair: pair[1])
+        return cls(dict(means), datasets, friedman_p, float(critical_difference))
+
+    def cliques(self) -> list[tuple[float, float]]:
+        """The lowest and highest mean rank of each largest set of methods that the test cannot tell apart."""
+        ranks = list(self.mean.values())
+        is_significant = self.friedman_p is None or self.friedman_p < SIGNIFICANCE
+        reach = self.critical_difference if is_significant else np.inf
+        cliques, covered = [], 0
+        for first, lowest in enumerate(ranks):
+            last = max(at for at, rank in enumerate(ranks) if rank - lowest <= reach)
+            if last > max(first, covered):
+                cliques.append((lowest, ranks[last]))
+                covered = last
+        return cliques
+
+
+def duels(leads: Mapping[str, Array], untested: Collection[str]) -> list[Duel]:
+    """``leads`` has, for each other method, how far one method is ahead of it on each data set; 0 is a tie."""
+    from scipy.stats import wilcoxon
+
+    tested = {name: lead for name, lead in leads.items() if name not in untested and len(lead)}
+    p_values = [float(wilcoxon(lead[lead != 0]).pvalue) if lead.any() else 1.0 for lead in tested.values()]
+    corrected = dict(zip(tested, holm(p_values), strict=True))
+    return [
+        Duel(name, int((lead > 0).sum()), int((lead == 0).sum()), int((lead < 0).sum()), corrected.get(name))
+        for name, lead in leads.items()
+    ]

@@ -41,7 +41,9 @@ MOST_CELLS = 250_000_000
 LINES, SAMPLED_LINES = 500_000, 20_000
 """The tests of a view that are kept, where all its samples were tested and where they were not."""
 SIGNIFICANT = 0.05
-LEADING = 24
+LEADING, DESCRIBING = 24, 10
+"""The most markers of a cluster in a view that a heat map chooses from, and the most features that describe it."""
+LARGE_EFFECT = 0.3
 MEDIAN_ROWS = 300
 """Of a view that is sampled, about so many samples give a median."""
 RARE = 0.2
@@ -84,6 +86,11 @@ class ViewMarkers:
     """Per cluster, the number of its markers, kept or not."""
     leading: list[list[Marker]]
     """Per cluster, its strongest markers."""
+    largest: list[list[Marker]]
+    """Per cluster, the features with the largest effects, which describe it whether or not they are markers.
+
+    A cluster that rests on one answer is not found again without it, so that answer is no marker.
+    """
     log2_fold_changes: Array
     totals: Array | None
     """The tested samples' totals if the values are counts, whether or not those are taken for library sizes."""
@@ -91,8 +98,12 @@ class ViewMarkers:
     def without_p_values(self) -> "ViewMarkers":
         """For clusters that cut through one group. Correlated features differ between them, and that proves nothing."""
         unknown = np.full_like(self.p, np.nan)
-        leading = [[replace(marker, fdr=None) for marker in markers] for markers in self.leading]
-        return replace(self, p=unknown, fdr=unknown, significant=np.zeros_like(self.significant), leading=leading)
+        leading, largest = (
+            [[replace(marker, fdr=None) for marker in markers] for markers in by_cluster]
+            for by_cluster in (self.leading, self.largest)
+        )
+        none = np.zeros_like(self.significant)
+        return replace(self, p=unknown, fdr=unknown, significant=none, leading=leading, largest=largest)
 
     def values(self, rows: Array, columns: list[int]) -> Array:
         """Some samples' values, counts as shares of their depth; NaN in gaps and where a sample lacks the view."""
@@ -151,13 +162,19 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
     effect, circular, p = _tests(x, depth, labels, k, groups, held_out, held_out.folds[0][tested])
     fdr = benjamini_hochberg(p, view.width)
 
-    leading = []
+    def described(cluster: int, columns: Array) -> list[Marker]:
+        means = _means(_at_median_depth(dense(x[:, columns]), depth), labels == cluster)
+        found = zip(tested[columns].tolist(), effect[cluster, columns], *means, fdr[cluster, columns], strict=True)
+        return [_marker(view, *measures) for measures in found]
+
+    leading, largest = [], []
     for c in range(k):
-        first = np.flatnonzero(fdr[c] < SIGNIFICANT)
-        first = first[np.lexsort((-np.abs(effect[c, first]), circular[c, first]))[:LEADING]]
-        means = _means(_at_median_depth(dense(x[:, first]), depth), labels == c)
-        found = zip(tested[first].tolist(), effect[c, first], *means, fdr[c, first], strict=True)
-        leading.append([_marker(view, *measures) for measures in found])
+        sizes, is_marker = np.abs(effect[c]), fdr[c] < SIGNIFICANT
+        markers = np.flatnonzero(is_marker)
+        leading.append(described(c, markers[np.lexsort((-sizes[markers], circular[c, markers]))[:LEADING]]))
+        is_large = (sizes >= LARGE_EFFECT) & (circular[c] * view.width < SIGNIFICANT)
+        describing = np.flatnonzero(is_marker | is_large)
+        largest.append(described(c, describing[np.argsort(-sizes[describing], kind="stable")[:DESCRIBING]]))
     significant, order = (fdr < SIGNIFICANT).sum(1), np.lexsort((-np.abs(effect), p))[:, :kept]
     effect, p, fdr = (np.take_along_axis(table, order, 1) for table in (effect, p, fdr))
     step = 1 if is_whole else len(rows) // MEDIAN_ROWS + 1
@@ -173,6 +190,7 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
         medians,
         significant,
         leading,
+        largest,
         _fold_changes(medians, probe, view.kind, tested[order], is_counts=depth is not None),
         totals,
     )
@@ -199,8 +217,7 @@ def _fold_changes(medians: Array, probe: Matrix, kind: Kind, columns: Array, is_
 
 
 def _marker(view: View, column: int, *measures: float) -> Marker:
-    name = view.features[column] if view.features else f"column {column}"
-    return Marker(view.name, name, column, *map(float, measures))
+    return Marker(view.name, view.feature_name(column), column, *map(float, measures))
 
 
 def _with_rare_features(p: Array, x: Matrix, labels: Array, k: int) -> Array:

@@ -2,10 +2,12 @@
 
 import warnings
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy import stats
 
+from bacdl_cli.core.analysis.ranksum import benjamini_hochberg
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.threads import row_blocks
@@ -13,6 +15,8 @@ from bacdl_cli.core.utils.threads import row_blocks
 FEW_EVENTS = 5
 """Where a cluster's share of the events would be under this, the log-rank test's chi-square gives too low a p."""
 PERMUTED_CELLS, MOST_PERMUTATIONS, FEWEST_PERMUTATIONS = 10_000_000, 19_999, 999
+MOST_PAIRED = 20
+"""The largest clusters that are tested in pairs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +44,13 @@ class Curve:
     @property
     def median(self) -> float | None:
         """The time by which half have had the event. Where the curve stays at one half, the middle of that stretch."""
-        reached = self.steps[self.surviving <= 0.5 + 1e-9]
-        below = self.steps[self.surviving < 0.5 - 1e-9]
-        if len(reached) == 0:
-            return None
-        return float((reached[0] + below[0]) / 2 if len(below) else reached[0])
+        return _first_half(self.steps, self.surviving)
+
+    @property
+    def median_interval(self) -> tuple[float | None, float | None]:
+        """The median's 95% interval, where the two edges of the band fall to one half (Brookmeyer and Crowley)."""
+        lower_edge = np.where(self.surviving == 0, 0, self.band[0])
+        return _first_half(self.steps, lower_edge), _first_half(self.steps, self.band[1])
 
     def at(self, times: Array) -> Array:
         """The estimate at these times."""
@@ -54,6 +60,25 @@ class Curve:
     def at_risk(self, time: float) -> int:
         """The samples still followed at this time."""
         return int((self.times >= time).sum())
+
+
+def _first_half(steps: Array, curve: Array) -> float | None:
+    reached = steps[curve <= 0.5 + 1e-9]
+    below = steps[curve < 0.5 - 1e-9]
+    if len(reached) == 0:
+        return None
+    return float((reached[0] + below[0]) / 2 if len(below) else reached[0])
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The log-rank test of two clusters."""
+
+    clusters: tuple[int, int]
+    test: str
+    p: float
+    p_adjusted: float
+    """By Benjamini and Hochberg's method, over all pairs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +91,7 @@ class Survival:
     test: str
     p: float | None
     """None where no event happens while two clusters are followed."""
+    pairs: list[Pair]
 
 
 def compare_survival(times: Array, events: Array, labels: Array) -> Survival:
@@ -75,10 +101,30 @@ def compare_survival(times: Array, events: Array, labels: Array) -> Survival:
         raise InputError("--survival: no clustered sample has both a time and an event status")
     times, events, labels = times[rows], events[rows].astype(bool), labels[rows]
     curves = [Curve.of(int(c), times[labels == c], events[labels == c]) for c in np.unique(labels)]
-    return Survival(curves, len(times), int(events.sum()), *_log_rank(times, events, labels))
+    return Survival(curves, len(times), int(events.sum()), *_log_rank(times, events, labels), _pairs(curves))
 
 
-def _log_rank(times: Array, events: Array, labels: Array) -> tuple[str, float | None]:
+def largest_curves(curves: list[Curve], count: int) -> list[Curve]:
+    """Those of the largest clusters, in the clusters' order."""
+    by_size = sorted(curves, key=lambda curve: -len(curve.times))
+    return sorted(by_size[:count], key=lambda curve: curve.cluster)
+
+
+def _pairs(curves: list[Curve]) -> list[Pair]:
+    pairs = list(combinations(largest_curves(curves, MOST_PAIRED), 2))
+    tested = []
+    for first, second in pairs:
+        times, events = np.concatenate([first.times, second.times]), np.concatenate([first.events, second.events])
+        is_second = np.arange(len(times)) >= len(first.times)
+        test, p = _log_rank(times, events, is_second, PERMUTED_CELLS // len(pairs))
+        if p is not None:
+            tested.append(((first.cluster, second.cluster), test, p))
+    adjusted = benjamini_hochberg(np.array([p for *_, p in tested])).tolist()
+    return [Pair(*test, p_adjusted) for test, p_adjusted in zip(tested, adjusted, strict=True)]
+
+
+def _log_rank(times: Array, events: Array, labels: Array, budget: int = PERMUTED_CELLS) -> tuple[str, float | None]:
+    """The name of the test, and its p-value. ``budget`` bounds the permutations times the samples and groups."""
     # A sample that leaves before the first event says nothing, and a cluster of such makes the test singular.
     rows = np.flatnonzero(times >= times[events].min(initial=np.inf))
     rows = rows[np.argsort(times[rows], kind="stable")]
@@ -92,7 +138,7 @@ def _log_rank(times: Array, events: Array, labels: Array) -> tuple[str, float | 
         return "log-rank", p
 
     cells, rng = len(times) * len(sizes), np.random.default_rng(0)
-    permutations = int(np.clip(PERMUTED_CELLS // cells, FEWEST_PERMUTATIONS, MOST_PERMUTATIONS))
+    permutations = int(np.clip(budget // cells, FEWEST_PERMUTATIONS, MOST_PERMUTATIONS))
     as_extreme = 0
     for at in row_blocks(permutations, 4 * cells):
         permuted = rng.permuted(np.tile(groups, (at.stop - at.start, 1)), axis=1)

@@ -60,6 +60,10 @@ class View:
         cells = np.diff(self.values.indptr)[self._stored(np.flatnonzero(self.observed))]
         return int(cells.sum()) // max(len(cells), 1) + 1
 
+    def feature_name(self, column: int) -> str:
+        """A feature without a name goes by its column, from 0."""
+        return self.features[column] if self.features else f"column {column}"
+
     def scalable(self, rows: Array | slice = slice(None)) -> Array:
         """Per row, whether it is observed and can be scaled. Counts are shares of their total, which zeros have not."""
         return self.observed[rows] & ~self.all_zero[rows] if self.kind == "counts" else self.observed[rows]

@@ -1,5 +1,7 @@
 """Hide views on purpose, and measure how much is missing."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.wording import listed
 
 SCHEMES = ("samples", "views", "entries")
 
@@ -30,18 +33,24 @@ def missing_patterns(mask: Array, most: int = 32) -> dict[str, Any]:
     return {"patterns": patterns, "pattern_count": len(counts)}
 
 
-def require_scheme(scheme: str) -> None:
-    """Refuse an unknown way to hide views."""
-    if scheme not in SCHEMES:
-        raise InputError(f"--missing-scheme takes samples, views or entries, not {scheme!r}")
+def scheme_of(asked: str | None, views: Sequence[str] = ()) -> str:
+    """The scheme that ``--missing-scheme`` and ``--missing-views`` ask for."""
+    if asked is not None and asked not in SCHEMES:
+        raise InputError(f"--missing-scheme takes samples, views or entries, not {asked!r}")
+    if views and asked not in (None, "views"):
+        raise InputError(f"--missing-views gives each of its views the ratio, so leave out --missing-scheme {asked}")
+    return "views" if views else asked or "samples"
 
 
-def hide_views(dataset: Dataset, ratio: float, scheme: str = "samples", seed: int = 0) -> Dataset:
+def hide_views(
+    dataset: Dataset, ratio: float, scheme: str = "samples", seed: int = 0, only: Sequence[str] = ()
+) -> Dataset:
     """Hide views until ``ratio`` is missing by the scheme's measure. Every sample keeps a view.
 
-    Gaps that the dataset already has count towards the ratio. Values are shared, not copied.
+    Gaps that the dataset already has count towards the ratio. Under the scheme ``views``, ``only`` may name the views
+    that lose samples, or number them from 1. Values are shared, not copied.
     """
-    require_scheme(scheme)
+    chosen = _chosen_views(dataset, only)
     if not 0 <= ratio <= 1:
         raise InputError(f"--missing-ratio is a share from 0 to 1, not {ratio:g}")
     if seed < 0:
@@ -51,8 +60,14 @@ def hide_views(dataset: Dataset, ratio: float, scheme: str = "samples", seed: in
     if len(dataset.views) == 1:
         raise InputError("--missing-ratio needs two views or more, since every sample keeps one")
     mask = dataset.mask.copy()
-    hide = {"samples": _by_samples, "views": _by_views, "entries": _by_entries}[scheme]
-    hide(mask, ratio, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    if scheme == "samples":
+        _by_samples(mask, ratio, rng)
+    elif scheme == "entries":
+        _by_entries(mask, ratio, rng)
+    else:
+        has_other_view = np.asarray(mask[:, ~chosen].any(axis=1))
+        mask[:, chosen] = _by_views(mask[:, chosen], ratio, has_other_view, rng)
     views = []
     for view, seen in zip(dataset.views, np.ascontiguousarray(mask.T), strict=True):
         if view.observed.any() and not seen.any():
@@ -61,6 +76,20 @@ def hide_views(dataset: Dataset, ratio: float, scheme: str = "samples", seed: in
         # Gaps are filled from what stays observed, so that hidden values leave no trace.
         views.append(hidden if view.fill is None else replace(hidden, fill=hidden.feature_means()))
     return replace(dataset, views=tuple(views))
+
+
+def _chosen_views(dataset: Dataset, asked: Sequence[str]) -> Array:
+    """For each view, whether it may lose samples."""
+    names = [view.name for view in dataset.views]
+    chosen = np.full(len(names), not asked)
+    for name in asked:
+        if name in names:
+            chosen[names.index(name)] = True
+        elif name.isdecimal() and 1 <= int(name) <= len(names):
+            chosen[int(name) - 1] = True
+        else:
+            raise InputError(f"--missing-views takes {listed(names, 12)}, or their numbers from 1, not {name!r}")
+    return chosen
 
 
 def _to_hide(ratio: float, total: int, already: int, spare: int, what: str) -> int:
@@ -96,18 +125,21 @@ def _by_entries(mask: Array, ratio: float, rng: np.random.Generator) -> None:
     mask.flat[rng.permutation(spare)[:count]] = False
 
 
-def _by_views(mask: Array, ratio: float, rng: np.random.Generator) -> None:
-    n, v = mask.shape
-    most = n - -(-int(mask.any(1).sum()) // v)
-    gaps = (~mask).sum(0)
-    _to_hide(ratio, n, int(gaps.max()), most - int(gaps.max()), "samples that a view lacks")
-    room = n - round(ratio * n)
-    home = _homes(mask, room, rng)
+def _by_views(mask: Array, ratio: float, has_other_view: Array, rng: np.random.Generator) -> Array:
+    """The mask with that share of each view hidden. A sample with no other view keeps one of these."""
+    samples, views = mask.shape
+    needed = mask & ~has_other_view[:, None]
+    most = samples - math.ceil(needed.any(axis=1).sum() / views)
+    gaps = (~mask).sum(axis=0)
+    _to_hide(ratio, samples, int(gaps.max()), most - int(gaps.max()), "samples that a view lacks")
+    hidden = round(ratio * samples)
+    home = _homes(needed, samples - hidden, rng) if needed.any() else np.full(samples, -1)
     if home is None:
         raise InputError(f"--missing-ratio {ratio:g} would leave a sample with no view; lower it")
-    for r in range(v):
+    for r in range(views):
         spare = np.flatnonzero(mask[:, r] & (home != r))
-        mask[rng.permutation(spare)[: round(ratio * n) - gaps[r]], r] = False
+        mask[rng.permutation(spare)[: hidden - gaps[r]], r] = False
+    return mask
 
 
 def _homes(mask: Array, room: int, rng: np.random.Generator) -> Array | None:

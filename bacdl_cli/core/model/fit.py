@@ -55,6 +55,12 @@ class Fit:
         sizes: list[int] = np.bincount(labels[labels >= 0], minlength=int(self.settings.clusters or 0)).tolist()
         return sizes
 
+    @property
+    def view_weights(self) -> list[float]:
+        """The weight applied to each view's data. A method other than the default applies only those of its loss."""
+        applied = self.details.get("view_trust", self.model.weights / self.model.weights.max())
+        return [float(weight) for weight in applied]
+
     @cached_property
     def warnings(self) -> list[str]:
         """Reasons to doubt the result."""

@@ -18,6 +18,8 @@ class PageTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: Sequence[int] = ()
+    shades: Sequence[Sequence[str]] = ()
+    """For a shaded table, each cell's background colour, or "" for none."""
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,19 @@ class Section:
     table: PageTable | None = None
     folds: Sequence[tuple[str, PageTable]] = ()
     """Sentences that open to a table."""
+    more_figures: Mapping[str, Figure] = field(default_factory=dict)
+    """They follow the first figure, and each has a file name of its own."""
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """All of its figures, by their file names."""
+        return ({self.key: self.figure} if self.figure else {}) | dict(self.more_figures)
 
     @property
     def narrow(self) -> bool:
         """Whether two such sections fit side by side."""
         if self.figure:
-            return self.figure.get_figwidth() < 6 and not self.folds
+            return self.figure.get_figwidth() < 6 and not (self.folds or self.more_figures)
         return not self.folds and (self.table is None or len(self.table.header) <= 4)
 
 
@@ -65,7 +74,7 @@ class Page:
 
 
 def render(page: Page, svgs: Mapping[str, bytes]) -> bytes:
-    """The page with its style and figures inside it. ``svgs`` has the figures by their sections' keys."""
+    """The page with its style and figures inside it. ``svgs`` has the figures by their file names."""
     templates = Environment(
         loader=PackageLoader("bacdl_cli.core", "report"),
         autoescape=True,

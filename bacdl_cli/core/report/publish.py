@@ -9,45 +9,28 @@ from pathlib import Path
 
 from bacdl_cli.core.io.annotation_files import annotations_in
 from bacdl_cli.core.io.common.builder import merged_columns
-from bacdl_cli.core.io.common.formats import split_source
 from bacdl_cli.core.io.common.options import ReadOptions, items
 from bacdl_cli.core.io.labels_to_score import read_truth, without_guided
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.report.annotations import artefact_warnings
 from bacdl_cli.core.report.cohort_page import cohort_page, second_cohort
 from bacdl_cli.core.report.destination import Destination
-from bacdl_cli.core.report.drawing import styled
-from bacdl_cli.core.report.export import export_all
-from bacdl_cli.core.report.manuscript import manuscript_tables
+from bacdl_cli.core.report.markers import profile_tables
+from bacdl_cli.core.report.options import RunOptions, SweepOptions
 from bacdl_cli.core.report.page import Page, render
+from bacdl_cli.core.report.plots import export, styled
 from bacdl_cli.core.report.run_page import run_page
-from bacdl_cli.core.report.sections.associations import artefact_warnings
-from bacdl_cli.core.report.tested import Tested, study
+from bacdl_cli.core.report.study import Study, study, study_tables
+from bacdl_cli.core.runs.cohortfile import read_recurrence
 from bacdl_cli.core.runs.folder import is_run
 from bacdl_cli.core.runs.read import SavedRun, read_run
 from bacdl_cli.core.sweep.manifest import is_sweep
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.scratch import require_whole
 from bacdl_cli.core.utils.notices import with_code
+from bacdl_cli.core.utils.wording import listed
 
 FORMATS = ("pdf", "svg", "png")
-
-
-@dataclass(frozen=True)
-class Known:
-    """What the user knows of a run's samples. The fields are the flags."""
-
-    truth: str | None = None
-    annotations: tuple[str, ...] = ()
-    survival: str | None = None
-    id_pattern: str | None = None
-    covariates: str | None = None
-    names: str | None = None
-    predicted: Path | None = None
-
-    def files(self) -> list[Path]:
-        """The files that these name."""
-        sources = (self.truth, *self.annotations, str(self.predicted or ""))
-        return [path for source in sources if source and (path := split_source(source)[0])]
 
 
 @dataclass(frozen=True)
@@ -62,89 +45,97 @@ class Published:
 
 
 def publish(
-    folder: Path, path: Path | None, known: Known, metric: str | None, formats: Sequence[str], force: bool
+    folder: Path, path: Path | None, of_run: RunOptions, of_sweep: SweepOptions, formats: Sequence[str], force: bool
 ) -> Published:
     """Write the page to ``path``, or else into the folder, and its figures in these formats beside it."""
     for kind in formats:
         if kind not in FORMATS:
             raise InputError(f"--format takes {', '.join(FORMATS)}, not {kind!r}")
-    _check_folder(folder, known, metric)
+    _check_folder(folder, of_run, of_sweep)
     inputs = [entry for entry in folder.iterdir() if entry.suffix.lower() not in (".html", ".htm")]
-    destination = Destination(
-        path or (known.predicted.with_suffix(".html") if known.predicted else folder / "report.html"),
-        force,
-        [*inputs, *known.files()],
-    )
+    default_path = of_run.predicted.with_suffix(".html") if of_run.predicted else folder / "report.html"
+    destination = Destination(path or default_path, force, [*inputs, *of_run.files(), *of_sweep.add])
     destination.check()
 
+    svgs: dict[str, bytes] = {}
+    files: dict[str, bytes] = {}
+    lacks_letters = False
     with styled():
-        page, notices, warnings = _run(folder, known) if is_run(folder) else _sweep(folder, metric)
-        drawn = export_all({part.key: part.figure for part in page.sections if part.figure}, formats)
-    figures = {f"{key}.{kind}": files[kind] for key, (files, _) in drawn.items() for kind in formats}
-    figures |= page.tables
-    notices += destination.write(render(page, {key: files["svg"] for key, (files, _) in drawn.items()}), figures)
+        page, notices, warnings = _of_run(folder, of_run) if is_run(folder) else _of_sweep(folder, of_sweep)
+        for section in page.sections:
+            for name, figure in section.figures.items():
+                exported, has_boxes = export(figure, formats)
+                svgs[name] = exported["svg"]
+                files |= {f"{name}.{kind}": exported[kind] for kind in formats}
+                lacks_letters |= has_boxes
+    files |= page.tables
+    notices += destination.write(render(page, svgs), files)
 
-    if figures:
+    if files:
         notices.append(f"the figures are in {destination.figures}")
-    if any(lacks_letters for _, lacks_letters in drawn.values()):
+    if lacks_letters:
         warnings.append("some names have letters that PDF and PNG figures show as boxes; the page and SVG keep them")
-    return Published(page, destination.page, [destination.figures / name for name in figures], notices, warnings)
+    return Published(page, destination.page, [destination.figures / name for name in files], notices, warnings)
 
 
-def _check_folder(folder: Path, known: Known, metric: str | None) -> None:
+def _check_folder(folder: Path, of_run: RunOptions, of_sweep: SweepOptions) -> None:
     require_whole(folder)
     if is_run(folder):
-        if metric:
-            raise InputError(f"--metric picks the score of a sweep's comparison, and {folder} is a run")
-        if known.covariates and not known.survival:
-            raise InputError("--covariates adjusts the clusters' hazard ratios, so it needs --survival")
-        if known.predicted and known.truth:
-            raise InputError("--truth scores the run; for a second cohort, use bacdl evaluate on its file")
-        if known.id_pattern and not (known.truth or known.annotations):
-            raise InputError("--id-pattern applies to the file of --annotations or --truth; give one")
+        of_run.check()
+        if flag := of_sweep.first_given():
+            raise InputError(f"{flag} is for the comparison of a sweep, and {folder} is a run")
     elif is_sweep(folder):
-        if "," in (metric or ""):
+        if "," in (of_sweep.metric or ""):
             raise InputError("the page shows one --metric; for several in one table, add --table latex or markdown")
-        if known.truth:
+        if of_run.truth:
             raise InputError("--truth scores a run; a sweep is scored as it runs, so give bacdl sweep the --labels")
-        if known != Known():
-            raise InputError(
-                f"--annotations, --survival and the other flags about samples are for a run, and {folder} is a sweep"
-            )
+        if flag := of_run.first_given():
+            raise InputError(f"{flag} is for a run, and {folder} is a sweep")
     elif folder.exists():
         raise InputError(f"{folder} is not a run or sweep folder: it has no run.json or sweep.json")
     else:
         raise InputError(f"{folder} does not exist; give the folder that bacdl cluster or bacdl sweep saved")
 
 
-def _sweep(folder: Path, metric: str | None) -> tuple[Page, list[str], list[str]]:
-    from bacdl_cli.core.report.saved_sweep import read_sweep
-    from bacdl_cli.core.report.sweep_page import sweep_page
+def _of_sweep(folder: Path, options: SweepOptions) -> tuple[Page, list[str], list[str]]:
+    """The page, the notices and the warnings. Those of the sweep itself were heard when it ran."""
+    from bacdl_cli.core.report.sweep_data import read_sweep
+    from bacdl_cli.core.report.sweep_page import sweep_page, with_all_quoted
 
-    return sweep_page(read_sweep(folder), metric), [], []
+    sweep = read_sweep(folder)
+    whole = with_all_quoted(sweep, options)
+    return sweep_page(whole, options), [], whole.warnings[len(sweep.warnings) :]
 
 
-def _run(folder: Path, known: Known) -> tuple[Page, list[str], list[str]]:
+def _of_run(folder: Path, known: RunOptions) -> tuple[Page, list[str], list[str]]:
     """The page, the notices and the warnings."""
-    first, options = _named(read_run(folder), known.names), ReadOptions(id_pattern=known.id_pattern)
+    first = _named(read_run(folder), known.names)
     run = second_cohort(first, known.predicted) if known.predicted else first
-    truth = read_truth(known.truth, len(run.labels), run.ids(), options=options) if known.truth else None
-    truth = truth and without_guided(truth, run.guided)
     found, notices = _study(folder, run, known)
     if first.record.annotation_files and not (known.annotations or known.predicted):
-        notices.append(
-            f"a run keeps no annotations; to test those of its input, run: {_testing_command(folder, first)}"
-        )
-    notices += truth.notices if truth else ()
-    warnings = with_code("by-position", notices)
-    warnings += [*([truth.by_position] if truth and truth.by_position else []), *artefact_warnings(found.tests)]
-    page = (
-        cohort_page(first, run, _if_known(folder, first, known), found, warnings)
-        if known.predicted
-        else run_page(run, truth, found, warnings)
-    )
-    page = replace(page, tables=manuscript_tables(found, run.found, run.names))
-    return page, [said for said in notices if said not in warnings], warnings
+        command = _testing_command(folder, first)
+        notices.append(f"a run keeps no annotations; to test those of its input, run: {command}")
+
+    truth, warnings = None, []
+    if known.truth:
+        truth = read_truth(known.truth, len(run.labels), run.ids(), options=ReadOptions(id_pattern=known.id_pattern))
+        truth = without_guided(truth, run.guided)
+        notices += truth.notices
+        warnings += [truth.by_position] if truth.by_position else []
+    warnings = [*with_code("by-position", notices), *warnings, *artefact_warnings(found.tests)]
+    if found.outcomes:
+        from bacdl_cli.core.report.forest import cox_warnings
+
+        warnings += cox_warnings(found.outcomes.ratios)
+
+    tables = study_tables(found, run.found, run.names)
+    if known.predicted:
+        studies = _if_known(folder, first, known), found
+        page = cohort_page((first, run), studies, read_recurrence(known.predicted), warnings, known.time_unit)
+    else:
+        page = run_page(run, truth, found, warnings, known.time_unit, known.verbose)
+        tables |= profile_tables(run)
+    return replace(page, tables=tables), [notice for notice in notices if notice not in warnings], warnings
 
 
 def _testing_command(folder: Path, run: SavedRun) -> str:
@@ -152,7 +143,7 @@ def _testing_command(folder: Path, run: SavedRun) -> str:
     return shlex.join(["bacdl", "report", str(folder), *flags])
 
 
-def _study(folder: Path, run: SavedRun, known: Known) -> tuple[Tested, list[str]]:
+def _study(folder: Path, run: SavedRun, known: RunOptions) -> tuple[Study, list[str]]:
     """The tests, and notices. Columns of one name fill each other's gaps; one that differs goes by its file too."""
     columns: dict[str, Array] = {}
     notices: list[str] = []
@@ -168,11 +159,22 @@ def _study(folder: Path, run: SavedRun, known: Known) -> tuple[Tested, list[str]
     if known.survival and not columns and run.record.annotation_files:
         command = f"{_testing_command(folder, run)} --survival {shlex.quote(known.survival)}"
         raise InputError(f"--survival names two annotations, and a run keeps none; run: {command}")
-    found = study(run, columns, known.survival, items(known.covariates))
-    return found, [*notices, *(found.follow_up.notices if found.follow_up else ())]
+    found = study(run, columns, known.survival, items(known.covariates), _reference(run, known.reference))
+    return found, [*notices, *(found.outcomes.follow_up.notices if found.outcomes else ())]
 
 
-def _clustered_features(folder: Path, known: Known) -> set[str]:
+def _reference(run: SavedRun, asked: str | None) -> int | None:
+    """The cluster that ``--reference`` gives by name or by number."""
+    if asked is None:
+        return None
+    if asked in run.names:
+        return run.names.index(asked)
+    if not asked.isdecimal() or int(asked) >= run.record.k:
+        raise InputError(f"--reference takes one of the clusters {listed(run.names, 12)}, not {asked!r}")
+    return int(asked)
+
+
+def _clustered_features(folder: Path, known: RunOptions) -> set[str]:
     """The columns that made the clusters, and so would pass any test against them, unless a flag asks for them."""
     from bacdl_cli.core.runs.modelfile import load_model
 
@@ -181,9 +183,10 @@ def _clustered_features(folder: Path, known: Known) -> set[str]:
     return (features | categories) - {*items(known.covariates), *re.split("[,/=]", known.survival or "")}
 
 
-def _if_known(folder: Path, first: SavedRun, known: Known) -> Tested | None:
+def _if_known(folder: Path, first: SavedRun, known: RunOptions) -> Study | None:
     """The first cohort's tests, if the files that describe the second have its IDs too, or else from what is stored."""
-    for asked in (known, replace(known, annotations=()), Known())[not first.record.has_ids :]:
+    from_stored = [replace(known, annotations=()), RunOptions()]
+    for asked in [known, *from_stored] if first.record.has_ids else from_stored:
         with suppress(InputError):
             found, notices = _study(folder, first, asked)
             if not with_code("by-position", notices):

@@ -1,115 +1,127 @@
-"""The report of one run."""
+"""The report of one run: which sections it has, and its summary."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from bacdl_cli.core.analysis import metrics
 from bacdl_cli.core.analysis.markers import SIGNIFICANT
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.methods.registry import METHODS
+from bacdl_cli.core.report.annotations import annotations_section, artefacts_section
+from bacdl_cli.core.report.clusters import map_section, missing_section, sizes_section, support_section, truth_section
+from bacdl_cli.core.report.fit import fit_sections
+from bacdl_cli.core.report.heat_map import heat_map_section
+from bacdl_cli.core.report.markers import describe, markers_section, profile_section
 from bacdl_cli.core.report.page import Page, Section
 from bacdl_cli.core.report.phrases import joined
-from bacdl_cli.core.report.sections.associations import annotations_section, artefacts_section
-from bacdl_cli.core.report.sections.choice import choice_section
-from bacdl_cli.core.report.sections.confidence import doubtful_section, sizes_section
-from bacdl_cli.core.report.sections.heat_map import heat_map_section
-from bacdl_cli.core.report.sections.loss import loss_section
-from bacdl_cli.core.report.sections.map import map_section
-from bacdl_cli.core.report.sections.markers import markers_section
-from bacdl_cli.core.report.sections.missing import missing_section
-from bacdl_cli.core.report.sections.stability import by_k_section, stability_section
-from bacdl_cli.core.report.sections.start import start_section
-from bacdl_cli.core.report.sections.support import support_section
-from bacdl_cli.core.report.sections.survival import cox_section, survival_section
-from bacdl_cli.core.report.sections.truth import class_names, truth_section
-from bacdl_cli.core.report.tested import Tested
-from bacdl_cli.core.report.verdicts import judge
+from bacdl_cli.core.report.stability import choice_section, stability_section
+from bacdl_cli.core.report.study import Study
 from bacdl_cli.core.runs.read import Record, SavedRun
 
-OLDER = (
-    "This run is from an earlier version of bacdl. The map, the heat map, markers.csv and the tests for artefacts "
-    "need a new run: bacdl cluster --config with its config.yaml repeats it."
-)
+UNSHOWN_SETTINGS = ("clusters", "beta", "max_iter", "tol")
+"""The header has k under its own name. The others are in run.json, and tell a reader of the page nothing."""
 
 
-def run_page(run: SavedRun, truth: Labels | None, study: Tested, doubts: list[str]) -> Page:
-    """The clusters, whether they hold and matter, what marks them, and last the fit. ``doubts`` are more warnings."""
+def run_page(
+    run: SavedRun,
+    truth: Labels | None,
+    study: Study,
+    doubts: Sequence[str] = (),
+    time_unit: str | None = None,
+    verbose: bool = False,
+) -> Page:
+    """First come the clusters, then whether they hold and matter, and what marks them. ``doubts`` are more warnings."""
     record, shown = run.record, run.profile.shown
-    verdicts = [judge(run, cluster) for cluster in range(record.k)]
+    descriptions = [describe(run, cluster) for cluster in range(record.k)]
     scores = metrics.scores(truth.codes, run.labels) if truth else None
+
     sections = [map_section(run, shown)] if shown else []
-    sections.append(support_section(run, verdicts))
-    if run.stability:
-        sections.append(stability_section(run, run.stability))
-    if run.stability and run.stability.by_k:
-        sections.append(by_k_section(run.stability, record.k))
-    if truth and scores:
-        sections.append(truth_section(run.labels, run.names, truth, scores))
-    sections += study_sections(run, study)
-    sections.append(markers_section(run, verdicts))
+    if len(record.views) > 1:
+        sections.append(support_section(run, descriptions))
+    sections.append(markers_section(run, descriptions))
+    if profile := profile_section(run):
+        sections.append(profile)
     if shown and any(shown.marker_names):
         tracks = [test for test in study.tests if not test.column.technical or test.fdr < SIGNIFICANT]
         sections.append(heat_map_section(run, shown, tracks, study.batches))
-    sections.append(sizes_section(run))
-    if record.observed.min() < record.samples:
-        sections.append(missing_section(run))
-    sections.append(doubtful_section(run, *(class_names(truth), truth.codes) if truth else (None, None)))
+    if truth and scores:
+        sections.append(truth_section(run, truth, scores))
+    sections += study_sections(run, study, time_unit)
+    if run.stability:
+        sections.append(stability_section(run, run.stability))
     if record.choice:
-        sections.append(choice_section([record.choice]))
-    if len(record.starts) > 1:
-        sections.append(start_section(record))
-    if run.losses:
-        sections.append(loss_section(run))
+        sections.append(choice_section(run, record.choice))
+    sections.append(sizes_section(run))
+    if len(record.views) > 1 and record.observed.min() < record.samples:
+        sections.append(missing_section(run))
+    if verbose:
+        sections += fit_sections(run, truth)
 
     method = METHODS.get(record.method)
     warnings = [*record.warnings, *([method.warning] if method and method.warning else []), *doubts]
-    result = {"scores": scores, "clusters": [verdict.record() for verdict in verdicts], **study.record()}
-    name = joined(record.views, 2) if record.name in record.views else record.name
-    summary = _summary(record, sections)
-    if run.guided.any():
-        summary.append(
-            f"A guide gave the classes of {run.guided.sum():,} samples. Scores, markers and tests leave those out."
-        )
-    return Page("run", f"Clusters of {name}", _facts(record), summary, list(dict.fromkeys(warnings)), sections, result)
+    result = {"scores": scores, "clusters": list(map(asdict, descriptions)), **study.record()}
+    title = f"Clusters of {joined(record.views, 2) if record.name in record.views else record.name}"
+    return Page("run", title, _facts(record), _summary(run, sections), list(dict.fromkeys(warnings)), sections, result)
 
 
-def study_sections(run: SavedRun, study: Tested) -> list[Section]:
+def study_sections(run: SavedRun, study: Study, time_unit: str | None) -> list[Section]:
     """The clusters against what else is known of the samples."""
     sections = []
-    if any(annotations := study.part(technical=False)):
-        sections.append(annotations_section(run, *annotations))
-    if study.survival and study.follow_up:
-        sections.append(survival_section(study.survival, study.follow_up, run.names))
-    if study.cox and study.cox.terms:
-        sections.append(cox_section(study.cox))
-    if any(technical := study.part(technical=True)):
-        sections.append(artefacts_section(run, *technical))
+    tests, untested = study.part(technical=False)
+    if tests or untested:
+        sections.append(annotations_section(run, tests, untested))
+    if study.outcomes:
+        from bacdl_cli.core.report.forest import cox_section
+        from bacdl_cli.core.report.survival import survival_section
+
+        sections += [survival_section(study.outcomes, run.names, time_unit), cox_section(study.outcomes)]
+    tests, untested = study.part(technical=True)
+    if tests or untested:
+        sections.append(artefacts_section(run, tests, untested))
     return sections
 
 
-def _summary(record: Record, sections: list[Section]) -> list[str]:
-    said = {section.key: section.findings for section in sections}
-    lines = [
-        [said["clusters"][0], said["doubtful"][0]],
-        said["support"],
-        said.get("stability", ["Stability was not measured; bacdl cluster --resamples 50 does that."]),
-        *(said.get(key, ())[:1] for key in ("confusion", "annotations", "survival")),
-        [said.get("missing", ["No sample lacks a view."])[0], *said.get("artefacts", ())],
-        [OLDER] * (record.version == 1),
-    ]
+def _summary(run: SavedRun, sections: list[Section]) -> list[str]:
+    """A line for each question that a reader has first."""
+    record, findings = run.record, {section.key: list(section.findings) for section in sections}
+    if record.is_clear:
+        lines = [findings["clusters"][:2], findings.get("support", [])]
+    else:
+        cut = "They are slices of one cloud, and no separate groups: use them only as a convenient division."
+        lines = [[findings["clusters"][0], cut]]
+    lines.append(findings.get("stability", ["Stability was not measured; bacdl cluster --resamples 50 does that."]))
+    lines += [findings.get(key, [])[:1] for key in ("k", "confusion", "annotations", "survival")]
+    lines.append([*findings.get("missing", [])[:1], *findings.get("artefacts", [])])
+    if len(record.views) == 1 and (unlabelled := record.samples - run.sizes.sum()):
+        lines.append([f"Samples with no value get the label -1; this run has {unlabelled:,}."])
+    if run.profile.shown is None:
+        lines.append(
+            [
+                "This run is from an earlier version of bacdl. The map, the heat map, markers.csv and the tests for",
+                "artefacts need a new run: bacdl cluster --config with its config.yaml repeats it.",
+            ]
+        )
+    if guided := run.guided.sum():
+        lines.append([f"A guide gave the classes of {guided:,} samples. Scores, markers and tests leave those out."])
     return [" ".join(line) for line in lines if line]
 
 
 def _facts(record: Record) -> dict[str, str]:
-    facts = {"samples": f"{record.samples:,}", "views": str(len(record.views))}
-    facts["clusters"] = f"{record.k}{', estimated' * bool(record.choice)}"
-    hidden = ("clusters", "lambda") if record.method == "bacdl" else ("clusters",)
-    settings = {key: _shown(value) for key, value in record.settings.items() if key not in hidden}
-    return facts | {key.replace("_", " "): value for key, value in settings.items() if value}
+    facts = {"samples": f"{record.samples:,}"}
+    if len(record.views) > 1:
+        facts["views"] = str(len(record.views))
+    facts["clusters"] = f"{record.k}, estimated" if record.choice else str(record.k)
+    unshown = (*UNSHOWN_SETTINGS, "lambda") if record.method == "bacdl" else UNSHOWN_SETTINGS
+    settings = {key.replace("_", " "): _as_text(value) for key, value in record.settings.items() if key not in unshown}
+    return facts | {name: text for name, text in settings.items() if text}
 
 
-def _shown(setting: Any) -> str:
+def _as_text(setting: Any) -> str:
     if isinstance(setting, dict):
-        return ", ".join(f"{key}={_shown(value)}" for key, value in setting.items())
+        return ", ".join(f"{key}={_as_text(value)}" for key, value in setting.items())
     if isinstance(setting, list):
         return ", ".join(map(str, setting))
-    return "" if setting is None else f"{setting:g}" if isinstance(setting, float) else str(setting)
+    if isinstance(setting, float):
+        return f"{setting:g}"
+    return "" if setting is None else str(setting)

@@ -1,67 +1,107 @@
-"""The report of a sweep: which sections it has."""
+"""The report of a sweep: which sections it has, and its summary."""
 
-import re
-from dataclasses import replace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
+from bacdl_cli.core.io.common.options import items
 from bacdl_cli.core.report.comparison import compare
-from bacdl_cli.core.report.page import Page, Section
-from bacdl_cli.core.report.phrases import joined
-from bacdl_cli.core.report.saved_sweep import SavedSweep
-from bacdl_cli.core.report.sections.choice import choice_section
-from bacdl_cli.core.report.sweep_scores import SetScores
-from bacdl_cli.core.report.sweep_sections.ablations import ablation_section
-from bacdl_cli.core.report.sweep_sections.best import best_section
-from bacdl_cli.core.report.sweep_sections.comparison import comparison_section
-from bacdl_cli.core.report.sweep_sections.curves import curve_section
-from bacdl_cli.core.report.sweep_sections.failed import failed_section
-from bacdl_cli.core.report.sweep_sections.heat_map import heat_section
-from bacdl_cli.core.report.sweep_sections.methods import methods_section
-from bacdl_cli.core.report.sweep_sections.ratios import ratio_section
+from bacdl_cli.core.report.markup import latex_table, markdown_table
+from bacdl_cli.core.report.options import SweepOptions
+from bacdl_cli.core.report.page import Page, PageTable, Section
+from bacdl_cli.core.report.phrases import capitalised, joined
+from bacdl_cli.core.report.quoted import with_quoted
+from bacdl_cli.core.report.sweep_data import SavedSweep, SetScores, metric_key, read_sweep
+from bacdl_cli.core.report.sweep_methods import (
+    comparison_section,
+    cost_section,
+    course_sections,
+    methods_section,
+    ranks_section,
+    ratio_section,
+)
+from bacdl_cli.core.report.sweep_plots import measure_words
+from bacdl_cli.core.report.sweep_settings import best_section, setting_sections
+from bacdl_cli.core.report.tables import comparison_table
+from bacdl_cli.core.sweep.manifest import is_sweep
+from bacdl_cli.core.sweep.plan import HARDLY_MOVES
 from bacdl_cli.core.sweep.results import SETTING
+from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted
 
-
-def sweep_page(sweep: SavedSweep, metric: str | None = None) -> Page:
-    """The comparison by ``metric``, then a figure for each setting that the sweep varied, and the best settings."""
-    comparison, methods, alone = compare(sweep, metric), list(sweep.results["method"].unique()), len(sweep.names) == 1
-    leading = [comparison_section(comparison)] if len(methods) > 1 or not alone or metric else []
-    if any(scores.varied("missing_ratio") for scores in sweep.sets):
-        leading.append(ratio_section(sweep.sets, methods))
-    elif alone and len(sweep.sets[0].methods) > 1:
-        leading.append(methods_section(sweep.sets[0]))
-
-    details = []
-    for number, scores in enumerate(sweep.sets, 1):
-        by_setting = _setting_sections(sweep, scores, methods)
-        by_setting += [best_section(scores, _quality(sweep))] if by_setting or alone else []
-        details += by_setting if alone else [_of_one_set(section, number, scores.name) for section in by_setting]
-    failed = [] if sweep.results["ok"].all() else [failed_section(sweep)]
-
-    summary = ["Scores are accuracy against the true labels."] if sweep.measure == "acc" else []
-    summary += [_quality(sweep)] if any(scores.measure == "quality" for scores in sweep.sets) else []
-    summary += [" ".join(section.findings) for section in leading + details * alone if section.findings]
-    title = f"Sweep of {sweep.names[0] if alone else counted(len(sweep.names), 'data set')}"
-    result = {"measure": sweep.measure, "comparison": comparison.record()}
-    return Page("sweep", title, _facts(sweep, methods), summary, sweep.warnings, leading + details + failed, result)
+LISTED_ERRORS = 12
+STYLES = {"latex": latex_table, "markdown": markdown_table}
 
 
-def _setting_sections(sweep: SavedSweep, scores: SetScores, methods: list[str]) -> list[Section]:
-    both = [method for method in scores.varied("lambda") if method in scores.varied("beta")]
-    sections = [heat_section(scores, method) for method in both]
-    sections += [ablation_section(scores, method) for method in scores.varied("without")]
-    for column in ("lambda", "beta", "anchors", "k"):
-        if some := [method for method in scores.varied(column) if column in ("anchors", "k") or method not in both]:
-            sections.append(curve_section(scores, column, some, methods))
-    return sections + ([choice_section(sweep.choices[scores.name])] if scores.name in sweep.choices else [])
+def with_all_quoted(sweep: SavedSweep, options: SweepOptions) -> SavedSweep:
+    """The sweep with the scores of every file of ``--add``."""
+    for path in options.add:
+        sweep = with_quoted(sweep, path)
+    return sweep
 
 
-def _of_one_set(section: Section, number: int, name: str) -> Section:
-    """The key names a file, so it takes only the name's plain letters, and the number keeps it unique."""
-    plain = "-".join(re.findall("[A-Za-z0-9]+", name))[:40]
-    return replace(section, key=f"{section.key}-{number}-{plain}".rstrip("-"), title=f"{section.title} ({name})")
+def table_text(folder: Path, style: str, options: SweepOptions) -> tuple[str, list[str]]:
+    """The comparison table in one of ``STYLES``, and the sweep's warnings."""
+    if style.lower() not in STYLES:
+        raise InputError(f"--table takes {' or '.join(STYLES)}, not {style!r}")
+    if not is_sweep(folder):
+        raise InputError(f"{folder} is not a sweep folder; --table compares the methods that bacdl sweep ran")
+    sweep = with_all_quoted(read_sweep(folder), options)
+    metrics = dict.fromkeys(metric_key(sweep, asked) for asked in items(options.metric) or [sweep.measure])
+    table = comparison_table([compare(sweep, key) for key in metrics], options.percent, options.methods_in == "rows")
+    return STYLES[style.lower()](table), sweep.warnings
 
 
-def _quality(sweep: SavedSweep) -> str:
+def sweep_page(sweep: SavedSweep, options: SweepOptions) -> Page:
+    """First the methods are compared, then the settings, and last come the costs and the course of the fits."""
+    metric = metric_key(sweep, options.metric) if options.metric else None
+    comparison, sets = compare(sweep, metric or sweep.measure), sweep.scores(metric)
+    reference = comparison.reference(options.reference)
+    is_comparison = len(sweep.methods) > 1 or len(sweep.names) > 1
+    result: dict[str, Any] = {"measure": sweep.measure, "comparison": comparison.record(), "ranks": None}
+
+    sections = []
+    if is_comparison or metric:
+        sections.append(comparison_section(comparison, options.percent, options.methods_in == "rows"))
+    if ranks := comparison.ranks:
+        duels = comparison.duels_of(reference)
+        sections.append(ranks_section(comparison, ranks, reference, duels))
+        result["ranks"] = asdict(ranks) | {"reference": reference, "against": list(map(asdict, duels))}
+    if any(scores.varied("missing_ratio") for scores in sets):
+        sections.append(ratio_section(sweep, sets))
+    elif len(sweep.names) == 1 and len(sets[0].methods) > 1:
+        sections.append(methods_section(sweep, sets[0]))
+    by_setting = setting_sections(sweep, sets)
+    sections += by_setting
+    if by_setting or len(sweep.names) == 1:
+        sections.append(best_section(sweep, sets, _about_quality(sweep)))
+    summary = [*_opening(sweep, sets), *(" ".join(section.findings) for section in sections if section.findings)]
+
+    if is_comparison:
+        sections.append(cost_section(sweep))
+    sections += course_sections(sweep, sets)
+    if not sweep.results["ok"].all():
+        sections.append(_failed_section(sweep))
+    title = f"Sweep of {sweep.names[0] if len(sweep.names) == 1 else counted(len(sweep.names), 'data set')}"
+    return Page("sweep", title, _facts(sweep, sets), summary, sweep.warnings, sections, result)
+
+
+def _opening(sweep: SavedSweep, sets: list[SetScores]) -> list[str]:
+    """What the reader must know before the findings."""
+    sentences = []
+    if any(scores.metric == "quality" for scores in sets):
+        sentences.append(_about_quality(sweep))
+    if sweep.given_ratios:
+        of = {"samples": "samples that lack a view", "views": "samples that a view lacks, at most"}
+        ratios = joined(f"{ratio:.0%} in {name}" for name, ratio in sweep.given_ratios.items())
+        share = of.get(sweep.scheme, "sample-view pairs that are missing")
+        sentences.append(f"Some data were incomplete as given. The measured share of {share} is {ratios}.")
+    if any("bacdl" in scores.varied(column) for scores in sets for column in ("lambda", "without")):
+        sentences.append(f"{capitalised(HARDLY_MOVES)}.")
+    return sentences
+
+
+def _about_quality(sweep: SavedSweep) -> str:
     links = "neighbouring samples" if sweep.format_version == 1 else "neighbouring samples of each view"
     return (
         f"Quality needs no labels: it is how far the links between {links} stay inside clusters, "
@@ -69,12 +109,32 @@ def _quality(sweep: SavedSweep) -> str:
     )
 
 
-def _facts(sweep: SavedSweep, methods: list[str]) -> dict[str, str]:
-    results, sizes = sweep.results, sorted(set(sweep.samples.values()))
+def _facts(sweep: SavedSweep, sets: list[SetScores]) -> dict[str, str]:
+    runs = sweep.results[~sweep.results["method"].isin(sweep.quoted)]
+    fewest, most = min(sweep.samples.values()), max(sweep.samples.values())
     facts = {"data sets": joined(sweep.names)} if len(sweep.names) > 1 else {}
-    facts["samples"] = " to ".join(f"{size:,}" for size in sizes[:1] + sizes[1:][-1:])
-    facts |= {"runs": f"{len(results):,}", "seeds": str(results["seed"].nunique())}
-    facts |= {"folds": str(len(folds))} if (folds := set(results["fold"]) - {""}) else {}
-    facts |= {"methods": ", ".join(methods), "score": joined(dict.fromkeys(scores.score for scores in sweep.sets))}
-    shared = (column for column in SETTING[1:] if column != "without" and len(set(results[column]) - {""}) == 1)
-    return facts | {column.replace("_", " "): max(results[column]) for column in shared}
+    facts["samples"] = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    facts["runs"] = f"{len(runs):,}"
+    facts["seeds"] = str(runs["seed"].nunique())
+    if folds := set(runs["fold"]) - {""}:
+        facts["folds"] = str(len(folds))
+    facts["methods"] = ", ".join(map(sweep.label, sweep.methods))
+    facts["score"] = measure_words(sets)
+    for column in SETTING:
+        values = set(runs[column]) - {"", "0"}
+        if column in ("k", "anchors", "missing_ratio", "parameters") and len(values) == 1 == runs[column].nunique():
+            facts[column.replace("_", " ")] = values.pop()
+    return facts
+
+
+def _failed_section(sweep: SavedSweep) -> Section:
+    results = sweep.results
+    varied = [column for column in ("dataset", "method") if results[column].nunique() > 1]
+    errors = sorted(results[~results["ok"]].groupby("error", sort=False), key=lambda group: -len(group[1]))
+    rows = [
+        (f"{len(runs):,}", *(joined(runs[column].unique(), 3) for column in varied), error)
+        for error, runs in errors[:LISTED_ERRORS]
+    ]
+    header = ("runs", *("data set" if column == "dataset" else column for column in varied), "error")
+    about = "The commonest errors; results.csv has each run's. A mean covers only the runs that succeeded."
+    return Section("failed", "Failed runs", [], about, table=PageTable(header, rows, range(1, len(header))))

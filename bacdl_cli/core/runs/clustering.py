@@ -1,5 +1,6 @@
 """From a request to a saved run: inventory the input, fit its sample, then label and write it chunk by chunk."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +16,7 @@ from bacdl_cli.core.io.load import load, source_files
 from bacdl_cli.core.methods.default.choose_k import Choice
 from bacdl_cli.core.methods.predictors.base import Prediction
 from bacdl_cli.core.methods.registry import METHODS
-from bacdl_cli.core.methods.settings import Settings
+from bacdl_cli.core.methods.settings import AUTO, Settings
 from bacdl_cli.core.model.fit import Fit, fit, with_classes
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.numeric.arrays import Array
@@ -30,10 +31,13 @@ from bacdl_cli.core.runs.write import record, write_description
 from bacdl_cli.core.utils.folders.scratch import FolderTaken, clear_stale
 from bacdl_cli.core.utils.folders.write import check_replaceable
 from bacdl_cli.core.utils.progress import SILENT, Progress
-from bacdl_cli.core.utils.threads import threads
+from bacdl_cli.core.utils.threads import parallel_map, threads
 
 if TYPE_CHECKING:
     from bacdl_cli.core.analysis.stability import Stability
+
+MOST_KEPT_K = 12
+"""The longest range for k whose labels a run keeps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +63,11 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
 
         result = fit(inventory.sample, _with_classes(request.settings, inventory.classes, progress), progress)
         stability = _stability(request, inventory, result, progress)
+        fits_by_k = _fits_by_k(request, inventory, result, progress) if draft or stability else {}
+        by_k = _stability_by_k(inventory, fits_by_k, result, stability, progress) if stability else {}
         job = _job(request, inventory, result, stability, form)
+        if 0 < len(fits_by_k) <= MOST_KEPT_K:
+            job = replace(job, predict_by_k={k: _predictor(request, inventory, each) for k, each in fits_by_k.items()})
         if not inventory.is_whole or request.scheduler:
             progress.stage("Labelling all" + " and saving" * bool(draft))
         elif draft:
@@ -68,7 +76,6 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
         # Labels that only go down a pipe need no description.
         support = _support(inventory.sample, result) if draft or form != "lines" else None
         summary = _summary(inventory, result, stability, labelled.tally, support)
-        by_k = _by_k(request, inventory, result, stability, progress) if stability else {}
         if by_k:
             summary["stability"]["by_k"] = [
                 {"k": k, "pac": found.pac, "ari": found.ari} for k, (_, found) in by_k.items()
@@ -77,7 +84,9 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
             if stability:
                 write_consensus(draft, inventory.rows[stability.rows], stability.consensus, by_k)
             settings = (
-                result.settings.record() | request.extras | ({"clusters": request.settings.clusters} if by_k else {})
+                result.settings.record()
+                | request.extras
+                | ({"clusters": request.settings.clusters} if fits_by_k else {})
             )
             repeat = config_text(request.inputs, request.options, settings)
             write_description(
@@ -148,30 +157,48 @@ def _stability(request: Request, inventory: Inventory, result: Fit, progress: Pr
     )
 
 
-def _by_k(
-    request: Request, inventory: Inventory, result: Fit, stability: "Stability", progress: Progress
-) -> dict[int, tuple[Array, "Stability"]]:
-    """With a range for k: each one's labels and stability."""
-    if "-" not in str(request.settings.clusters):
+def _fits_by_k(request: Request, inventory: Inventory, result: Fit, progress: Progress) -> dict[int, Fit]:
+    """With a range for k, the fit at each of its values, if its labels are kept or its stability is asked for."""
+    if not result.choice or request.settings.clusters in (None, AUTO):
         return {}
+    ks = range(result.choice.evidence[0].k, result.choice.evidence[-1].k + 1)
+    if len(ks) > MOST_KEPT_K and not request.resamples:
+        progress.note(f"labels_by_k.csv is written only for a range of up to {MOST_KEPT_K} values")
+        return {}
+
+    def fit_with(k: int) -> Fit:
+        return result if k == result.settings.clusters else fit(inventory.sample, replace(request.settings, clusters=k))
+
+    progress.stage("Fitting each k")
+    return dict(zip(ks, parallel_map(fit_with, ks), strict=True))
+
+
+def _stability_by_k(
+    inventory: Inventory, fits: dict[int, Fit], result: Fit, stability: "Stability", progress: Progress
+) -> dict[int, tuple[Array, "Stability"]]:
+    """The labels and the stability of each fit. Those of the ``result`` are known already."""
     from bacdl_cli.core.analysis.stability import resample
 
-    def tried(k: int) -> tuple[Array, "Stability"]:
-        progress.stage(f"Refitting with k = {k}")
-        other = fit(inventory.sample, replace(request.settings, clusters=k))
-        return other.prediction.labels, resample(
-            inventory.sample, other.settings, other.prediction.labels, stability.resamples
-        )
+    by_k = {}
+    for k, other in fits.items():
+        labels = other.prediction.labels
+        if other is result:
+            by_k[k] = labels, stability
+        else:
+            progress.stage(f"Refitting with k = {k}")
+            by_k[k] = labels, resample(inventory.sample, other.settings, labels, stability.resamples)
+    return by_k
 
-    assert result.choice
-    ks = range(result.choice.evidence[0].k, result.choice.evidence[-1].k + 1)
-    return {k: (result.prediction.labels, stability) if k == result.choice.k else tried(k) for k in ks}
+
+def _predictor(request: Request, inventory: Inventory, result: Fit) -> Callable[[Dataset, slice], Prediction]:
+    """What labels a chunk: the fit's own labels where it saw every sample, and otherwise its model."""
+    if inventory.is_whole and not request.scheduler:
+        return partial(rows_of, result.prediction)
+    return partial(_label, result.model)
 
 
 def _job(request: Request, inventory: Inventory, result: Fit, stability: "Stability | None", form: Form | None) -> Job:
-    """What the fit has not worked out already is left to the models."""
-    known = inventory.is_whole and not request.scheduler
-    predict = partial(rows_of, result.prediction) if known else partial(_label, result.model)
+    predict = _predictor(request, inventory, result)
     job = Job(len(result.sizes), predict, form, names=result.model.names, marks_guided=bool(result.model.names))
     if stability is None:
         return job
@@ -183,7 +210,8 @@ def _job(request: Request, inventory: Inventory, result: Fit, stability: "Stabil
 def _writing_in(draft: Path, job: Job, result: Fit) -> Job:
     job = replace(job, embedding=draft / "embedding.npy", dimensions=result.prediction.embedding.shape[1])
     stability = draft / "stability.csv" if job.judge else None
-    return replace(job, table=draft / "labels.csv", stability=stability)
+    by_k = draft / "labels_by_k.csv" if job.predict_by_k else None
+    return replace(job, table=draft / "labels.csv", stability=stability, by_k=by_k)
 
 
 def _label(model: Model, chunk: Dataset, at: slice) -> Prediction:

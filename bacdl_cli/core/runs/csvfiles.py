@@ -35,8 +35,6 @@ def read_columns(path: Path, kinds: Mapping[str, str] | None = None) -> dict[str
 def view_table(fit: Fit, dataset: Dataset, support: Support | None) -> list[dict[str, Any]]:
     """A row for each view: the weights in the loss, the samples observed, the weight of its data, and its support."""
     b = fit.cluster_weights
-    # Another method than the default applies no weights beside those of its loss.
-    applied = fit.details.get("view_trust", fit.model.weights / fit.model.weights.max())
     supports = np.full(len(dataset.views), np.nan) if support is None else support.of_views
     return [
         {
@@ -44,7 +42,7 @@ def view_table(fit: Fit, dataset: Dataset, support: Support | None) -> list[dict
             "a": float(fit.model.weights[r]),
             "b": None if b is None else float(b[r]),
             "observed": int(view.observed.sum()),
-            "weight": float(applied[r]),
+            "weight": fit.view_weights[r],
             "support": None if np.isnan(supports[r]) else round(float(supports[r]), 4),
         }
         for r, view in enumerate(dataset.views)

@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -42,6 +42,9 @@ class Job:
     judge: Callable[[Dataset, slice, Array], Array] | None = None
     """The samples' stability, given their labels too."""
     stability: Path | None = None
+    by_k: Path | None = None
+    """labels_by_k.csv."""
+    predict_by_k: Mapping[int, Callable[[Dataset, slice], Prediction]] = field(default_factory=dict)
     names: list[str] | None = None
     """Of the clusters. The table then has a column ``name``."""
     marks_guided: bool = False
@@ -118,6 +121,7 @@ def label_chunks(chunks: Chunks, job: Job) -> Labelled:
             + b",guided" * job.marks_guided
             + b"\n",
             job.stability: samplefiles.STABILITY_HEADER,
+            job.by_k: ",".join(["sample", *(f"k{k}" for k in job.predict_by_k)]).encode() + b"\n",
             job.embedding: _npy_header(chunks.source.samples, job.dimensions),
         }
         files = {path: stack.enter_context(_InParts.at(path, header)) for path, header in headers.items() if path}
@@ -170,6 +174,9 @@ def _label(job: Job, files: dict[Path, _InParts], chunk: Dataset, at: slice) -> 
         files[job.table].write_part(at, samplefiles.label_rows(at.start, chunk.ids, prediction, *more))
     if job.stability:
         files[job.stability].write_part(at, samplefiles.table_rows(at.start, chunk.ids, share_cells(stability)))
+    if job.by_k:
+        columns = [label_cells(predict(chunk, at).labels) for predict in job.predict_by_k.values()]
+        files[job.by_k].write_part(at, samplefiles.table_rows(at.start, chunk.ids, *columns))
     if job.embedding:
         files[job.embedding].write_part(at, np.asarray(prediction.embedding, "<f4").tobytes())
     sizes, confidences, stabilities = (

@@ -1,12 +1,15 @@
 """From a saved run and an input to labels or completed views, a chunk of rows at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.data.sample import subset
 from bacdl_cli.core.io.common.options import Fitted, Input, ReadOptions
 from bacdl_cli.core.io.load import load, source_files
 from bacdl_cli.core.methods.predictors.base import Prediction
@@ -14,6 +17,7 @@ from bacdl_cli.core.methods.settings import MAX_CLUSTERS
 from bacdl_cli.core.model.cohort import Choices, Cohort
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.model.novelty import unlike_warnings
+from bacdl_cli.core.model.values import some
 from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_chunks
 from bacdl_cli.core.runs.inventory import take_inventory
 from bacdl_cli.core.runs.labelling import Form, Job, Labelled, label_chunks, rows_of
@@ -22,6 +26,9 @@ from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.storage import atomic_write, require_replaceable
 
 Notify = Callable[[str], None]
+
+FEWEST_IN_COHORT, TESTED_IN_COHORT = 20, 2000
+"""The run's markers are tested in a cohort from the first size on, and in up to the second number of its samples."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +100,29 @@ def predict(
             found = _write_copy(request, source, draft, cohort, opened.sample, notify)
             job = replace(job, table=None, predict=partial(rows_of, found))
         labelled = label_chunks(opened.chunks, job)
+    if table and not is_copy:
+        _keep_recurrence(request.run, table, cohort, opened.sample, notify)
     warnings = unlike_warnings(labelled.tally.unlike, opened.chunks.source.samples)
     return labelled, replace(cohort, warnings=(*cohort.warnings, *warnings))
+
+
+def _keep_recurrence(run: Path, table: Path, cohort: Cohort, dataset: Dataset, notify: Notify) -> None:
+    """Test the run's markers in the new samples, for ``report --predicted``, which does not read the data."""
+    from bacdl_cli.core.analysis.recurrence import recurrence_of
+    from bacdl_cli.core.runs.cohortfile import markers_file, write_recurrence
+    from bacdl_cli.core.runs.profilefiles import read_markers
+
+    if dataset.samples < FEWEST_IN_COHORT or not (run / "profile.json").is_file():
+        return
+    sample = cohort.aligned(subset(dataset, some(np.arange(dataset.samples), TESTED_IN_COHORT)))
+    sample = cohort.adjusted(sample, cohort.groups(sample))
+    labels = cohort.model.require_predictor().label(sample).labels
+    views = {fitted.name: view for fitted, view in zip(cohort.model.views, sample.views, strict=True)}
+    found = recurrence_of(views, labels, read_markers(run))
+    # The labels are saved by now, and a folder may let only that one file be written.
+    with suppress(OSError):
+        if not write_recurrence(table, found):
+            notify(f"{markers_file(table)} is a file of yours, so the tests of the markers were not saved")
 
 
 def _write_copy(

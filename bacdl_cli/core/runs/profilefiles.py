@@ -1,7 +1,7 @@
 """What a run keeps of its input, written and read: markers.csv, profile.json and samples.npz."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,19 +9,16 @@ from typing import Any
 import numpy as np
 
 from bacdl_cli.core.analysis.markers import Marker, ViewMarkers
-from bacdl_cli.core.analysis.profile import Covariates, Profile, Shown
+from bacdl_cli.core.analysis.profile import Covariates, FeatureMeans, Profile, Shown
 from bacdl_cli.core.legacy.annotations import stored_annotations
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.spreadsheet import csv_cell
 
-LISTED = 10
-"""The markers of a cluster in a view that profile.json has."""
-
 
 @dataclass(frozen=True, eq=False)
 class SavedProfile:
-    """A profile as the report needs it. Format 1 has none of the last four."""
+    """A profile as the report needs it. Earlier formats lack some of the fields that have defaults."""
 
     patterns: Array
     """The commonest patterns by views, true where observed."""
@@ -41,6 +38,9 @@ class SavedProfile:
     """Per view."""
     shown: Shown | None = None
     covariates: Covariates | None = None
+    means: Sequence[FeatureMeans] = ()
+    are_held_out: bool = False
+    """Whether each marker was tested against clusters that were found without it."""
 
 
 def write_profile(folder: Path, profile: Profile, rows: Array | None, one_group: list[list[int]]) -> None:
@@ -56,14 +56,15 @@ def write_profile(folder: Path, profile: Profile, rows: Array | None, one_group:
             "name": found.view.name,
             "support": _listed(profile.support[r].round(4)),
             "rivals": _listed(profile.rivals[r]),
-            "features": [list(map(vars, markers[:LISTED])) for markers in found.leading],
+            "features": [list(map(vars, markers)) for markers in found.largest],
             "marker_counts": found.significant.tolist(),
             "samples_tested": len(found.rows),
             "heat_map": shown.marker_names[r],
         }
         for r, found in enumerate(profile.markers)
     ]
-    (folder / "profile.json").write_text(json.dumps(profile.patterns | {"views": views}), encoding="utf-8")
+    content = profile.patterns | {"views": views, "means": list(map(_means_record, profile.means))}
+    (folder / "profile.json").write_text(json.dumps(content), encoding="utf-8")
 
     arrays: dict[str, Any] = {"observed": covariates.observed}
     for name, places in (("shown", shown.rows), ("tested", covariates.rows)):
@@ -94,6 +95,21 @@ def _marker_lines(views: list[ViewMarkers], one_group: list[list[int]]) -> Itera
                 yield f"{start}{features[column] if features else column}{rest}"
 
 
+def _means_record(means: FeatureMeans) -> dict[str, Any]:
+    figures = {name: _listed(getattr(means, name)) for name in ("overall", "deviations", "gaps")}
+    by_cluster = list(map(_listed, means.by_cluster))
+    return {"view": means.view, "features": means.features, **figures, "by_cluster": by_cluster}
+
+
+def _read_means(stored: dict[str, Any], k: int) -> FeatureMeans:
+    features = list(map(str, stored["features"]))
+    overall, deviations, gaps = (
+        np.array(stored[name], float).reshape(len(features)) for name in ("overall", "deviations", "gaps")
+    )
+    by_cluster = np.array(stored["by_cluster"], float).reshape(k, len(features))
+    return FeatureMeans(str(stored["view"]), features, overall, by_cluster, deviations, gaps)
+
+
 def _listed(values: Array) -> list[Any]:
     """For JSON, which has no NaN."""
     listed: list[Any] = values.tolist()
@@ -107,7 +123,9 @@ def read_profile(folder: Path, version: int, names: list[str], k: int, samples: 
         views, patterns, shape = stored["views"], stored["patterns"], (len(names), k)
         if not patterns or [view["name"] for view in views] != names:
             raise ValueError("its views are not those of run.json")
-        markers = [[_marker(view["name"], row) for view in views for row in view["features"][c]] for c in range(k)]
+        markers = _markers(views)
+        if len(markers) != k:
+            raise ValueError("its clusters are not those of run.json")
         common = (
             np.array([row["observed"] for row in patterns], bool).reshape(len(patterns), len(views)),
             np.array([int(row["samples"]) for row in patterns]),
@@ -115,14 +133,30 @@ def read_profile(folder: Path, version: int, names: list[str], k: int, samples: 
             samples if version == 1 else int(stored["samples"]),
             np.array([view["support"] for view in views], float).reshape(shape),
             np.array([view["rivals"] for view in views], float).reshape(shape),
-            [sorted(found, key=lambda marker: -abs(marker.effect)) for found in markers],
+            markers,
         )
         if version == 1:
             return SavedProfile(*common)
         counts = np.array([view["marker_counts"] for view in views], int).reshape(shape)
         tested = np.array([int(view["samples_tested"]) for view in views])
         heat_map = [list(map(str, view["heat_map"])) for view in views]
-    return SavedProfile(*common, counts, tested, *_read_samples(folder, version, names, heat_map, samples))
+        means = [_read_means(entry, k) for entry in stored.get("means", ())]
+    shown, covariates = _read_samples(folder, version, names, heat_map, samples)
+    return SavedProfile(*common, counts, tested, shown, covariates, means, are_held_out=version > 2)
+
+
+def read_markers(folder: Path) -> list[list[Marker]]:
+    """For each cluster, the leading features of all views."""
+    with reading(path := folder / "profile.json", "bacdl profile"):
+        return _markers(json.loads(path.read_bytes())["views"])
+
+
+def _markers(views: list[dict[str, Any]]) -> list[list[Marker]]:
+    markers = []
+    for cluster in range(len(views[0]["features"])):
+        found = [_marker(view["name"], row) for view in views for row in view["features"][cluster]]
+        markers.append(sorted(found, key=lambda marker: -abs(marker.effect)))
+    return markers
 
 
 def _marker(view: str, row: dict[str, Any]) -> Marker:

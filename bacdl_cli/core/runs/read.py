@@ -15,6 +15,7 @@ from bacdl_cli.core.runs.profilefiles import SavedProfile, read_profile
 from bacdl_cli.core.runs.stabilityfiles import SavedStability, read_stability
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading
+from bacdl_cli.core.utils.notices import NO_STRUCTURE
 from bacdl_cli.core.utils.spreadsheet import from_text
 from bacdl_cli.core.utils.storage import require_known_format
 
@@ -30,6 +31,11 @@ class SavedChoice:
     clear: bool
     candidates: dict[int, dict[str, float]]
     """Per k, its ``score`` and whatever else was measured."""
+
+    @property
+    def scores(self) -> dict[int, float]:
+        """The score of each candidate."""
+        return {k: measures["score"] for k, measures in self.candidates.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +63,16 @@ class Record:
     one_group: list[list[int]]
     """Each list has clusters that are merely the parts of one separated group."""
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether the run found clear structure."""
+        return not any(warning.startswith(NO_STRUCTURE) for warning in self.warnings)
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether a sample's confidence is the chance that its label is right."""
+        return self.version > 1 and self.method == "bacdl"
+
 
 @dataclass(frozen=True, eq=False)
 class SavedRun:
@@ -73,6 +89,8 @@ class SavedRun:
     confidence: Array
     guided: Array
     """Per sample, whether ``--guide`` gave its class."""
+    labels_by_k: dict[int, Array]
+    """Where k was chosen in a short range, the labels at each of its values."""
 
     @property
     def names(self) -> list[str]:
@@ -140,7 +158,20 @@ def read_run(folder: Path) -> SavedRun:
         require(np.isfinite(list(history.values())).all(), "it lacks some of the loss")
     cells, labels, confidence, guided = read_labels(folder / "labels.csv", record.k, record)
     losses = history if steps else {}
-    return SavedRun(record, profile, read_stability(folder, stored), losses, cells, labels, confidence, guided)
+    stability, by_k = read_stability(folder, stored), _labels_by_k(folder / "labels_by_k.csv", record)
+    return SavedRun(record, profile, stability, losses, cells, labels, confidence, guided, by_k)
+
+
+def _labels_by_k(path: Path, record: Record) -> dict[int, Array]:
+    if not (record.choice and path.is_file()):
+        return {}
+    with reading(path, "bacdl label table"):
+        ks = range(min(record.choice.candidates), max(record.choice.candidates) + 1)
+        columns = read_columns(path, {f"k{k}": "int64" for k in ks})
+        by_k = {k: columns[f"k{k}"] for k in ks}
+        for k, labels in by_k.items():
+            require(len(labels) == record.samples and -1 <= labels.min() <= labels.max() < k, f"k{k} has other labels")
+    return by_k
 
 
 def read_labels(path: Path, k: int, record: Record | None = None) -> tuple[Array, Array, Array, Array]:

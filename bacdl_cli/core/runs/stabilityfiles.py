@@ -18,6 +18,15 @@ SHOWN_BY_K = 300
 
 
 @dataclass(frozen=True, eq=False)
+class StabilityAtK:
+    """The figures of one value in a range for k, and its consensus matrix, sorted by its labels."""
+
+    pac: float
+    ari: float
+    consensus: Array
+
+
+@dataclass(frozen=True, eq=False)
 class SavedStability:
     """The figures of run.json, and the consensus matrix of a bounded sample."""
 
@@ -30,8 +39,7 @@ class SavedStability:
     """The matrix's samples, as rows of labels.csv."""
     consensus: Array
     """From 0 to 1; NaN for a pair that no subsample had."""
-    by_k: dict[int, tuple[float, Array]]
-    """Where k was chosen in a range: each one's PAC and sorted matrix."""
+    by_k: dict[int, StabilityAtK]
 
 
 def write_consensus(folder: Path, rows: Array, consensus: Array, by_k: Mapping[int, tuple[Array, "Stability"]]) -> None:
@@ -53,8 +61,10 @@ def read_stability(folder: Path, summary: dict[str, Any]) -> SavedStability | No
     with reading(path := folder / CONSENSUS, "bacdl consensus matrix"), np.load(path) as file:
         rows = file["rows"].astype(np.int64).ravel()
         consensus = file["consensus"].astype(np.float32).reshape(len(rows), len(rows))
-        tried = stored.get("by_k", ())
-        by_k = {int(row["k"]): (float(row["pac"]), file[f"consensus_{row['k']}"].astype(np.float32)) for row in tried}
+        by_k = {}
+        for row in stored.get("by_k", ()):
+            matrix = file[f"consensus_{row['k']}"].astype(np.float32)
+            by_k[int(row["k"])] = StabilityAtK(float(row["pac"]), float(row["ari"]), matrix)
         if not 0 <= rows.min() <= rows.max() < summary["input"]["samples"]:
             raise ValueError("its samples are not those of the run")
     return SavedStability(*figures, clusters, rows, consensus, by_k)

@@ -63,6 +63,8 @@ def require_same_study(folder: Path, stored: Manifest, asked: Manifest, each: bo
             raise refusal(folder, difference)
     if stored["missing_scheme"] != asked["missing_scheme"]:
         raise refusal(folder, "another --missing-scheme")
+    if stored.get("missing_views", []) != asked["missing_views"]:
+        raise refusal(folder, "other --missing-views")
     if stored["versions"] != asked["versions"]:
         raise refusal(folder, "another version of bacdl")
 

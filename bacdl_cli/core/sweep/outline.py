@@ -16,7 +16,7 @@ from bacdl_cli.core.methods.settings import AUTO, Settings
 from bacdl_cli.core.model.fit import count_clusters, require_enough_samples
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.sweep.inputs import Source
-from bacdl_cli.core.sweep.plan import Plan, Run
+from bacdl_cli.core.sweep.plan import Mask, Plan, Run
 from bacdl_cli.core.utils.errors import InputError
 
 
@@ -38,7 +38,7 @@ class Outline:
     truth: Array | None = None
     ids: tuple[str, ...] | None = None
     views: tuple[str, ...] = ()
-    masks: dict[tuple[float, int], Array] = field(default_factory=dict)
+    masks: dict[Mask, Array] = field(default_factory=dict)
     """Under ``Run.mask``: samples by views, with the bits of each view packed."""
 
     @classmethod
@@ -52,15 +52,16 @@ class Outline:
             notices += (f"k = {k}, the number of classes in the labels; -k sets it",)
         truth = dataset.labels if dataset.classes else None
         values = digest(dataset)
-        origin = hashlib.sha256(json.dumps([values, _digest_of(truth), plan.scheme, __version__]).encode())
+        deciding = [values, _digest_of(truth), plan.scheme, __version__, *plan.missing_views]
+        origin = hashlib.sha256(json.dumps(deciding).encode())
         runs = plan.runs(k, dataset=dataset.name, fold=fold, origin=origin.hexdigest())
 
         masks, unfit, refusals = {}, {}, {}
-        for ratio, seed in dict.fromkeys(run.mask for run in runs):
+        for mask in dict.fromkeys(run.mask for run in runs):
             try:
-                masks[ratio, seed] = np.packbits(_mask(dataset, ratio, plan.scheme, seed), axis=0)
+                masks[mask] = np.packbits(_drawn(dataset, mask), axis=0)
             except InputError as error:
-                unfit[ratio, seed] = str(error)
+                unfit[mask] = str(error)
         sizes = {(run.settings.clusters, run.settings.anchors) for run in runs}
         too_many = {size: _too_many(dataset, *size) for size in sizes}
         for run in runs:
@@ -99,12 +100,12 @@ def _digest_of(truth: Array | None) -> str | None:
     return None if truth is None else hashlib.sha256(truth.astype("<i8").tobytes()).hexdigest()
 
 
-def _mask(dataset: Dataset, ratio: float, scheme: str, seed: int) -> Array:
-    hidden = hide_views(dataset, ratio, scheme, seed)
+def _drawn(dataset: Dataset, mask: Mask) -> Array:
+    hidden = hide_views(dataset, *mask)
     try:
         check_clusterable(hidden)
     except InputError as error:
-        raise InputError(f"--missing-ratio {ratio:g} hides too much with seed {seed}: {error}") from error
+        raise InputError(f"--missing-ratio {mask.ratio:g} hides too much with seed {mask.seed}: {error}") from error
     return hidden.mask
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from bacdl_cli.core.io.common.options import items
 from bacdl_cli.core.methods.registry import METHODS
@@ -22,10 +22,23 @@ AXES = ("clusters", "lam", "beta", "anchors", "without")
 """The fields of ``Settings`` that take lists, beside the method. Seeds, folds and missing ratios repeat their grid."""
 PLAN_KEYS = (
     *("method", *AXES, "max_iter", "tol", "view_weights", "missing_ratio", "missing_scheme", "seeds", "fold"),
-    *("resamples", "timeout", "command", "param"),
+    *("resamples", "timeout", "command", "param", "missing_views"),
 )
 MAX_RUNS = 100_000
 MAX_TIMEOUT = 1e9
+HARDLY_MOVES = (
+    "lambda and the ablations hardly move the default method's labels, since its partitions do nearly all of the work; "
+    "to study them as the BACDL paper does, add --method paper"
+)
+
+
+class Mask(NamedTuple):
+    """The arguments of ``hide_views`` after the dataset."""
+
+    ratio: float
+    scheme: str
+    seed: int
+    only: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,8 @@ class Run:
     user_method: UserMethod | None = None
     """The user's method, which takes the place of ``settings.method`` and gets only k and the seed."""
     ratio: float = 0.0
+    scheme: str = "samples"
+    missing_views: tuple[str, ...] = ()
     resamples: int | None = None
     dataset: str = ""
     fold: int | None = None
@@ -49,9 +64,9 @@ class Run:
         return self.user_method.name if self.user_method else self.settings.method
 
     @property
-    def mask(self) -> tuple[float, int]:
+    def mask(self) -> Mask:
         """Equal for runs of one data set and fold that see the same gaps."""
-        return self.ratio, self.settings.seed if self.ratio else 0
+        return Mask(self.ratio, self.scheme, self.settings.seed if self.ratio else 0, self.missing_views)
 
     @property
     def stage(self) -> tuple[object, ...]:
@@ -90,12 +105,14 @@ class Plan:
     seeds: tuple[int, ...]
     folds: tuple[int | None, ...]
     scheme: str
+    missing_views: tuple[str, ...]
     notices: tuple[str, ...]
     warnings: tuple[str, ...]
 
     @classmethod
     def of(cls, asked: Mapping[str, Any]) -> "Plan":
         """Read the values under ``PLAN_KEYS``. Each may be one value, a list, or comma-separated text."""
+        from bacdl_cli.core.data.masks import scheme_of
         from bacdl_cli.core.runs.request import MAX_RESAMPLES
 
         methods = _methods(asked)
@@ -142,8 +159,13 @@ class Plan:
                     else [None]
                 )
                 runs += [Run(settings, variant, resamples=resamples) for variant in variants]
-        scheme = str(asked.get("missing_scheme", "samples"))
-        return cls(tuple(runs), ratios, seeds, folds, scheme, tuple(notices), tuple(warnings))
+        if "bacdl" in built_in and any(len(axes.get(name, ())) > 1 for name in ("lam", "without")):
+            notices.append(HARDLY_MOVES)
+        only = _values("--missing-views", asked["missing_views"], str) if "missing_views" in asked else ()
+        if only and not any(ratios):
+            raise InputError("--missing-views needs a --missing-ratio, the share to hide in each of them")
+        scheme = scheme_of(str(asked["missing_scheme"]) if "missing_scheme" in asked else None, only)
+        return cls(tuple(runs), ratios, seeds, folds, scheme, only, tuple(notices), tuple(warnings))
 
     @property
     def needs_k(self) -> bool:
@@ -168,7 +190,8 @@ class Plan:
         runs = []
         for ratio, seed, run in product(self.ratios, self.seeds, self.grid):
             settings = replace(run.settings, seed=seed, clusters=run.settings.clusters or k)
-            runs.append(replace(run, settings=settings, ratio=ratio, **where))
+            run = replace(run, ratio=ratio, scheme=self.scheme, missing_views=self.missing_views)
+            runs.append(replace(run, settings=settings, **where))
         return runs
 
 

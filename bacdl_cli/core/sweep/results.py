@@ -175,8 +175,8 @@ def _sentences(row: Row) -> list[str]:
 
 
 def _kind(sentence: str) -> str:
-    """Equal for warnings that differ only in their figures."""
-    return re.sub(r"\d+", "0", sentence)
+    """Equal for warnings that differ only in their figures, or in the details after their colon."""
+    return re.sub(r"\d[\d, ]*", "0", sentence.partition(": ")[0])
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

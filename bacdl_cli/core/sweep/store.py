@@ -13,7 +13,7 @@ from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.csvfiles import read_columns
 from bacdl_cli.core.runs.samplefiles import write_labels
 from bacdl_cli.core.sweep.outline import Outline
-from bacdl_cli.core.sweep.plan import Run
+from bacdl_cli.core.sweep.plan import Mask, Run
 from bacdl_cli.core.sweep.tasks import Result
 from bacdl_cli.core.utils.folders.write import HeldFolder
 from bacdl_cli.core.utils.limits import reading
@@ -63,7 +63,7 @@ def read_labels(path: Path) -> Array:
         return read_columns(path, {"label": "int64"})["label"]
 
 
-def save_masks(held: HeldFolder, outline: Outline) -> dict[tuple[float, int], str]:
+def save_masks(held: HeldFolder, outline: Outline) -> dict[Mask, str]:
     """Keep each mask that the folder lacks, as a table that ``--mask`` reads; and say where each is."""
     paths = {}
     for key, packed in outline.masks.items():

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bacdl_cli import __version__
-from bacdl_cli.core.data.masks import require_scheme
 from bacdl_cli.core.runs.folder import RUNS as DEFAULT_PARENT
 from bacdl_cli.core.sweep import store
 from bacdl_cli.core.sweep.compute import Compute, Workers
@@ -76,7 +75,6 @@ class Study:
 
 def sweep(request: Request, compute: Compute, listener: Listener) -> Study:
     """Do what is left of the plan."""
-    require_scheme(request.plan.scheme)
     require_few(request.plan.size * len(request.sources))
     plan = _with_code(request.plan)
     with compute.workers(listener.notice) as workers:
@@ -139,6 +137,7 @@ def _new_manifest(plan: Plan, outlines: Outlines) -> Manifest:
             {"name": name, "code": user_method and user_method.code} for name, user_method in plan.methods.items()
         ],
         "missing_scheme": plan.scheme,
+        "missing_views": list(plan.missing_views),
         "k_evidence": None,
         "warnings": [],
     }
@@ -186,7 +185,7 @@ def _finish(held: HeldFolder, manifest: Manifest, outlines: Outlines, workers: W
             known[run] = {"error": reason}
             listener.ended(run, reason)
         left = (run for run in outline.runs if run not in known)
-        tasks += by_stage(source, str(outline.digest), manifest["missing_scheme"], left)
+        tasks += by_stage(source, str(outline.digest), left)
 
     def conclude() -> Study:
         ended = {run: known[run] | {"mask": masks[at].get(run.mask)} for run, at in outline_of.items() if run in known}

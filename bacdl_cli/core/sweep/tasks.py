@@ -20,7 +20,6 @@ class Task:
     source: Source
     digest: str
     """Of the data as the sweep first read them."""
-    scheme: str
     runs: tuple[Run, ...]
 
 
@@ -36,9 +35,9 @@ class Result:
     error: str | None = None
 
 
-def by_stage(source: Source, digest: str, scheme: str, runs: Iterable[Run]) -> list[Task]:
+def by_stage(source: Source, digest: str, runs: Iterable[Run]) -> list[Task]:
     """A task for each stage of one data set's runs."""
-    return [Task(source, digest, scheme, tuple(group)) for _, group in groupby(runs, lambda run: run.stage)]
+    return [Task(source, digest, tuple(group)) for _, group in groupby(runs, lambda run: run.stage)]
 
 
 def divided(tasks: Sequence[Task], workers: int) -> list[Task]:

@@ -73,15 +73,15 @@ class Bench:
         for run in task.runs:
             try:
                 with threads(cores):
-                    result = self._result(self.dataset(task.digest, read or task.source.load), task.scheme, run, cores)
+                    result = self._result(self.dataset(task.digest, read or task.source.load), run, cores)
             except Exception as error:
                 result = Result(run, error=reason_for(error))
             yield result
 
-    def _result(self, whole: Dataset, scheme: str, run: Run, cores: int) -> Result:
+    def _result(self, whole: Dataset, run: Run, cores: int) -> Result:
         asked = run.settings
-        dataset, _ = self._shared("mask", (run.mask, scheme), lambda: hide_views(whole, run.ratio, scheme, asked.seed))
-        count, seen = partial(count_clusters, dataset, asked), (run.ratio, asked.seed, asked.view_weights, scheme)
+        dataset, _ = self._shared("mask", run.mask, lambda: hide_views(whole, *run.mask))
+        count, seen = partial(count_clusters, dataset, asked), (run.mask, asked.seed, asked.view_weights)
         (k, choice), shared = self._shared("k", seen, count) if asked.clusters == AUTO else (count(), Cost())
         if run.user_method:
             doubts, _ = self._shared(
@@ -97,7 +97,7 @@ class Bench:
             shared += preparing
             peak = (preparing + cost).peak_bytes - (self._when_empty - self._at_first)
         assert result.labels is not None
-        yardstick, _ = self._shared("yardstick", (run.mask, scheme), lambda: Yardstick.of(dataset))
+        yardstick, _ = self._shared("yardstick", run.mask, lambda: Yardstick.of(dataset))
         measures = {
             "k": k,
             **{f"missing_{name}": share for name, share in missing_shares(dataset.mask).items()},
@@ -134,6 +134,8 @@ def _one_line(text: str, most: int = 500) -> str:
 def _described(run: Run, fit: Fit) -> Result:
     history = fit.history
     measures: dict[str, Any] = {"empty_clusters": fit.sizes.count(0), "warnings": fit.warnings}
+    measures["weights"] = {view.name: weight for view, weight in zip(fit.model.views, fit.view_weights, strict=True)}
+    measures["losses"] = [float(step.loss) for step in history.steps]
     if history.loss is not None:
         if not math.isfinite(history.loss):
             raise FloatingPointError(f"the loss is {history.loss}")

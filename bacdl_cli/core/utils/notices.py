@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import Literal, Self
 
 Code = Literal["no-structure", "by-position", "gaps", "unseen"]
+NO_STRUCTURE = "no clear structure"
+"""The first words of that warning, by which it is known in a saved run."""
 
 
 class Notice(str):

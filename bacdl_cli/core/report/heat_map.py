@@ -1,5 +1,6 @@
 """The samples by cluster against each view's leading markers, under tracks of their annotations."""
 
+import textwrap
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -15,14 +16,14 @@ from bacdl_cli.core.analysis.profile import Shown
 from bacdl_cli.core.analysis.ranksum import midranks
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.lloyd import means
-from bacdl_cli.core.report import drawing
-from bacdl_cli.core.report.drawing import MISSING, WIDE, short
+from bacdl_cli.core.report import plots
 from bacdl_cli.core.report.page import Section
 from bacdl_cli.core.report.phrases import named
+from bacdl_cli.core.report.plots import MISSING, WIDE, short
 from bacdl_cli.core.runs.read import SavedRun
 
 TRACKS = 6
-LEFT, RIGHT, TOP, BOTTOM = 1.65, 0.95, 0.1, 0.55
+LEFT, RIGHT, TOP, BOTTOM = 2.0, 0.95, 0.1, 0.55
 """Margins, in inches as are the heights."""
 ROW, TRACK, GAP = 0.13, 0.18, 0.07
 LEGEND_LETTERS = 135
@@ -38,23 +39,23 @@ def heat_map_section(run: SavedRun, shown: Shown, tracks: Sequence[Association],
     views = [r for r, names in enumerate(shown.marker_names) if names]
 
     heights = [TRACK] * (len(tracks) + 1) + [ROW * len(shown.marker_names[r]) for r in views]
-    figure, plots = _stack(heights, BOTTOM + TRACK * len(tracks))
-    for line, (axes, track) in enumerate(zip(plots, tracks, strict=False)):
+    figure, panels = _stack(heights, BOTTOM + TRACK * len(tracks))
+    for line, (axes, track) in enumerate(zip(panels, tracks, strict=False)):
         _track(figure, axes, track, rows, len(tracks) - 1 - line)
-    drawing.cluster_band(plots[len(tracks)], labels, run.names, WIDE - LEFT - RIGHT)
-    plots[len(tracks)].set_yticks([0], ["cluster"], size=8)
-    for axes, r in zip(plots[len(tracks) + 1 :], views, strict=True):
+    plots.cluster_band(panels[len(tracks)], labels, run.names, WIDE - LEFT - RIGHT)
+    panels[len(tracks)].set_yticks([0], ["Cluster"], size=8)
+    for axes, r in zip(panels[len(tracks) + 1 :], views, strict=True):
         scores = _normal_scores(shown.marker_values[r][order], strata)
-        _markers(axes, scores, labels, shown.marker_names[r], run.record.views[r])
-    for axes in plots:
+        _markers(axes, scores, labels, shown.marker_names[r], run.record.views[r] if len(run.record.views) > 1 else "")
+    for axes in panels:
         edges = np.flatnonzero(np.diff(labels)) + 0.5
-        axes.vlines(edges, 0, 1, transform=axes.get_xaxis_transform(), color="#1c2530", linewidth=0.6)
-    _key(figure, plots[-1], TRACK * len(tracks))
+        axes.vlines(edges, 0, 1, transform=axes.get_xaxis_transform(), color=plots.INK, linewidth=0.6)
+    _key(figure, panels[-1], TRACK * len(tracks))
 
     which = "A column is a sample" if len(rows) == run.sizes.sum() else f"The columns are {len(rows):,} of the samples"
     about = (
         f"{which}. A row is a marker, coloured by the sample's rank in it"
-        f"{'' if batches is None else ' within its batch'}, as a normal score. Grey is a missing view or value."
+        f"{'' if batches is None else ' within its batch'}, as a normal score. Grey is missing."
     )
     bare = [view for r, view in enumerate(run.record.views) if r not in views]
     findings = [f"There is no marker in {named('view', bare)}."] if bare else []
@@ -66,13 +67,13 @@ def _stack(heights: list[float], below: float) -> tuple[Figure, list[Axes]]:
     bottoms = [TOP + reach - GAP for reach in accumulate(height + GAP for height in heights)]
     total = bottoms[-1] + below
     figure = Figure((WIDE, total))
-    plots = []
+    panels = []
     for height, bottom in zip(heights, bottoms, strict=True):
         axes = figure.add_axes((LEFT / WIDE, 1 - bottom / total, 1 - (LEFT + RIGHT) / WIDE, height / total))
         axes.spines[:].set_visible(False)
         axes.tick_params(length=0, labelbottom=False)
-        plots.append(axes)
-    return figure, plots
+        panels.append(axes)
+    return figure, panels
 
 
 def _normal_scores(values: Array, strata: Array) -> Array:
@@ -89,8 +90,8 @@ def _markers(axes: Axes, scores: Array, labels: Array, names: list[str], view: s
     order = np.argsort(highest, kind="stable")
     shades = colormaps["RdBu_r"].with_extremes(bad=MISSING)
     axes.imshow(scores.T[order], shades, vmin=-REACH, vmax=REACH, aspect="auto", interpolation="none")
-    axes.set_yticks(range(len(names)), [short(names[at], 26) for at in order], size=7)
-    axes.text(1.008, 0.5, short(view, 12), transform=axes.transAxes, va="center", size=8)
+    axes.set_yticks(range(len(names)), plots.distinct_short([names[at] for at in order], 34), size=7)
+    axes.text(1.008, 0.5, textwrap.fill(short(view, 36), 13), transform=axes.transAxes, va="center", size=8)
 
 
 def _track(figure: Figure, axes: Axes, track: Association, rows: Array, line: int) -> None:
@@ -103,22 +104,29 @@ def _track(figure: Figure, axes: Axes, track: Association, rows: Array, line: in
         cells = shades((values[rows] - low) / ((high - low) or 1.0))
         key = [Patch(facecolor=shades(at), label=f"{low + at * (high - low):.4g}") for at in (0.0, 0.5, 1.0)]
     else:
-        levels, codes = track.column.categories(len(drawing.LEVELS))
-        palette = drawing.level_colours(len(levels), first=2 * line)
-        cells, key = palette[codes[rows]], drawing.level_key(levels, palette, LEGEND_LETTERS // len(levels) - 4)
+        levels, codes = track.column.categories(len(plots.LEVELS))
+        palette = plots.level_colours(len(levels), first=2 * line)
+        cells, key = palette[codes[rows]], plots.level_key(levels, palette, _letters_each(levels))
     axes.imshow(cells[None], aspect="auto", interpolation="none")
     axes.set_yticks([0], [name], size=8)
     y = (line + 0.8) * TRACK / figure.get_figheight()
     figure.text((LEFT - 0.1) / WIDE, y, name, ha="right", va="center", size=8)
-    figure.legend(handles=key, loc="center left", bbox_to_anchor=(LEFT / WIDE, y), ncols=len(key), **drawing.KEY)
+    figure.legend(handles=key, loc="center left", bbox_to_anchor=(LEFT / WIDE, y), ncols=len(key), **plots.KEY)
+
+
+def _letters_each(levels: Sequence[str]) -> int:
+    """The letters that each level may have, so that all fit on one line. Short names leave room for long ones."""
+    fitting = (most for most in range(60, 8, -1) if sum(min(len(name), most) + 5 for name in levels) <= LEGEND_LETTERS)
+    return next(fitting, 8)
 
 
 def _key(figure: Figure, markers: Axes, above: float) -> None:
     height = figure.get_figheight()
     axes = figure.add_axes((LEFT / WIDE, (above + 0.3) / height, 1.6 / WIDE, 0.1 / height))
     bar = figure.colorbar(markers.images[0], axes, orientation="horizontal")
-    bar.set_ticks([-REACH, 0, REACH], labels=["low", "median", "high"], size=7.5)
-    axes.tick_params(length=0)
+    bar.set_ticks([-2, -1, 0, 1, 2])
+    axes.tick_params(length=2, labelsize=7.5)
+    figure.text((LEFT - 0.1) / WIDE, (above + 0.35) / height, "Normal score", ha="right", va="center", size=8)
     place = ((LEFT + 1.9) / WIDE, (above + 0.35) / height)
     missing = Patch(facecolor=MISSING, label="missing")
-    figure.legend(handles=[missing], loc="center left", bbox_to_anchor=place, **drawing.KEY)
+    figure.legend(handles=[missing], loc="center left", bbox_to_anchor=place, **plots.KEY)

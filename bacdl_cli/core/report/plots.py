@@ -1,6 +1,8 @@
-"""The look that all figures share."""
+"""The look that all figures share, and their export as files."""
 
+import io
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
@@ -21,6 +23,7 @@ from bacdl_cli.core.numeric.arrays import Array
 NARROW, WIDE = 5.0, 10.0
 """Widths in inches: half the page, and all of it."""
 BLUE, ORANGE, RED, GREY, MISSING = "#2b6cb0", "#dd7a1f", "#c5453b", "#9aa5b1", "#b9b9b9"
+INK, SLATE, GRID = "#1c2530", "#55616e", "#e6eaee"
 LEVELS = ("#332288", "#44aa99", "#ddcc77", "#cc6677", "#88ccee", "#882255", "#999933", "#aa4499", "#117733", "#eebbcc")
 """For categories: unlike the clusters' colours, and with no grey."""
 KEY: dict[str, Any] = {
@@ -38,7 +41,7 @@ STYLE: dict[str, Any] = {
     "axes.titlesize": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": "#55616e",
+    "axes.edgecolor": SLATE,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
     "legend.frameon": False,
@@ -55,6 +58,23 @@ def styled() -> Iterator[None]:
     """Around drawing and export, so that a user's matplotlibrc changes nothing."""
     with matplotlib.style.context(STYLE, after_reset=True):
         yield
+
+
+def export(figure: Figure, formats: Sequence[str]) -> tuple[dict[str, bytes], bool]:
+    """A figure's files as SVG and in these formats, and whether a name has letters that only the SVG can show."""
+    undated: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+    files = {}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        if engine := figure.get_layout_engine():
+            # Left to savefig, the layout would cost one more drawing of the figure for each format.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        for kind in dict.fromkeys(("svg", *formats)):
+            buffer = io.BytesIO()
+            figure.savefig(buffer, format=kind, metadata=undated[kind])
+            files[kind] = buffer.getvalue()
+    return files, len(files) > 1 and any("missing from font" in str(warning.message) for warning in caught)
 
 
 def canvas(width: float, height: float) -> tuple[Figure, Axes]:
@@ -80,9 +100,26 @@ def short(name: str, most: int = 22) -> str:
     return f"{name[:head]}…{name[-tail:]}"
 
 
+def distinct_short(names: Sequence[str], most: int = 24) -> list[str]:
+    """The names cut to about ``most`` letters, or to as many more as tell them apart."""
+    while most < 80 and len({short(name, most) for name in names}) < len(set(names)):
+        most += 8
+    return [short(name, most) for name in names]
+
+
+def text_width(text: str) -> float:
+    """About how many inches a line of text takes."""
+    return 0.072 * sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def room_for(names: Sequence[str]) -> float:
+    """The inches of height that a figure needs beyond the usual, if these names are slanted under it."""
+    return 0.6 * max(max(map(text_width, names)) - 0.5, 0)
+
+
 def titled(name: str) -> str:
-    """A cluster in a legend: ``cluster 2``, or the name that it was given."""
-    return f"cluster {name}" if name.isdecimal() else short(name)
+    """A cluster in a legend: ``Cluster 2``, or the name that it was given."""
+    return f"Cluster {name}" if name.isdecimal() else name
 
 
 def colours(count: int) -> Array:
@@ -97,11 +134,9 @@ def level_colours(count: int, first: int = 0) -> Array:
     return to_rgba_array([*(LEVELS[level % len(LEVELS)] for level in range(first, first + count)), MISSING])
 
 
-def level_key(levels: Sequence[str], palette: Array, letters: int = 24) -> list[Patch]:
-    """A legend's entries, each of about so many letters, or as many more as tell them apart."""
-    while letters < 80 and len({short(level, letters) for level in levels}) < len(levels):
-        letters += 8
-    return [Patch(facecolor=palette[at], label=short(level, letters)) for at, level in enumerate(levels)]
+def level_key(levels: Sequence[str], palette: Array, letters: int = 32) -> list[Patch]:
+    """A legend's entries, each of about so many letters."""
+    return [Patch(facecolor=palette[at], label=name) for at, name in enumerate(distinct_short(levels, letters))]
 
 
 def cluster_band(axes: Axes, labels: Array, names: Sequence[str], width: float) -> None:
@@ -109,7 +144,7 @@ def cluster_band(axes: Axes, labels: Array, names: Sequence[str], width: float) 
     axes.imshow(colours(len(names))[labels][None], aspect="auto", interpolation="none")
     for cluster, first, size in zip(*np.unique(labels, return_index=True, return_counts=True), strict=True):
         if width * size / len(labels) > 0.075 * len(short(names[cluster])):
-            ink = "white" if cluster % 20 < 10 else "#1c2530"
+            ink = "white" if cluster % 20 < 10 else INK
             axes.text(
                 first + (size - 1) / 2, 0, short(names[cluster]), ha="center", va="center_baseline", size=7, color=ink
             )
@@ -133,17 +168,13 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 def name_columns(axes: Axes, names: Sequence[str]) -> None:
     """Name the columns at 0, 1, ..., slanted if they would touch; of very many, only some."""
     step = math.ceil(len(names) / (MOST_TICKS if max(map(len, names)) > 3 else 25))
-    shown, room = names[::step], 10 * axes.figure.bbox.width / axes.figure.dpi
+    shown = names[::step]
     axes.set_xticks(range(0, len(names), step), shown)
     axes.tick_params(axis="x", length=0)
-    if len(shown) * max(map(len, shown)) > 0.8 * room:
-        slant_columns(axes)
-
-
-def slant_columns(axes: Axes) -> None:
-    """Slant the names along x."""
-    for label in axes.get_xticklabels():
-        label.set(rotation=40, ha="right", rotation_mode="anchor")
+    inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
+    if len(shown) * max(map(text_width, shown)) > 0.9 * inches:
+        for label in axes.get_xticklabels():
+            label.set(rotation=40, ha="right", rotation_mode="anchor")
 
 
 def heat_map(
@@ -169,5 +200,5 @@ def heat_map(
         axes.figure.colorbar(mesh, ax=axes, label=legend, fraction=0.05, pad=0.02, aspect=16)
     if texts is not None and values.size <= MOST_NUMBERS and len(columns) <= 20:
         for i, j in np.argwhere(~np.isnan(values)):
-            ink = "white" if values[i, j] > 0.4 * span[0] + 0.6 * span[1] else "#1c2530"
+            ink = "white" if values[i, j] > 0.4 * span[0] + 0.6 * span[1] else INK
             axes.text(j, i, texts[i, j], ha="center", va="center", color=ink, size=8, in_layout=False)

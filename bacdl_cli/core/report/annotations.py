@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from bacdl_cli.core.analysis.associations import Association
 from bacdl_cli.core.analysis.markers import SIGNIFICANT
 from bacdl_cli.core.numeric.arrays import Array, stochastic_rows
-from bacdl_cli.core.report import drawing
-from bacdl_cli.core.report.drawing import NARROW, WIDE, short
+from bacdl_cli.core.report import plots
 from bacdl_cli.core.report.page import PageTable, Section
-from bacdl_cli.core.report.phrases import chance, joined
+from bacdl_cli.core.report.phrases import joined, p_value
+from bacdl_cli.core.report.plots import NARROW, WIDE, short
 from bacdl_cli.core.runs.read import SavedRun
 
 PLOTS = 6
@@ -67,7 +67,7 @@ def _with_effect(test: Association) -> str:
 
 def _table(tests: Sequence[Association]) -> PageTable | None:
     rows = [
-        (test.column.name, test.test, f"{test.samples:,}", f"{test.effect:.2f}", chance(test.p), chance(test.fdr))
+        (test.column.name, test.test, f"{test.samples:,}", f"{test.effect:.2f}", p_value(test.p), p_value(test.fdr))
         for test in tests
     ]
     return PageTable(("column", "test", "samples", "effect", "p", "FDR"), rows, (0, 1)) if rows else None
@@ -76,18 +76,20 @@ def _table(tests: Sequence[Association]) -> PageTable | None:
 def _figure(run: SavedRun, tests: Sequence[Association]) -> Figure | None:
     if not tests:
         return None
-    k = run.record.k
+    k, names = run.record.k, plots.distinct_short(run.names)
     columns = 1 if k > 20 else 2
-    figure, plots = drawing.panels(NARROW if len(tests) == 1 and k <= 10 else WIDE, 2.3, len(tests), columns)
-    for axes, test in zip(plots, tests, strict=True):
+    figure, panels = plots.panels(
+        NARROW if len(tests) == 1 and k <= 10 else WIDE, 2.3 + plots.room_for(names), len(tests), columns
+    )
+    for axes, test in zip(panels, tests, strict=True):
         rows = test.column.known() & (run.found >= 0)
         if not test.categorical:
             _boxes(axes, test.column.values[rows], run.labels[rows], k)
         else:
-            levels, codes = test.column.categories(len(drawing.LEVELS))
+            levels, codes = test.column.categories(len(plots.LEVELS))
             _shares(axes, levels, codes[rows], run.labels[rows], k)
-        axes.set(title=short(test.column.name, 34), xlabel="cluster", xlim=(-0.6, k - 0.4))
-        drawing.name_columns(axes, list(map(drawing.short, run.names)))
+        axes.set(title=short(test.column.name, 50), xlabel="Cluster", xlim=(-0.6, k - 0.4))
+        plots.name_columns(axes, names)
     return figure
 
 
@@ -99,18 +101,18 @@ def _boxes(axes: Axes, values: Array, labels: Array, k: int) -> None:
         widths=0.6,
         patch_artist=True,
         showfliers=len(values) <= 2000,
-        medianprops={"color": "#1c2530"},
+        medianprops={"color": plots.INK},
         flierprops={"markersize": 2.5},
     )
-    for box, colour in zip(drawn["boxes"], drawing.colours(k)[clusters], strict=True):
+    for box, colour in zip(drawn["boxes"], plots.colours(k)[clusters], strict=True):
         box.set(facecolor=colour, alpha=0.8)
 
 
 def _shares(axes: Axes, levels: list[str], codes: Array, labels: Array, k: int) -> None:
     shares = stochastic_rows(np.bincount(labels * len(levels) + codes, minlength=k * len(levels)).reshape(k, -1))
-    palette = drawing.level_colours(len(levels))
+    palette = plots.level_colours(len(levels))
     for share, top, colour in zip(shares.T, shares.cumsum(1).T, palette, strict=False):
         at = np.flatnonzero(share)
         axes.bar(at, share[at], bottom=1 - top[at], color=colour)
-    axes.legend(handles=drawing.level_key(levels, palette), loc="upper left", bbox_to_anchor=(1.02, 1), **drawing.KEY)
-    axes.set(ylim=(0, 1), ylabel="share")
+    axes.legend(handles=plots.level_key(levels, palette), loc="upper left", bbox_to_anchor=(1.02, 1), **plots.KEY)
+    axes.set(ylim=(0, 1), ylabel="Share of samples")

@@ -1,1 +1,0 @@
-"""The sections of a sweep's report, a file each."""

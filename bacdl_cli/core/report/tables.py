@@ -1,0 +1,216 @@
+"""Lay out a sweep's comparison as a paper's table, before it is set in LaTeX, Markdown or HTML."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from bacdl_cli.core.analysis.comparison import SIGNIFICANCE, mean_ranks
+from bacdl_cli.core.report.comparison import BY_LABELS, BY_QUALITY, Comparison, Problem
+from bacdl_cli.core.report.phrases import SCORES, capitalised, joined
+from bacdl_cli.core.report.sweep_data import Measure, ordered
+from bacdl_cli.core.utils.wording import counted
+
+WORSE = "*"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """What a cell says, in parts that each markup sets in its own way."""
+
+    mean: str = ""
+    sd: str = ""
+    is_best: bool = False
+    is_second: bool = False
+    marks: str = ""
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Row:
+    """The names at the start of a row, and its cells."""
+
+    names: list[str]
+    cells: list[Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A rule is drawn between two blocks of rows. The notes go under the table."""
+
+    header: list[str]
+    blocks: list[list[Row]]
+    caption: list[str]
+    notes: list[str]
+
+    @property
+    def rows(self) -> list[Row]:
+        """The rows of all blocks."""
+        return [row for block in self.blocks for row in block]
+
+
+def comparison_table(comparisons: Sequence[Comparison], percent: bool = False, methods_in_rows: bool = False) -> Table:
+    """One table of one or several measures. With several, each has a block that begins with its name."""
+    measures = [
+        _in_percent(each.measure) if percent and each.metric in SCORES else each.measure for each in comparisons
+    ]
+    methods = list(dict.fromkeys(name for each in comparisons for name in each.methods))
+    quoted = {name: label for each in comparisons for name, label in each.quoted.items()}
+    whole = Comparison(comparisons[0].metric, methods, [p for each in comparisons for p in each.problems], [], quoted)
+    lay_out = _methods_down if methods_in_rows else _methods_across
+
+    header, blocks = lay_out(comparisons[0], whole, measures[0])
+    if len(comparisons) > 1:
+        header, blocks = ["score", *header], []
+        for comparison, measure in zip(comparisons, measures, strict=True):
+            title = measure.words.replace("accuracy", "ACC").replace("purity", "Purity")
+            _, parts = lay_out(comparison, whole, measure)
+            parts = parts if methods_in_rows else [[row for part in parts for row in part]]
+            blocks += [[Row([title, *row.names], row.cells) for row in part] for part in parts]
+    remarks = dict.fromkeys(remark for each in comparisons for remark in each.remarks)
+    caption = [*_caption(whole, comparisons[0], measures, methods_in_rows), *remarks]
+    return Table(header, blocks, caption, _picked_settings(whole))
+
+
+def _in_percent(measure: Measure) -> Measure:
+    return replace(measure, words=f"{measure.words} (%)", decimals=2, factor=100)
+
+
+def _has_ratios(comparison: Comparison) -> bool:
+    return any(float(problem.ratio) or problem.given_ratio for problem in comparison.problems)
+
+
+def _methods_across(comparison: Comparison, whole: Comparison, measure: Measure) -> tuple[list[str], list[list[Row]]]:
+    """The header and the blocks, with a row for each data set and ratio. ``whole`` spans all measures."""
+    stub = ["data set", "missing ratio"] if _has_ratios(whole) else ["data set"]
+    by_dataset: dict[str, list[Row]] = {}
+    for problem in comparison.problems:
+        names = [problem.dataset, problem.shown_ratio][: len(stub)]
+        cells = [_cell(problem, method, measure) for method in whole.methods]
+        by_dataset.setdefault(problem.dataset, []).append(Row(names, cells))
+    blocks = list(by_dataset.values())
+    if len(blocks) == len(comparison.problems):
+        blocks = [[row for block in blocks for row in block]]
+    if ranks := _rank_cells(comparison.problems, whole.methods):
+        blocks.append([Row(["mean rank", ""][: len(stub)], ranks)])
+    return [*stub, *map(whole.label, whole.methods)], blocks
+
+
+def _methods_down(comparison: Comparison, whole: Comparison, measure: Measure) -> tuple[list[str], list[list[Row]]]:
+    """A row for each method, a column for each data set, and a block for each ratio; or of one data set, its ratios."""
+    ratios = ordered(problem.ratio for problem in whole.problems)
+    by_place = {(problem.dataset, problem.ratio): problem for problem in comparison.problems}
+    if len(whole.datasets) == 1:
+        (dataset,) = whole.datasets
+        shown = {problem.ratio: problem.shown_ratio for problem in whole.problems}
+        titles = [f"{dataset}, {shown[ratio]}" if _has_ratios(whole) else dataset for ratio in ratios]
+        groups = {"": [by_place.get((dataset, ratio)) for ratio in ratios]}
+    else:
+        given = {problem.dataset: f" ({problem.shown_ratio})" for problem in whole.problems if problem.given_ratio}
+        titles = [dataset + given.get(dataset, "") for dataset in whole.datasets]
+        groups = {
+            "as given" if given and float(ratio) == 0 else ratio: [by_place.get((d, ratio)) for d in whole.datasets]
+            for ratio in ratios
+        }
+
+    names_ratio = len(whole.datasets) > 1 and any(map(float, ratios))
+    is_ranked = len(titles) > 1 and len(whole.methods) > 1
+    blocks = []
+    for ratio, problems in groups.items():
+        ranks = _rank_cells([problem for problem in problems if problem], whole.methods) or [Cell()] * len(
+            whole.methods
+        )
+        block = []
+        for method, rank in zip(whole.methods, ranks, strict=True):
+            names = [ratio, whole.label(method)] if names_ratio else [whole.label(method)]
+            cells = [_cell(problem, method, measure) if problem else Cell() for problem in problems]
+            block.append(Row(names, [*cells, rank] if is_ranked else cells))
+        blocks.append(block)
+    stub = ["missing ratio", "method"] if names_ratio else ["method"]
+    return [*stub, *titles, *(["mean rank"] if is_ranked else [])], blocks
+
+
+def _cell(problem: Problem, method: str, measure: Measure) -> Cell:
+    standing, pick = problem.standings.get(method), problem.picks.get(method)
+    if standing is None or standing.mean is None:
+        return Cell(remark="failed" if standing else "not run")
+    ranks = [each.rank for each in problem.standings.values()]
+    return Cell(
+        mean=measure.text(standing.mean),
+        sd="" if standing.sd is None else measure.text(standing.sd),
+        is_best=standing.best and len(ranks) > 1,
+        is_second=_is_second(standing.rank, ranks),
+        marks=(WORSE if standing.worse else "") + (pick.mark if pick else ""),
+        remark=f"({standing.failed} of {standing.runs} failed)" if standing.failed else "",
+    )
+
+
+def _is_second(rank: float, ranks: Sequence[float]) -> bool:
+    """Of two methods, the second is merely the worse one. After a tie for the first place, nobody is second."""
+    return len(ranks) > 2 and sum(other < rank for other in ranks) == 1
+
+
+def _rank_cells(problems: Sequence[Problem], methods: Sequence[str]) -> list[Cell]:
+    """The mean ranks; none for a single method or a single problem."""
+    ranks, _ = mean_ranks([problem.standings for problem in problems])
+    if len(ranks) < 2 or len(problems) < 2:
+        return []
+    every = list(ranks.values())
+    cells = {
+        name: Cell(f"{rank:.2f}", is_best=rank == min(every), is_second=_is_second(rank, every))
+        for name, rank in ranks.items()
+    }
+    return [cells.get(name, Cell()) for name in methods]
+
+
+def _caption(whole: Comparison, first: Comparison, measures: Sequence[Measure], methods_in_rows: bool) -> list[str]:
+    """The sentences that say how to read the table."""
+    own = [each for p in whole.problems for name, each in p.standings.items() if name not in whole.quoted]
+    fewest, most = min((each.runs for each in own), default=1), max((each.runs for each in own), default=1)
+    count = str(most) if fewest == most else f"{fewest} to {most}"
+    runs = f"mean ± sd over {count} runs" if most > 1 else "one run each"
+    words = joined(f"{m.words} (lower is better)" if m.lower_is_better else m.words for m in measures)
+    line = "column" if methods_in_rows else "row"
+
+    said = [f"{capitalised(words)}, {runs}."]
+    if len(whole.methods) > 1:
+        second = ", and the second best is underlined" if len(whole.methods) > 2 else ""
+        said.append(f"The best of each {line} is in bold{second}.")
+    if any(standing.p is not None for standing in own):
+        level = f"p < {SIGNIFICANCE} after Holm's correction in its {line}"
+        said.append(f"{WORSE} marks a score worse than the best in a paired t-test ({level}).")
+    marks = {pick.mark for problem in whole.problems for pick in problem.picks.values()}
+    if BY_LABELS in marks:
+        said.append(f"{BY_LABELS} marks the best of several settings, picked with the true labels (optimistic).")
+    if BY_QUALITY in marks:
+        said.append(f"{BY_QUALITY} marks the best of several settings, picked by quality, without labels.")
+    if whole.quoted:
+        said.append("Quoted scores come from elsewhere, under other masks, and enter no paired test.")
+    if any(standing.failed for standing in own):
+        said.append("A mean leaves out failed runs, and a method with any ranks behind those with none.")
+    ranks, covered = mean_ranks([problem.standings for problem in first.problems])
+    if len(ranks) > 1 and covered < len(first.problems):
+        said.append(f"Mean ranks cover the {counted(covered, line)} that all methods ran and some finished.")
+    return said
+
+
+def _picked_settings(whole: Comparison) -> list[str]:
+    """For each method that was tuned, a sentence that names its winning settings."""
+    notes = []
+    for method in whole.methods:
+        places: dict[str, dict[str, dict[str, None]]] = {}
+        for problem in whole.problems:
+            if pick := problem.picks.get(method):
+                places.setdefault(pick.words, {}).setdefault(problem.dataset, {})[problem.ratio] = None
+        if len(places) == 1:
+            notes.append(f"{method} is shown at {next(iter(places))}.")
+        elif places:
+            settings = [f"{words} for {_named_places(whole, found)}" for words, found in places.items()]
+            notes.append(f"{method} is shown at {'; '.join(settings)}.")
+    return notes
+
+
+def _named_places(whole: Comparison, ratios_by_dataset: dict[str, dict[str, None]]) -> str:
+    names = []
+    for dataset, ratios in ratios_by_dataset.items():
+        every_ratio = {problem.ratio for problem in whole.problems if problem.dataset == dataset}
+        names.append(dataset if ratios.keys() == every_ratio else f"{dataset} ({', '.join(ratios)})")
+    return ", ".join(names)
