@@ -64,6 +64,16 @@ class _Display(Progress):
         return Text.assemble(f"{name:22}", (f"{time.perf_counter() - self.began:5.1f} s", "dim"))
 
 
+class Notes(Progress):
+    """Prints only the notes, for a command that has no stages."""
+
+    def __init__(self, quiet: bool) -> None:
+        self.quiet = quiet
+
+    def note(self, message: str) -> None:
+        output.notices([message], self.quiet)
+
+
 def require_one_of(quiet: bool, verbose: bool) -> None:
     """Refuse both flags at once."""
     if quiet and verbose:

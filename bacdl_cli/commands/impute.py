@@ -7,6 +7,7 @@ import typer
 from rich.table import Table
 
 from bacdl_cli.commands import output
+from bacdl_cli.commands.display import Notes
 from bacdl_cli.commands.inputs import InputFlags, Inputs
 from bacdl_cli.commands.options import Force, Json, Quiet, Threads
 from bacdl_cli.commands.predict import NewSampleFlags, Run
@@ -45,7 +46,7 @@ def impute(
 
     request = flags.request(run, inputs, reading)
     with threads(thread_count):
-        views, warnings = completion.impute(request, target, force, lambda said: output.notices([said], quiet))
+        views, warnings = completion.impute(request, target, force, Notes(quiet))
     for message in warnings:
         output.warn(message)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bacdl_cli.commands import output, results
+from bacdl_cli.commands.display import Notes
 from bacdl_cli.commands.inputs import InputFlags, Inputs
 from bacdl_cli.commands.options import Force, Json, Quiet, Threads
 
@@ -68,7 +69,7 @@ def predict(
 
     request, form = flags.request(run, inputs, reading), results.form(as_json)
     with threads(thread_count):
-        labelled, cohort = new_samples.predict(request, table, force, form, lambda said: output.notices([said], quiet))
+        labelled, cohort = new_samples.predict(request, table, force, form, Notes(quiet))
     for message in cohort.warnings:
         output.warn(message)
 

@@ -7,6 +7,7 @@ import typer
 
 from bacdl_cli.commands import output
 from bacdl_cli.commands.options import Force, Json, Quiet
+from bacdl_cli.core.io.common.options import items
 from bacdl_cli.core.utils.errors import InputError
 
 
@@ -100,9 +101,9 @@ def report(
 
     sources = tuple(dict.fromkeys(annotations or ()))
     of_run = RunOptions(
-        truth, sources, survival, covariates, time_unit, names, id_pattern, predicted, reference, verbose
+        truth, sources, survival, items(covariates), time_unit, items(names), id_pattern, predicted, reference, verbose
     )
-    of_sweep = SweepOptions(metric, tuple(dict.fromkeys(added or ())), percent, methods_in, reference)
+    of_sweep = SweepOptions(items(metric), tuple(dict.fromkeys(added or ())), percent, methods_in, reference)
     if table is not None:
         from bacdl_cli.core.report.sweep_page import table_text
 

@@ -137,8 +137,8 @@ def sweep(
     output.notices(plan.notices, quiet)
     for message in plan.warnings:
         output.warn(message)
-    with display.following(quiet, verbose) as listener:
-        done = study.sweep(study.Request(sources, plan, each, asked.get("output"), force), compute, listener)
+    with display.following(quiet, verbose) as progress:
+        done = study.sweep(study.Request(sources, plan, each, asked.get("output"), force), compute, progress)
     _show(done, plan, as_json, quiet)
 
 

@@ -22,7 +22,7 @@ from bacdl_cli.commands import output
 from bacdl_cli.commands.display import require_one_of
 from bacdl_cli.core.sweep.plan import Run
 from bacdl_cli.core.sweep.results import SETTING, Row, Tables
-from bacdl_cli.core.sweep.study import Listener, Study
+from bacdl_cli.core.sweep.study import Study, SweepProgress
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.wording import counted
 
@@ -30,7 +30,7 @@ SHOWN_SETTINGS = 10
 PLAIN_LINES = 5
 
 
-class _Display(Listener):
+class _Display(SweepProgress):
     """A bar on a terminal, and a line for each fifth of the runs off it."""
 
     def __init__(self, quiet: bool, verbose: bool) -> None:
@@ -45,7 +45,7 @@ class _Display(Listener):
             redirect_stdout=False,
         )
 
-    def notice(self, message: str) -> None:
+    def note(self, message: str) -> None:
         output.notices([message], self.quiet)
 
     def warn(self, message: str) -> None:
@@ -53,7 +53,7 @@ class _Display(Listener):
 
     def began(self, folder: Path, total: int, reused: int) -> None:
         self.folder, self.total, self.saved = folder, total, reused
-        self.notice(f"{counted(total, 'run')} in {folder}" + (f", {reused} done already" if reused else ""))
+        self.note(f"{counted(total, 'run')} in {folder}" + (f", {reused} done already" if reused else ""))
         self.task = self.bar.add_task("", total=total, completed=reused)
         if self.console.is_interactive and not self.quiet and reused < total:
             self.bar.start()
@@ -73,8 +73,8 @@ class _Display(Listener):
 
 
 @contextmanager
-def following(quiet: bool, verbose: bool) -> Iterator[Listener]:
-    """A listener for the sweep run inside the block. If that is cut short, it says what was kept."""
+def following(quiet: bool, verbose: bool) -> Iterator[SweepProgress]:
+    """Show the progress of the sweep inside the block. If that is cut short, it says what was kept."""
     require_one_of(quiet, verbose)
     display = _Display(quiet, verbose)
     try:
@@ -84,7 +84,7 @@ def following(quiet: bool, verbose: bool) -> Iterator[Listener]:
             display.bar.live.stop()
     except (KeyboardInterrupt, OSError, InputError):
         if display.folder:
-            display.notice(
+            display.note(
                 f"{display.saved} of {display.total} runs are saved; run it again, without --force, for the rest"
             )
         raise

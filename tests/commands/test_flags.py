@@ -23,7 +23,7 @@ def valued(command):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_flag_that_is_no_list_is_refused_with_two_values(bacdl, command):
-    lists = {*LISTS, "without", "param", "annotations", *(GRID if command == "sweep" else ())}
+    lists = {*LISTS, "without", "param", "annotations", "added", *(GRID if command == "sweep" else ())}
     for flag in (flag for flag in valued(command) if flag.name not in lists):
         words = *ARGUMENTS.get(command, []), "input", *REQUIRED.get(command, []), flag.opts[0], 1, flag.opts[0], 2
         assert bacdl(command, *words).refused(flag.opts[0], "takes one value", "1", "2")

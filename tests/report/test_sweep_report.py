@@ -20,7 +20,7 @@ def sweep(bacdl, planted):
     return run
 
 
-def sections(metric=None):
+def sections(*metric):
     return {section.key: section for section in sweep_page(read_sweep(Path("sweep")), SweepOptions(metric)).sections}
 
 

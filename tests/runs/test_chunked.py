@@ -122,20 +122,19 @@ def test_a_damaged_byte_and_a_repeated_id_are_found_across_chunks(bacdl, arrays)
     assert bacdl("cluster", "damaged.npz", *FIT, "-q").refused("checksum")
 
 
-def test_workers_write_the_same_run_though_one_dies_in_mid_write(bacdl, group, dask, monkeypatch, tmp_path):
+def test_workers_give_the_same_run_though_one_dies_on_a_chunk(bacdl, group, dask, monkeypatch, tmp_path):
     def die_once(mark):
         from bacdl_cli.core.runs import labelling
 
-        write = labelling._InParts.write_part
+        printed = labelling._printed
 
-        def half(file, at, rows):
-            if at.start and not os.path.exists(mark):
-                write(file, at, rows[:100])
+        def die(form, prediction, chunk):
+            if not os.path.exists(mark):
                 Path(mark).touch()
                 os._exit(1)
-            write(file, at, rows)
+            return printed(form, prediction, chunk)
 
-        labelling._InParts.write_part = half
+        labelling._printed = die
 
     flags = ("cluster", group, *FIT, "--resamples", 2)
     here = bacdl(*flags, "-o", "here").labels
@@ -161,7 +160,8 @@ def test_workers_that_cannot_write_the_output_or_read_the_input_are_named(bacdl,
         posix.access = lambda path, mode, **more: "unshared" not in str(path) and os.access(path, mode, **more)
 
     dask.run(see_nothing_unshared)
-    done = bacdl("cluster", group, *FIT, "-o", "unshared/run", "-q", *on(dask))
+    assert bacdl("cluster", group, *FIT, "-o", "run", "-q", *on(dask)).status == 0
+    done = bacdl("impute", "run", group, "-o", "unshared/full.zarr", "-q", *on(dask))
     assert done.refused("worker tcp://127.0.0.1", "cannot write") and not os.listdir("unshared")
     own = shutil.copytree(group, "unshared.zarr")
     assert bacdl("cluster", own, *FIT, "-q", *on(dask)).refused("cannot read", "unshared.zarr", "same path")

@@ -1,6 +1,6 @@
 """The kinds of values that a view can hold. No numerical imports, so that ``--kind`` is checked at once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, cast, get_args
 
 from bacdl_cli.core.utils.errors import InputError
@@ -17,12 +17,12 @@ scaled   Values that the user has scaled already. Only ``--kind`` says so.
 """
 
 
-def parse_kinds(given: str | Mapping[Any, Any] | None) -> dict[str, Kind]:
+def parse_kinds(given: Sequence[str] | Mapping[Any, Any] | None) -> dict[str, Kind]:
     """``VIEW=KIND,...``, or a mapping, as each named view's kind."""
     if isinstance(given, Mapping):
         entries = [f"{name}={kind}" for name, kind in given.items()]
     else:
-        entries = [] if given is None else str(given).split(",")
+        entries = given.split(",") if isinstance(given, str) else list(given or ())
     kinds: dict[str, Kind] = {}
     for entry in entries:
         name, _, kind = (part.strip() for part in entry.rpartition("="))

@@ -10,7 +10,7 @@ from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.common import classes
 from bacdl_cli.core.io.common.builder import DatasetBuilder
 from bacdl_cli.core.io.common.formats import format_of, split_source
-from bacdl_cli.core.io.common.options import ReadOptions, items
+from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.notices import Notice
@@ -20,7 +20,7 @@ from bacdl_cli.core.utils.wording import counted, listed
 def with_batches(dataset: Dataset, options: ReadOptions, files: Files, builder: DatasetBuilder) -> Dataset:
     """The dataset with its batches, which are among its annotations too. ``builder`` has made it."""
     groupings, notices = {}, []
-    for source in dict.fromkeys(items(options.batch)):
+    for source in dict.fromkeys(options.batch):
         name, levels, said = _grouping("--batch", source, dataset, options, files, builder)
         groupings[source if name in groupings else name] = levels
         unknown = int((levels == "").sum())
@@ -30,7 +30,7 @@ def with_batches(dataset: Dataset, options: ReadOptions, files: Files, builder: 
         batches=crossed(list(groupings.values())),
         annotations=dataset.annotations | groupings,
         notices=(*dataset.notices, *dict.fromkeys(notices)),
-        roles=dataset.roles | {"batch": str(options.batch)},
+        roles=dataset.roles | {"batch": ",".join(options.batch)},
     )
 
 

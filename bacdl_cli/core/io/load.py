@@ -15,7 +15,6 @@ from bacdl_cli.core.io.batch_columns import with_batches, with_guide
 from bacdl_cli.core.io.common.builder import NOT_IN_LONG, DatasetBuilder, with_coverage_notices
 from bacdl_cli.core.io.common.formats import Reading, format_of, require_data, split_source
 from bacdl_cli.core.io.common.options import (
-    LISTED_SOURCES,
     MODALITY_FLAGS,
     NAMED_FLAGS,
     NONE,
@@ -25,7 +24,6 @@ from bacdl_cli.core.io.common.options import (
     Input,
     ReadOptions,
     field_of,
-    items,
     settled,
 )
 from bacdl_cli.core.io.common.presence import apply_marks
@@ -129,7 +127,7 @@ def source_files(entries: Sequence[Input | Path], options: ReadOptions) -> list[
         split_source(source)[0]
         for given in (options, *(entry.options for entry in inputs))
         for flag in SOURCES
-        for source in (items(getattr(given, flag)) if flag in LISTED_SOURCES else [getattr(given, flag)])
+        for source in given.sources(flag)
         if source
     ]
     return [*(entry.path for entry in inputs), *(path for path in named if path)]
@@ -168,9 +166,8 @@ def _require_use_for_flags(inputs: Sequence[Input], options: ReadOptions, files:
 
     for flag in (*TABLE_FLAGS, *MODALITY_FLAGS, *NAMED_FLAGS):
         shared = getattr(options, flag)
-        groups = [inputs] * (shared is not None) + [
-            [entry] for entry in inputs if getattr(entry.options, flag) != shared
-        ]
+        groups = [inputs] if flag in options.given() else []
+        groups += [[entry] for entry in inputs if getattr(entry.options, flag) != shared]
         for group in groups:
             if not any(is_for(flag, entry.path) for entry in group):
                 meant = ".h5ad and .h5mu files" if flag in MODALITY_FLAGS else "tables"

@@ -11,7 +11,7 @@ from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.formats import Reading, format_of
 from bacdl_cli.core.io.common.missing_codes import without_codes
-from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, by_name, items
+from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, by_name
 from bacdl_cli.core.utils.errors import ADDING_FLAGS, Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
 
@@ -31,22 +31,20 @@ def read_named(
     builder = DatasetBuilder(inputs[0].path.stem, listed(inputs))
     files = {entry: format_of(entry.path).read(entry.path, builder.notices) for entry in inputs if entry not in tables}
     files = {entry: file.as_asked(entry.options) for entry, file in files.items()}
-    if absent := [
-        key for key in items(options.obsm) if key != NONE and all(key not in f.members for f in files.values())
-    ]:
+    if absent := [key for key in options.obsm if key != NONE and all(key not in f.members for f in files.values())]:
         raise InputError(f"--obsm: {listed(files)} has no {absent[0]} in obsm")
     if len(inputs) == 1 and options.views:
         [(entry, file)] = files.items()
-        options = replace(options, views=",".join(by_name(name, list(file.members)) for name in items(options.views)))
+        options = replace(options, views=tuple(by_name(name, list(file.members)) for name in options.views))
         inputs = [replace(entry, options=options)]
         files = {inputs[0]: file}
     parts = _modality_parts(files, options, bool(tables), builder.notices)
     having = ((entry.options.id_pattern, file) for entry, file in files.items() if label_column in file.columns())
     in_obs = next((file.labels(str(label_column), pattern) for pattern, file in having), None)
-    wanted = [name for name in items(options.views) if name not in (part.name for part in parts)]
+    wanted = [name for name in options.views if name not in (part.name for part in parts)]
     beside = None
     if tables and (wanted or not options.views):
-        shared = replace(options, views=",".join(wanted) or None)
+        shared = replace(options, views=tuple(wanted))
         tables = [_with_views(entry, options.views, shared.views) for entry in tables]
         known = [name for part in parts for name in part.ids or () if not only_count(part.ids or ())]
         beside = _read_tables(
@@ -54,7 +52,7 @@ def read_named(
         )
         parts += [replace(part, ids=beside.ids) for part in beside.parts]
         builder.notices += beside.notices
-    builder.parts = sorted(parts, key=lambda part: _place(part, inputs, items(options.views)))
+    builder.parts = sorted(parts, key=lambda part: _place(part, inputs, options.views))
     _join(builder, inputs, files)
     builder.roles = {"views": listed((part.name for part in builder.parts), 12)}
     builder.roles |= {"IDs": "obs_names"} if builder.ids else {}
@@ -96,7 +94,7 @@ def _read_tables(
     return builder
 
 
-def _with_views(entry: Input, shared: str | None, views: str | None) -> Input:
+def _with_views(entry: Input, shared: Sequence[str], views: tuple[str, ...]) -> Input:
     return replace(entry, options=replace(entry.options, views=views)) if entry.options.views == shared else entry
 
 
@@ -116,7 +114,7 @@ def _modality_parts(
             for name in file.members
         }
         known += called
-        wanted = [name for name in items(entry.options.views) or called if name in called]
+        wanted = [name for name in entry.options.views or called if name in called]
         chosen = [called[name] for name in wanted]
         file = files[entry] = file.only(chosen)
         if entry.options.layer != options.layer:
@@ -127,7 +125,7 @@ def _modality_parts(
             without_codes(replace(part, name=name, zero_rows=entry.options.zero_rows), entry.options.na)
             for part, name in zip(found, wanted, strict=True)
         ]
-    if not beside_tables and (unknown := [name for name in items(options.views) if name not in known]):
+    if not beside_tables and (unknown := [name for name in options.views if name not in known]):
         raise InputError(f"{listed(files)} has no modality {unknown[0]}; it has {listed(known)}")
     _require_layer(options.layer, layers, listed(files))
     return parts

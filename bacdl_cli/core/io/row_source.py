@@ -20,7 +20,7 @@ from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.formats import NotChunkable as NotChunkable
 from bacdl_cli.core.io.common.formats import format_of
-from bacdl_cli.core.io.common.options import NONE, Input, ReadOptions, items, settled
+from bacdl_cli.core.io.common.options import NONE, Input, ReadOptions, settled
 from bacdl_cli.core.io.common.presence import Marks
 from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.wording import listed
@@ -125,7 +125,7 @@ def open_rows(entries: Sequence[Input | Path], options: ReadOptions | None = Non
     if len(inputs) != 1 or not format_of(inputs[0].path).opener:
         raise NotChunkable("only one .zarr or one uncompressed .npz is read in chunks")
     usual = (
-        options.labels in (None, NONE, "y") and options.mask in (None, NONE) and options.samples_in in (None, "rows")
+        options.labels in (None, NONE, "y") and options.mask in (None, NONE) and options.samples_in in ((), ("rows",))
     )
     if not usual or options.given().keys() - _FLAGS:
         raise NotChunkable(f"the input flags need all of {inputs[0]} at once")
@@ -169,7 +169,7 @@ def _chosen_views(stored: dict[str, Any], small: Variables, options: ReadOptions
     members = _view_members(stored)
     names = small.view_names(len(members)) or members
     known = {key: (name, member) for name, member in zip(names, members, strict=True) for key in (name, member)}
-    wanted = items(options.views) or members
+    wanted = options.views or members
     if not members or not known.keys() >= set(wanted) or any(len(stored[member].shape) != 2 for member in members):
         raise NotChunkable(f"the views of {small.path} are not among its matrices X0, X1, ...")
     return dict(known[name] for name in wanted)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bacdl_cli.core.legacy.folders import adopt_figures
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.seal import is_sealed, sealed
 from bacdl_cli.core.utils.folders.write import holding, set_aside
@@ -44,6 +45,7 @@ class Destination:
         return [f"a file of yours was in the way, and is now {path}" for path in kept]
 
     def _write_figures(self, figures: Mapping[str, bytes]) -> list[Path]:
+        adopt_figures(self.figures)
         with holding(self.figures, "report", shared=True) as held, held.replacing() as draft:
             for name, content in figures.items():
                 (draft / name).write_bytes(content)

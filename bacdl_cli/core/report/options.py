@@ -22,9 +22,9 @@ class RunOptions(_Options):
     truth: str | None = None
     annotations: tuple[str, ...] = ()
     survival: str | None = None
-    covariates: str | None = None
+    covariates: tuple[str, ...] = ()
     time_unit: str | None = None
-    names: str | None = None
+    names: tuple[str, ...] = ()
     id_pattern: str | None = None
     predicted: Path | None = None
     reference: str | None = None
@@ -39,7 +39,7 @@ class RunOptions(_Options):
         """Refuse a flag that would have no effect."""
         of_survival = {"--covariates": self.covariates, "--reference": self.reference, "--time-unit": self.time_unit}
         for flag, value in of_survival.items():
-            if value is not None and not self.survival:
+            if value and not self.survival:
                 raise InputError(f"{flag} is for the comparison of survival, so it needs --survival")
         if self.predicted and self.truth:
             raise InputError("--truth scores the run; for a second cohort, use bacdl evaluate on its file")
@@ -51,7 +51,7 @@ class RunOptions(_Options):
 class SweepOptions(_Options):
     """What to compare a sweep's methods by, and how to lay out the table."""
 
-    metric: str | None = None
+    metric: tuple[str, ...] = ()
     add: tuple[Path, ...] = ()
     percent: bool = False
     methods_in: str | None = None

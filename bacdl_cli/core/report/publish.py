@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bacdl_cli.core.io.annotation_files import annotations_in
 from bacdl_cli.core.io.common.builder import merged_columns
-from bacdl_cli.core.io.common.options import ReadOptions, items
+from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.labels_to_score import read_truth, without_guided
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report.annotations import artefact_warnings
@@ -85,7 +85,7 @@ def _check_folder(folder: Path, of_run: RunOptions, of_sweep: SweepOptions) -> N
         if flag := of_sweep.first_given():
             raise InputError(f"{flag} is for the comparison of a sweep, and {folder} is a run")
     elif is_sweep(folder):
-        if "," in (of_sweep.metric or ""):
+        if len(of_sweep.metric) > 1:
             raise InputError("the page shows one --metric; for several in one table, add --table latex or markdown")
         if of_run.truth:
             raise InputError("--truth scores a run; a sweep is scored as it runs, so give bacdl sweep the --labels")
@@ -159,7 +159,7 @@ def _study(folder: Path, run: SavedRun, known: RunOptions) -> tuple[Study, list[
     if known.survival and not columns and run.record.annotation_files:
         command = f"{_testing_command(folder, run)} --survival {shlex.quote(known.survival)}"
         raise InputError(f"--survival names two annotations, and a run keeps none; run: {command}")
-    found = study(run, columns, known.survival, items(known.covariates), _reference(run, known.reference))
+    found = study(run, columns, known.survival, known.covariates, _reference(run, known.reference))
     return found, [*notices, *(found.outcomes.follow_up.notices if found.outcomes else ())]
 
 
@@ -180,7 +180,7 @@ def _clustered_features(folder: Path, known: RunOptions) -> set[str]:
 
     features = {name for view in load_model(folder).views for name in view.features or ()}
     categories = {name.partition("=")[0] for name in features}
-    return (features | categories) - {*items(known.covariates), *re.split("[,/=]", known.survival or "")}
+    return (features | categories) - {*known.covariates, *re.split("[,/=]", known.survival or "")}
 
 
 def _if_known(folder: Path, first: SavedRun, known: RunOptions) -> Study | None:
@@ -194,10 +194,10 @@ def _if_known(folder: Path, first: SavedRun, known: RunOptions) -> Study | None:
     return None
 
 
-def _named(run: SavedRun, asked: str | None) -> SavedRun:
+def _named(run: SavedRun, asked: Sequence[str]) -> SavedRun:
     """The run with the names of ``--names``."""
     names = list(run.names)
-    for entry in items(asked):
+    for entry in asked:
         number, _, name = map(str.strip, entry.partition("="))
         if not number.isdecimal() or int(number) >= len(names) or not name:
             raise InputError(f"--names takes CLUSTER=NAME for clusters from 0 to {len(names) - 1}, not {entry!r}")

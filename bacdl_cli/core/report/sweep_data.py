@@ -9,12 +9,12 @@ from pathlib import Path
 import pandas as pd
 from pandas import DataFrame
 
-from bacdl_cli.core.legacy.sweeps import table_from_format_1
+from bacdl_cli.core.legacy.folders import upgraded_sweep_table
 from bacdl_cli.core.methods.registry import METHODS
 from bacdl_cli.core.methods.settings import AUTO
 from bacdl_cli.core.report.phrases import SCORES
 from bacdl_cli.core.runs.read import SavedChoice, read_choice, require, require_files
-from bacdl_cli.core.sweep.manifest import read_manifest
+from bacdl_cli.core.sweep.manifest import Manifest, read_manifest
 from bacdl_cli.core.sweep.results import SETTING, is_unclear
 from bacdl_cli.core.sweep.store import RUNS
 from bacdl_cli.core.utils.errors import InputError
@@ -124,7 +124,8 @@ class SavedSweep:
     """All that a sweep's report shows. In its tables a setting is text, and empty where it does not apply."""
 
     folder: Path
-    format_version: int
+    is_quality_joint: bool
+    """Whether quality was judged on one graph of all views, and not on each view's own."""
     scheme: str
     samples: dict[str, int]
     """For each data set that could be read."""
@@ -202,29 +203,28 @@ def read_sweep(folder: Path) -> SavedSweep:
     manifest = read_manifest(folder)
     require_files(folder, ("results.csv", "summary.csv"), "sweep")
     with reading(folder / "sweep.json", "bacdl sweep record"):
-        first_name = str(manifest["input"]["name"])
         samples = {str(each["name"]): int(each["samples"]) for each in manifest["datasets"] if each["samples"]}
         classes = {str(each["name"]): int(each["classes"]) for each in manifest["datasets"] if each["classes"]}
         choices: dict[str, list[SavedChoice]] = {}
         for stored in manifest["k_evidence"] or ():
-            choices.setdefault(stored.get("dataset", first_name), []).append(read_choice(stored))
+            choices.setdefault(stored["dataset"], []).append(read_choice(stored))
         warnings, planned = list(map(str, manifest["warnings"])), int(manifest.get("planned", 0))
-    results = _results(folder / "results.csv", first_name)
+    results = _results(folder / "results.csv", manifest)
     if not results["ok"].any():
         raise InputError(f"no run in {folder} has succeeded, so there is nothing to report; see its results.csv")
-    summary = _summary(folder / "summary.csv", first_name, len(results))
+    summary = _summary(folder / "summary.csv", manifest, len(results))
 
     if failed := int((~results["ok"]).sum()):
         warnings.insert(0, f"{failed:,} of {counted(len(results), 'run')} failed")
     if planned > len(results):
         warnings.insert(0, f"the sweep was stopped after {len(results):,} of {planned:,} runs; its command resumes it")
-    version, scheme = manifest["format_version"], manifest["missing_scheme"]
-    return SavedSweep(folder, version, scheme, samples, classes, results, summary, choices, warnings)
+    is_joint, scheme = manifest.get("joint_quality", False), manifest["missing_scheme"]
+    return SavedSweep(folder, is_joint, scheme, samples, classes, results, summary, choices, warnings)
 
 
-def _results(path: Path, first_name: str) -> DataFrame:
+def _results(path: Path, manifest: Manifest) -> DataFrame:
     with reading(path, "bacdl result table"):
-        table = _table(path, first_name)
+        table = _table(path, manifest)
         table = table.assign(**{key: _numbers(table[key]) for key in MEASURES})
         table = table.assign(ok=table["status"] == "ok", k=table["k_asked"], error=table["error"].map(from_text))
         require(not table.duplicated(["dataset", *SETTING, "fold", "seed"]).any(), "a run has two rows")
@@ -232,9 +232,9 @@ def _results(path: Path, first_name: str) -> DataFrame:
     return table
 
 
-def _summary(path: Path, first_name: str, runs: int) -> DataFrame:
+def _summary(path: Path, manifest: Manifest, runs: int) -> DataFrame:
     with reading(path, "bacdl summary table"):
-        table = _table(path, first_name)
+        table = _table(path, manifest)
         require(table["runs"].astype(int).sum() == runs, "it does not count the runs of results.csv")
         require(not table.duplicated(["dataset", *SETTING]).any(), "a setting has two rows")
         _require_numeric_settings(table)
@@ -248,8 +248,8 @@ def _summary(path: Path, first_name: str, runs: int) -> DataFrame:
     return summary
 
 
-def _table(path: Path, first_name: str) -> DataFrame:
-    table = table_from_format_1(pd.read_csv(path, dtype=str, na_filter=False), first_name)
+def _table(path: Path, manifest: Manifest) -> DataFrame:
+    table = upgraded_sweep_table(pd.read_csv(path, dtype=str, na_filter=False), manifest)
     return table.assign(dataset=table["dataset"].map(from_text), method=table["method"].map(from_text))
 
 

@@ -4,7 +4,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from bacdl_cli.core.io.common.options import items
 from bacdl_cli.core.report.comparison import compare
 from bacdl_cli.core.report.markup import latex_table, markdown_table
 from bacdl_cli.core.report.options import SweepOptions
@@ -47,14 +46,14 @@ def table_text(folder: Path, style: str, options: SweepOptions) -> tuple[str, li
     if not is_sweep(folder):
         raise InputError(f"{folder} is not a sweep folder; --table compares the methods that bacdl sweep ran")
     sweep = with_all_quoted(read_sweep(folder), options)
-    metrics = dict.fromkeys(metric_key(sweep, asked) for asked in items(options.metric) or [sweep.measure])
+    metrics = dict.fromkeys(metric_key(sweep, asked) for asked in options.metric or [sweep.measure])
     table = comparison_table([compare(sweep, key) for key in metrics], options.percent, options.methods_in == "rows")
     return STYLES[style.lower()](table), sweep.warnings
 
 
 def sweep_page(sweep: SavedSweep, options: SweepOptions) -> Page:
     """First the methods are compared, then the settings, and last come the costs and the course of the fits."""
-    metric = metric_key(sweep, options.metric) if options.metric else None
+    metric = metric_key(sweep, options.metric[0]) if options.metric else None
     comparison, sets = compare(sweep, metric or sweep.measure), sweep.scores(metric)
     reference = comparison.reference(options.reference)
     is_comparison = len(sweep.methods) > 1 or len(sweep.names) > 1
@@ -102,7 +101,7 @@ def _opening(sweep: SavedSweep, sets: list[SetScores]) -> list[str]:
 
 
 def _about_quality(sweep: SavedSweep) -> str:
-    links = "neighbouring samples" if sweep.format_version == 1 else "neighbouring samples of each view"
+    links = "neighbouring samples" if sweep.is_quality_joint else "neighbouring samples of each view"
     return (
         f"Quality needs no labels: it is how far the links between {links} stay inside clusters, "
         "about 0 by chance and 1 - 1/k at most."

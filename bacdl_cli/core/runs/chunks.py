@@ -10,20 +10,18 @@ import socket
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.digest import BLOCK_ROWS
-from bacdl_cli.core.data.sample import LARGE, subset
+from bacdl_cli.core.data.sample import LARGE
 from bacdl_cli.core.io.common.options import Input, ReadOptions
 from bacdl_cli.core.io.row_source import NotChunkable, RowSource, open_rows
 from bacdl_cli.core.utils.daskclient import Cluster, connect
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.progress import Progress
 from bacdl_cli.core.utils.threads import parallel_map, threads, usable_cores
 
 T = TypeVar("T")
@@ -33,35 +31,13 @@ CHUNK_CELLS = 1 << 23
 MOST_ROWS = 1 << 15
 WIDE = 4096
 """From so many cells a row, the sample outweighs the labels and the embedding of millions."""
-AHEAD = 8
+AHEAD = 4
 """Tasks handed out at once, per thread. Only so many results wait to be taken."""
-BUNDLE = 8
+BUNDLE = 4
 """The most chunks in one task of a cluster, whose scheduler spends some milliseconds on each task."""
 PATIENCE = 2
 """Seconds without a result before we look whether any worker is left."""
 _UNSAVED = "nothing was saved"
-
-
-@dataclass(frozen=True, eq=False)
-class InMemory:
-    """A dataset that has been read whole, in the place of a ``RowSource``."""
-
-    dataset: Dataset
-    chunk_rows: int = 1
-
-    @property
-    def samples(self) -> int:
-        return self.dataset.samples
-
-    @property
-    def widths(self) -> list[int]:
-        return [view.row_cost for view in self.dataset.views]
-
-    def load(self, start: int, stop: int) -> Dataset:
-        return subset(self.dataset, np.arange(start, stop))
-
-
-Source = RowSource | InMemory
 
 
 def chunked_source(inputs: Sequence[Input | Path], options: ReadOptions, scheduler: str | None) -> RowSource | None:
@@ -83,7 +59,7 @@ def chunked_source(inputs: Sequence[Input | Path], options: ReadOptions, schedul
 class Chunks:
     """The chunks of a source, worked through on the threads of the enclosing ``threads`` block."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: RowSource) -> None:
         self.source = source
         self.rows = _chunk_rows(source)
         self.ranges = [
@@ -171,17 +147,16 @@ class DaskChunks(Chunks):
 
 
 @contextmanager
-def open_chunks(source: Source, scheduler: str | None, notify: Callable[[str], None]) -> Iterator[Chunks]:
+def open_chunks(source: RowSource, scheduler: str | None, progress: Progress) -> Iterator[Chunks]:
     """The source's chunks: on the cluster at the address ``scheduler``, or else here."""
     if scheduler is None:
         yield Chunks(source)
     else:
-        assert isinstance(source, RowSource)
-        with connect(scheduler, notify) as cluster:
+        with connect(scheduler, progress) as cluster:
             yield DaskChunks(source, cluster)
 
 
-def _chunk_rows(source: Source) -> int:
+def _chunk_rows(source: RowSource) -> int:
     """About ``CHUNK_CELLS`` cells, or else the store's own chunk; but up to a quarter of one that is very large."""
     width = sum(source.widths)
     usual = min(2 ** int(math.log2(max(CHUNK_CELLS // width, 1))), MOST_ROWS)
@@ -189,7 +164,7 @@ def _chunk_rows(source: Source) -> int:
     return BLOCK_ROWS * math.ceil(max(usual, source.chunk_rows / pieces) / BLOCK_ROWS)
 
 
-def _on_chunk(source: Source, function: Callable[[Dataset, slice], T], at: slice) -> T:
+def _on_chunk(source: RowSource, function: Callable[[Dataset, slice], T], at: slice) -> T:
     return function(source.load(at.start, at.stop), at)
 
 

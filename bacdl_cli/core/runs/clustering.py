@@ -20,11 +20,11 @@ from bacdl_cli.core.methods.settings import AUTO, Settings
 from bacdl_cli.core.model.fit import Fit, fit, with_classes
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_chunks
+from bacdl_cli.core.runs.chunks import Chunks, chunked_source, open_chunks
 from bacdl_cli.core.runs.config import config_text
 from bacdl_cli.core.runs.folder import folder_for, is_run, is_whole, new_run
 from bacdl_cli.core.runs.inventory import Inventory, settle_and_take_inventory, survey_dataset
-from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, label_chunks, rows_of
+from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, label_input, rows_of
 from bacdl_cli.core.runs.request import Request
 from bacdl_cli.core.runs.stabilityfiles import write_consensus
 from bacdl_cli.core.runs.write import record, write_description
@@ -56,10 +56,8 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
     with threads(request.threads), ExitStack() as stack:
         if request.output and not request.force:
             check_replaceable(request.output, "run", force=False)
-        chunks, inventory = _read(request, request.save or form == "json", stack, progress)
+        source, inventory = _read(request, request.save or form == "json", stack, progress)
         folder, draft = _destination(request, inventory, stack)
-        if draft:
-            chunks.require_writable(draft)
 
         result = fit(inventory.sample, _with_classes(request.settings, inventory.classes, progress), progress)
         stability = _stability(request, inventory, result, progress)
@@ -72,7 +70,7 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
             progress.stage("Labelling all" + " and saving" * bool(draft))
         elif draft:
             progress.stage("Saving")
-        labelled = label_chunks(chunks, _writing_in(draft, job, result) if draft else job)
+        labelled = label_input(source, _writing_in(draft, job, result) if draft else job)
         # Labels that only go down a pipe need no description.
         support = _support(inventory.sample, result) if draft or form != "lines" else None
         summary = _summary(inventory, result, stability, labelled.tally, support)
@@ -101,21 +99,24 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
     return Clustered(summary, folder, result.choice, labelled)
 
 
-def _read(request: Request, with_digest: bool, stack: ExitStack, progress: Progress) -> tuple[Chunks, Inventory]:
-    """The input's chunks, open for as long as the stack is, and its inventory."""
+def _read(
+    request: Request, with_digest: bool, stack: ExitStack, progress: Progress
+) -> tuple[Dataset | Chunks, Inventory]:
+    """The input, and its inventory. A large one comes as chunks, which are open for as long as the stack is."""
     settings = request.settings
     in_chunks = METHODS[settings.method].fits_on_a_sample
-    if in_chunks and (source := chunked_source(request.inputs, request.options, request.scheduler)):
-        chunks = stack.enter_context(open_chunks(source, request.scheduler, progress.note))
+    source: Dataset | Chunks
+    if in_chunks and (rows := chunked_source(request.inputs, request.options, request.scheduler)):
+        source = stack.enter_context(open_chunks(rows, request.scheduler, progress))
         progress.stage("Checking")
-        inventory = settle_and_take_inventory(source, chunks, settings.seed, with_digest)
+        inventory = settle_and_take_inventory(rows, source, settings.seed, with_digest)
     else:
-        dataset = load(request.inputs, request.options)
-        chunks, inventory = Chunks(InMemory(dataset)), survey_dataset(dataset, settings, with_digest)
+        source = load(request.inputs, request.options)
+        inventory = survey_dataset(source, settings, with_digest)
     for notice in inventory.notices:
         progress.note(notice)
     check_clusterable(inventory.sample, inventory.coverage)
-    return chunks, inventory
+    return source, inventory
 
 
 def _destination(request: Request, inventory: Inventory, stack: ExitStack) -> tuple[Path | None, Path | None]:

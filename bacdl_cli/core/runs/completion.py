@@ -16,12 +16,13 @@ from bacdl_cli.core.model.cohort import Cohort
 from bacdl_cli.core.model.imputation.imputer import Explained, Imputer, OfCluster
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.numeric.arrays import Array, cells_of
-from bacdl_cli.core.runs.chunks import InMemory
+from bacdl_cli.core.runs.chunks import Chunks
 from bacdl_cli.core.runs.modelfile import load_model
-from bacdl_cli.core.runs.new_samples import NewSamples, Notify, Opened, open_input
+from bacdl_cli.core.runs.new_samples import NewSamples, open_input
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.write import replacing
 from bacdl_cli.core.utils.notices import with_code
+from bacdl_cli.core.utils.progress import Progress
 from bacdl_cli.core.utils.threads import row_blocks
 from bacdl_cli.core.utils.wording import counted, listed
 
@@ -79,7 +80,7 @@ class _Census:
         return _Census(self.lacking + other.lacking, self.gaps + other.gaps, self.unseen + other.unseen, names)
 
 
-def impute(request: NewSamples, target: Path, force: bool, notify: Notify) -> tuple[list[ViewSummary], list[str]]:
+def impute(request: NewSamples, target: Path, force: bool, progress: Progress) -> tuple[list[ViewSummary], list[str]]:
     """Write the completed input; and give each view's summary, and warnings."""
     check_target(target, request.files, force)
     to_zarr = target.suffix.lower() == ".zarr"
@@ -87,24 +88,28 @@ def impute(request: NewSamples, target: Path, force: bool, notify: Notify) -> tu
         raise InputError(f"--scheduler needs an output that workers can write in chunks, a .zarr, not {target}")
     model = load_model(request.run)
     model.require_reference("impute")
-    with open_input(request, model, notify, in_chunks=to_zarr) as opened:
+    with open_input(request, model, progress, in_chunks=to_zarr) as opened:
         # What the readers say of filling and labelling is not what happens here.
         untrue = with_code("gaps", opened.notices) + with_code("unseen", opened.notices)
         for notice in opened.notices:
             if notice not in untrue:
-                notify(notice)
+                progress.note(notice)
         cohort = Cohort.of(model, opened.sample, request.choices)
         for notice in cohort.notices:
-            notify(notice)
-        census, imputer = reduce(operator.add, opened.chunks.map(partial(_count, cohort))), Imputer(cohort)
+            progress.note(notice)
+        if opened.chunks:
+            census = reduce(operator.add, opened.chunks.map(partial(_count, cohort)))
+        else:
+            census = _count(cohort, opened.sample, slice(None))
+        imputer = Imputer(cohort)
         summaries = _summaries(model, imputer, opened.sample, census)
         record = {"imputed": [summary.record() for summary in summaries]}
-        if isinstance(opened.chunks.source, InMemory):
+        if opened.chunks is None:
             complete, measured = imputer.complete(_as_written(opened.sample, ()))
             write_dataset(complete, target, record=record, measured=measured, force=force)
         else:
             with replacing(target, str(WRITERS[".zarr"].folder), force) as draft:
-                _write_chunks(draft, opened, imputer, census, record)
+                _write_chunks(draft, opened.chunks, opened.sample, imputer, census, record)
     warnings = [*cohort.warnings, *filter(None, (summary.doubt() for summary in summaries))]
     if census.unseen:
         warnings.append(f"{counted(census.unseen, 'sample')} in no view got the run's means")
@@ -131,18 +136,20 @@ def _summaries(model: Model, imputer: Imputer, sample: Dataset, census: _Census)
     return summaries
 
 
-def _write_chunks(draft: Path, opened: Opened, imputer: Imputer, census: _Census, record: dict[str, Any]) -> None:
+def _write_chunks(
+    draft: Path, chunks: Chunks, sample: Dataset, imputer: Imputer, census: _Census, record: dict[str, Any]
+) -> None:
     """Whoever completes a chunk writes it."""
-    complete, measured = imputer.complete(_as_written(opened.sample, census.class_names))
+    complete, measured = imputer.complete(_as_written(sample, census.class_names))
     # A view gets a mask of cells if any chunk has gaps, though the sample may have none.
     views = [
         replace(view, fill=np.zeros(view.width) if gaps else None)
         for view, gaps in zip(measured.views, census.gaps, strict=True)
     ]
     like = Export(complete, replace(measured, views=tuple(views)), record=record)
-    opened.chunks.require_writable(draft)
-    create_zarr(draft, like, opened.chunks.source.samples, opened.chunks.rows)
-    for _ in opened.chunks.map(partial(_write_chunk, draft, imputer, census.class_names)):
+    chunks.require_writable(draft)
+    create_zarr(draft, like, chunks.source.samples, chunks.rows)
+    for _ in chunks.map(partial(_write_chunk, draft, imputer, census.class_names)):
         pass
 
 

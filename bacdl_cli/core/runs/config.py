@@ -106,8 +106,9 @@ def _keyed(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _absolute(options: ReadOptions) -> dict[str, Any]:
-    given = options.given()
-    return given | {name: _located(name, [given[name]], Path.cwd()) for name in SOURCES if name in given}
+    """The flags that are set, as they would be typed in any folder."""
+    given = options.with_sources(lambda source: _from_folder(source, Path.cwd())).given()
+    return {name: ",".join(value) if isinstance(value, tuple) else value for name, value in given.items()}
 
 
 def _values(written: dict[str, Any], allowed: Collection[str], folder: Path) -> dict[str, Any]:
@@ -146,7 +147,7 @@ def _input(entry: Any, folder: Path) -> Input | Path:
         raise InputError("an entry of input is a file's name, or a mapping such as {file: rna.csv, name: rna}")
     flags = _values(entry, ("file", "name", *READ_KEYS), folder)
     name = flags.get("name")
-    if name is not None and (not isinstance(name, str) or items(name) != [name]):
+    if name is not None and (not isinstance(name, str) or items(name) != (name,)):
         raise InputError(f"name takes one name without a comma, not {name!r}")
     return Input(folder / _expanded(flags["file"]), ReadOptions(**picked(flags, READ_KEYS)), name)
 
@@ -164,5 +165,9 @@ def _expanded(path: str) -> Path:
 def _located(name: str, entries: list[str], folder: Path) -> str:
     """Sources, with those that are files counted from ``folder``."""
     sources = items(",".join(entries)) if name in LISTED_SOURCES else [_single(name, entries)]
-    places = [split_source(os.path.expanduser(source), folder) for source in sources]
-    return ",".join(":".join(str(part) for part in place if part) for place in places)
+    return ",".join(_from_folder(source, folder) for source in sources)
+
+
+def _from_folder(source: str, folder: Path) -> str:
+    path, variable = split_source(os.path.expanduser(source), folder)
+    return ":".join(str(part) for part in (path, variable) if part)

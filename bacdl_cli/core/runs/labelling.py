@@ -1,12 +1,10 @@
-"""Label an input chunk by chunk. Whoever labels a chunk writes it, and only sums and text to print come back."""
+"""Label all samples of an input, and write the files that have a row for each. Only sums stay in memory."""
 
 import io
 import json
-import shutil
 import tempfile
-import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -111,78 +109,66 @@ def _npy_header(samples: int, width: int) -> bytes:
     return header.getvalue()
 
 
-def label_chunks(chunks: Chunks, job: Job) -> Labelled:
-    """Do the job. Its paths must be absolute, and in one draft folder that is dropped if this fails."""
+def label_input(source: Dataset | Chunks, job: Job) -> Labelled:
+    """Do the job for a dataset, or for one chunk after another. Its files must be drafts, in case this fails."""
+    if isinstance(source, Dataset):
+        samples, parts = source.samples, iter([_label(job, source, slice(0, source.samples))])
+    else:
+        samples, parts = source.source.samples, source.map(partial(_label, job))
     labelled = Labelled(Tally(np.zeros(job.k + 1, np.int64), np.zeros(job.k + 1), np.zeros(job.k + 1)))
     with ExitStack() as stack:
-        headers = {
-            job.table: samplefiles.LABELS_HEADER[:-1]
-            + b",name" * bool(job.names)
-            + b",guided" * job.marks_guided
-            + b"\n",
-            job.stability: samplefiles.STABILITY_HEADER,
-            job.by_k: ",".join(["sample", *(f"k{k}" for k in job.predict_by_k)]).encode() + b"\n",
-            job.embedding: _npy_header(chunks.source.samples, job.dimensions),
-        }
-        files = {path: stack.enter_context(_InParts.at(path, header)) for path, header in headers.items() if path}
-        for at, (tally, printed) in zip(chunks.ranges, chunks.map(partial(_label, job, files)), strict=True):
-            labelled.tally += tally
-            for name, text in printed.items():
+        files = {}
+        for path, header in _headers(job, samples).items():
+            files[path] = stack.enter_context(path.open("wb"))
+            files[path].write(header)
+        for part in parts:
+            labelled.tally += part.tally
+            for name, text in part.printed.items():
                 labelled.spool(name, text)
-            for file in files.values():
-                file.append(at)
+            for path, rows in part.rows.items():
+                files[path].write(rows)
     return labelled
 
 
-@dataclass(frozen=True)
-class _InParts:
-    """A file of rows. Each chunk writes a part of its own, and one process joins them, which is safe on NFS too."""
-
-    path: Path
-    parts: Path
-
-    @classmethod
-    @contextmanager
-    def at(cls, path: Path, header: bytes) -> Iterator["_InParts"]:
-        path.write_bytes(header)
-        parts = Path(tempfile.mkdtemp(dir=path.parent))
-        try:
-            yield cls(path, parts)
-        finally:
-            # Moved first, so that a chunk still under way cannot add to it.
-            shutil.rmtree(parts.rename(parts.with_suffix(".spent")))
-
-    def write_part(self, at: slice, rows: bytes) -> None:
-        draft = self.parts / f"{uuid.uuid4().hex}.draft"
-        draft.write_bytes(rows)
-        draft.replace(self.parts / str(at.start))
-
-    def append(self, at: slice) -> None:
-        part = self.parts / str(at.start)
-        with self.path.open("ab") as file:
-            file.write(part.read_bytes())
-        part.unlink()
+def _headers(job: Job, samples: int) -> dict[Path, bytes]:
+    columns = ["label", "confidence"]
+    columns += ["name"] if job.names else []
+    columns += ["guided"] if job.marks_guided else []
+    tables = {job.table: columns, job.stability: ["stability"], job.by_k: [f"k{k}" for k in job.predict_by_k]}
+    headers = {path: (",".join(["sample", *names]) + "\n").encode() for path, names in tables.items() if path}
+    return headers | ({job.embedding: _npy_header(samples, job.dimensions)} if job.embedding else {})
 
 
-def _label(job: Job, files: dict[Path, _InParts], chunk: Dataset, at: slice) -> tuple[Tally, dict[str, bytes]]:
-    """One chunk. Done twice, even at once, it leaves the same bytes."""
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """What some consecutive samples add to the sums, to each file, and to each list that is printed."""
+
+    tally: Tally
+    rows: dict[Path, bytes]
+    printed: dict[str, bytes]
+
+
+def _label(job: Job, chunk: Dataset, at: slice) -> _Part:
     prediction = job.predict(chunk, at)
     stability = job.judge(chunk, at, prediction.labels) if job.judge else np.zeros(chunk.samples)
+    rows = {}
     if job.table:
         more = [samplefiles.name_cells(prediction.labels, job.names)] if job.names else []
-        more += [label_cells(np.isin(np.arange(chunk.samples), chunk.guided).astype(int))] * job.marks_guided
-        files[job.table].write_part(at, samplefiles.label_rows(at.start, chunk.ids, prediction, *more))
+        if job.marks_guided:
+            more.append(label_cells(np.isin(np.arange(chunk.samples), chunk.guided).astype(int)))
+        rows[job.table] = samplefiles.label_rows(at.start, chunk.ids, prediction, *more)
     if job.stability:
-        files[job.stability].write_part(at, samplefiles.table_rows(at.start, chunk.ids, share_cells(stability)))
+        rows[job.stability] = samplefiles.table_rows(at.start, chunk.ids, share_cells(stability))
     if job.by_k:
         columns = [label_cells(predict(chunk, at).labels) for predict in job.predict_by_k.values()]
-        files[job.by_k].write_part(at, samplefiles.table_rows(at.start, chunk.ids, *columns))
+        rows[job.by_k] = samplefiles.table_rows(at.start, chunk.ids, *columns)
     if job.embedding:
-        files[job.embedding].write_part(at, np.asarray(prediction.embedding, "<f4").tobytes())
+        rows[job.embedding] = np.asarray(prediction.embedding, "<f4").tobytes()
     sizes, confidences, stabilities = (
         np.bincount(prediction.labels + 1, weights, job.k + 1) for weights in (None, prediction.confidence, stability)
     )
-    return Tally(sizes, confidences, stabilities, prediction.unlike), _printed(job.form, prediction, chunk)
+    tally = Tally(sizes, confidences, stabilities, prediction.unlike)
+    return _Part(tally, rows, _printed(job.form, prediction, chunk))
 
 
 def _printed(form: Form | None, prediction: Prediction, chunk: Dataset) -> dict[str, bytes]:

@@ -1,6 +1,6 @@
 """From a saved run and an input to labels or completed views, a chunk of rows at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,14 +18,13 @@ from bacdl_cli.core.model.cohort import Choices, Cohort
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.model.novelty import unlike_warnings
 from bacdl_cli.core.model.values import some
-from bacdl_cli.core.runs.chunks import Chunks, InMemory, chunked_source, open_chunks
+from bacdl_cli.core.runs.chunks import Chunks, chunked_source, open_chunks
 from bacdl_cli.core.runs.inventory import take_inventory
-from bacdl_cli.core.runs.labelling import Form, Job, Labelled, label_chunks, rows_of
+from bacdl_cli.core.runs.labelling import Form, Job, Labelled, label_input, rows_of
 from bacdl_cli.core.runs.modelfile import load_model
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.progress import Progress
 from bacdl_cli.core.utils.storage import atomic_write, require_replaceable
-
-Notify = Callable[[str], None]
 
 FEWEST_IN_COHORT, TESTED_IN_COHORT = 20, 2000
 """The run's markers are tested in a cohort from the first size on, and in up to the second number of its samples."""
@@ -55,28 +54,29 @@ class NewSamples:
 class Opened:
     """An input that has been checked."""
 
-    chunks: Chunks
+    chunks: Chunks | None
+    """None for an input that was read whole."""
     sample: Dataset
     """All of the input, or a bounded sample of one that is read in chunks."""
     notices: tuple[str, ...]
 
 
 @contextmanager
-def open_input(request: NewSamples, model: Model, notify: Notify, in_chunks: bool = True) -> Iterator[Opened]:
+def open_input(request: NewSamples, model: Model, progress: Progress, in_chunks: bool = True) -> Iterator[Opened]:
     """Read the input as the model's views suggest."""
     widths = [view.width for view in model.views]
     if in_chunks and (source := chunked_source(request.inputs, request.options, request.scheduler)):
-        with open_chunks(source, request.scheduler, notify) as chunks:
+        with open_chunks(source, request.scheduler, progress) as chunks:
             inventory = take_inventory(source, chunks, seed=0, with_digest=False)
             yield Opened(chunks, inventory.sample, inventory.notices)
     else:
         features = {view.name: view.features for view in model.views if view.features}
         dataset = load(request.inputs, request.options, Fitted(widths, features))
-        yield Opened(Chunks(InMemory(dataset)), dataset, dataset.notices)
+        yield Opened(None, dataset, dataset.notices)
 
 
 def predict(
-    request: NewSamples, table: Path | None, force: bool, form: Form | None, notify: Notify
+    request: NewSamples, table: Path | None, force: bool, form: Form | None, progress: Progress
 ) -> tuple[Labelled, Cohort]:
     """Label the input, write the table if one is asked for, and keep the labels to be printed in this form."""
     if table:
@@ -87,26 +87,24 @@ def predict(
         raise InputError(f"-o {table} is a copy of the input, which must then be one {table.suffix}; or write a .csv")
     model = load_model(request.run)
     model.require_predictor()
-    with atomic_write(table) if table else nullcontext() as draft, open_input(request, model, notify) as opened:
-        if draft:
-            opened.chunks.require_writable(draft.parent)
+    with atomic_write(table) if table else nullcontext() as draft, open_input(request, model, progress) as opened:
         for notice in opened.notices:
-            notify(notice)
+            progress.note(notice)
         cohort = Cohort.of(model, opened.sample, request.choices)
         for notice in cohort.notices:
-            notify(notice)
+            progress.note(notice)
         job = Job(MAX_CLUSTERS, partial(_label, cohort), form, draft, names=model.names)
         if draft and is_copy:
-            found = _write_copy(request, source, draft, cohort, opened.sample, notify)
+            found = _write_copy(request, source, draft, cohort, opened.sample, progress)
             job = replace(job, table=None, predict=partial(rows_of, found))
-        labelled = label_chunks(opened.chunks, job)
+        labelled = label_input(opened.chunks or opened.sample, job)
     if table and not is_copy:
-        _keep_recurrence(request.run, table, cohort, opened.sample, notify)
-    warnings = unlike_warnings(labelled.tally.unlike, opened.chunks.source.samples)
+        _keep_recurrence(request.run, table, cohort, opened.sample, progress)
+    warnings = unlike_warnings(labelled.tally.unlike, int(labelled.tally.sizes.sum()))
     return labelled, replace(cohort, warnings=(*cohort.warnings, *warnings))
 
 
-def _keep_recurrence(run: Path, table: Path, cohort: Cohort, dataset: Dataset, notify: Notify) -> None:
+def _keep_recurrence(run: Path, table: Path, cohort: Cohort, dataset: Dataset, progress: Progress) -> None:
     """Test the run's markers in the new samples, for ``report --predicted``, which does not read the data."""
     from bacdl_cli.core.analysis.recurrence import recurrence_of
     from bacdl_cli.core.runs.cohortfile import markers_file, write_recurrence
@@ -122,11 +120,11 @@ def _keep_recurrence(run: Path, table: Path, cohort: Cohort, dataset: Dataset, n
     # The labels are saved by now, and a folder may let only that one file be written.
     with suppress(OSError):
         if not write_recurrence(table, found):
-            notify(f"{markers_file(table)} is a file of yours, so the tests of the markers were not saved")
+            progress.note(f"{markers_file(table)} is a file of yours, so the tests of the markers were not saved")
 
 
 def _write_copy(
-    request: NewSamples, source: Path, draft: Path, cohort: Cohort, dataset: Dataset, notify: Notify
+    request: NewSamples, source: Path, draft: Path, cohort: Cohort, dataset: Dataset, progress: Progress
 ) -> Prediction:
     from bacdl_cli.core.methods.default.joint_embedding import joint_embedding
     from bacdl_cli.core.runs.annotated import write_annotated
@@ -137,7 +135,7 @@ def _write_copy(
     latent = joint_embedding(replace(seen, views=tuple(view for view in seen.views if view.observed.any())), k)
     names = cohort.model.names or list(map(str, range(k)))
     for notice in write_annotated(source, draft, request.options, dataset, found, names, latent):
-        notify(notice)
+        progress.note(notice)
     return found
 
 

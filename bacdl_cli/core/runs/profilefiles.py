@@ -10,7 +10,7 @@ import numpy as np
 
 from bacdl_cli.core.analysis.markers import Marker, ViewMarkers
 from bacdl_cli.core.analysis.profile import Covariates, FeatureMeans, Profile, Shown
-from bacdl_cli.core.legacy.annotations import stored_annotations
+from bacdl_cli.core.legacy.folders import stored_annotations
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.spreadsheet import csv_cell
@@ -116,8 +116,8 @@ def _listed(values: Array) -> list[Any]:
     return [value if np.isfinite(value) else None for value in listed] if values.dtype.kind == "f" else listed
 
 
-def read_profile(folder: Path, version: int, names: list[str], k: int, samples: int) -> SavedProfile:
-    """The profile of a run of this format version, with views of these names."""
+def read_profile(folder: Path, record: dict[str, Any], names: list[str], k: int, samples: int) -> SavedProfile:
+    """The profile of a run with this run.json, and with views of these names."""
     with reading(path := folder / "profile.json", "bacdl profile"):
         stored = json.loads(path.read_bytes())
         views, patterns, shape = stored["views"], stored["patterns"], (len(names), k)
@@ -130,19 +130,19 @@ def read_profile(folder: Path, version: int, names: list[str], k: int, samples: 
             np.array([row["observed"] for row in patterns], bool).reshape(len(patterns), len(views)),
             np.array([int(row["samples"]) for row in patterns]),
             int(stored["pattern_count"]),
-            samples if version == 1 else int(stored["samples"]),
+            int(stored.get("samples", samples)),
             np.array([view["support"] for view in views], float).reshape(shape),
             np.array([view["rivals"] for view in views], float).reshape(shape),
             markers,
         )
-        if version == 1:
+        if not record["has_samples"]:
             return SavedProfile(*common)
         counts = np.array([view["marker_counts"] for view in views], int).reshape(shape)
         tested = np.array([int(view["samples_tested"]) for view in views])
         heat_map = [list(map(str, view["heat_map"])) for view in views]
         means = [_read_means(entry, k) for entry in stored.get("means", ())]
-    shown, covariates = _read_samples(folder, version, names, heat_map, samples)
-    return SavedProfile(*common, counts, tested, shown, covariates, means, are_held_out=version > 2)
+    shown, covariates = _read_samples(folder, record, names, heat_map, samples)
+    return SavedProfile(*common, counts, tested, shown, covariates, means, record["has_held_out_markers"])
 
 
 def read_markers(folder: Path) -> list[list[Marker]]:
@@ -167,7 +167,7 @@ def _marker(view: str, row: dict[str, Any]) -> Marker:
 
 
 def _read_samples(
-    folder: Path, version: int, names: list[str], heat_map: list[list[str]], samples: int
+    folder: Path, record: dict[str, Any], names: list[str], heat_map: list[list[str]], samples: int
 ) -> tuple[Shown, Covariates]:
     with reading(path := folder / "samples.npz", "bacdl sample file"), np.load(path) as file:
         rows, tested = (file[key].astype(np.int64).ravel() for key in ("shown", "tested"))
@@ -182,7 +182,5 @@ def _read_samples(
         counted = {name: key for r, name in enumerate(names) if (key := f"depth_{r}") in file}
         depths = {name: file[key].astype(float).reshape(len(tested)) for name, key in counted.items()}
         batches = file["batch_names"][file["batches"]].reshape(len(tested)) if "batches" in file else None
-    annotations: dict[str, Array] = {}
-    if version < 4:
-        annotations, batches = stored_annotations(folder, len(tested))
+    annotations, batches = stored_annotations(folder, record, len(tested)) or ({}, batches)
     return Shown(rows, points, heat_map, values), Covariates(tested, observed, annotations, batches, depths)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bacdl_cli.core.legacy.folders import upgraded_run
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.csvfiles import read_columns
 from bacdl_cli.core.runs.modelfile import FORMAT_VERSION
@@ -20,7 +21,6 @@ from bacdl_cli.core.utils.spreadsheet import from_text
 from bacdl_cli.core.utils.storage import require_known_format
 
 NEEDED = ("profile.json", "history.csv", "labels.csv")
-NEEDED_FROM_FORMAT_2 = ("samples.npz",)
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,14 @@ class SavedChoice:
 class Record:
     """run.json."""
 
-    version: int
     name: str
     samples: int
     has_ids: bool
     k: int
     method: str
     settings: dict[str, Any]
+    has_probabilities: bool
+    """Whether a sample's confidence is the chance that its label is right."""
     converged: bool
     warnings: list[str]
     choice: SavedChoice | None
@@ -67,11 +68,6 @@ class Record:
     def is_clear(self) -> bool:
         """Whether the run found clear structure."""
         return not any(warning.startswith(NO_STRUCTURE) for warning in self.warnings)
-
-    @property
-    def has_probabilities(self) -> bool:
-        """Whether a sample's confidence is the chance that its label is right."""
-        return self.version > 1 and self.method == "bacdl"
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,9 +144,10 @@ def read_run(folder: Path) -> SavedRun:
     """Read a run folder."""
     stored = read_record(folder)
     with reading(folder / "run.json", "bacdl run record"):
+        stored = upgraded_run(stored)
         record = _record(stored)
-    require_files(folder, NEEDED + NEEDED_FROM_FORMAT_2 * (record.version > 1), "cluster")
-    profile = read_profile(folder, record.version, record.views, record.k, record.samples)
+    require_files(folder, (*NEEDED, "samples.npz") if stored["has_samples"] else NEEDED, "cluster")
+    profile = read_profile(folder, stored, record.views, record.k, record.samples)
     with reading(path := folder / "history.csv", "bacdl history"):
         history = dict(list(read_columns(path).items())[1 : -len(record.views)])
         steps = 0 if stored["loss"] is None else stored["iterations"] + 1
@@ -197,7 +194,7 @@ def _record(stored: dict[str, Any]) -> Record:
     views, k, details = stored["views"], len(stored["sizes"]), stored["details"]
     require(views and k, "it has no views or no clusters")
     return Record(
-        version=int(stored["format_version"]),
+        has_probabilities=stored["has_probabilities"],
         name=str(stored["input"]["name"]),
         samples=int(stored["input"]["samples"]),
         has_ids=bool(stored["ids"]),
@@ -211,6 +208,6 @@ def _record(stored: dict[str, Any]) -> Record:
         views=[str(view["view"]) for view in views],
         observed=np.array([int(view["observed"]) for view in views]),
         names=[str(name) for _, name in zip(range(k), stored.get("names") or range(k), strict=True)],
-        annotation_files=[str(path) for path in stored.get("annotation_files", ())],
+        annotation_files=[str(path) for path in stored["annotation_files"]],
         one_group=[[range(k)[cluster] for cluster in parts] for parts in details.get("one_group", ())],
     )

@@ -14,7 +14,6 @@ from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.spreadsheet import csv_cell
 
 LABELS_HEADER = b"sample,label,confidence\n"
-STABILITY_HEADER = b"sample,stability\n"
 LINES_AT_ONCE = 65536
 _STEPS = 10_000
 """Four digits are looked up at once."""

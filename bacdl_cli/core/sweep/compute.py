@@ -1,6 +1,6 @@
 """Where a sweep's work is done: in this process, in ``--jobs`` processes, or on a Dask cluster."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from bacdl_cli.core.sweep.plan import Plan
 from bacdl_cli.core.sweep.tasks import Result, Task
 from bacdl_cli.core.sweep.worker import Bench
 from bacdl_cli.core.utils.daskclient import connect
+from bacdl_cli.core.utils.progress import Progress
 
 if TYPE_CHECKING:
     from bacdl_cli.core.sweep.remote import Remote
@@ -27,7 +28,7 @@ class Compute:
     scheduler: str | None = None
 
     @contextmanager
-    def workers(self, notify: Callable[[str], None]) -> Iterator["Workers"]:
+    def workers(self, progress: Progress) -> Iterator["Workers"]:
         """The workers, for as long as the sweep lasts."""
         bench = Bench()
         with ExitStack() as stack:
@@ -35,7 +36,7 @@ class Compute:
             if address := self.scheduler:
                 from bacdl_cli.core.sweep.remote import Remote
 
-                cluster = Remote(stack.enter_context(connect(address, notify)), bench)
+                cluster = Remote(stack.enter_context(connect(address, progress)), bench)
             yield Workers(self, bench, cluster)
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import methodcaller
 from pathlib import Path
-from typing import Any
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.io.common.formats import split_source
-from bacdl_cli.core.io.common.options import LISTED_SOURCES, SOURCES, Input, ReadOptions, items
+from bacdl_cli.core.io.common.options import Input, ReadOptions
 from bacdl_cli.core.io.load import load, source_files
 from bacdl_cli.core.utils.errors import InputError
 
@@ -68,9 +68,8 @@ def _one_each(inputs: Sequence[Input], options: ReadOptions) -> list[Source]:
         raise InputError(f"two data sets are called {twice[0]}; give each a name of its own in the config")
     sources = []
     for each, name in zip(inputs, names, strict=True):
-        given = each.under(options).options
-        filled = {key: text.replace(NAME, each.path.stem) for key in SOURCES if (text := getattr(given, key))}
-        sources.append(Source((Input(each.path),), replace(given, **filled), name))
+        filled = each.under(options).options.with_sources(methodcaller("replace", NAME, each.path.stem))
+        sources.append(Source((Input(each.path),), filled, name))
     return sources
 
 
@@ -90,6 +89,4 @@ def _absolute(options: ReadOptions) -> ReadOptions:
     def located(source: str) -> str:
         return str(Path.cwd() / source) if split_source(source)[0] else source
 
-    paths: dict[str, Any] = {key: located(text) for key in SOURCES if (text := getattr(options, key))}
-    paths |= {key: ",".join(map(located, items(getattr(options, key)))) for key in LISTED_SOURCES if key in paths}
-    return replace(options, **paths)
+    return options.with_sources(located)

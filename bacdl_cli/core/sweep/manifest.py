@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bacdl_cli.core.legacy.sweeps import sweep_from_format_1
+from bacdl_cli.core.legacy.folders import upgraded_sweep
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading
 from bacdl_cli.core.utils.storage import require_known_format
@@ -22,14 +22,14 @@ def is_sweep(folder: Path) -> bool:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """A sweep folder's sweep.json. One of format 1 gets the keys that it lacks."""
+    """A sweep folder's sweep.json."""
     path = folder / MANIFEST
     with reading(path, "bacdl sweep record; the sweep's own command writes it anew"):
         manifest: Manifest = json.loads(path.read_bytes())
         require_known_format(manifest["format_version"], FORMAT_VERSION, path)
         if not isinstance(manifest["input"]["digest"], str):
             raise ValueError("it names no input")
-        manifest = sweep_from_format_1(manifest) if manifest["format_version"] == 1 else manifest
+        manifest = upgraded_sweep(manifest)
         if lacking := {"datasets", "missing_scheme", "versions"} - manifest.keys():
             raise ValueError(f"it lacks {min(lacking)}")
     return manifest

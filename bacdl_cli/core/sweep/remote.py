@@ -92,7 +92,9 @@ class Remote:
 
     def _start_sending(self) -> None:
         if not self._sends:
-            self._cluster.notify("a Dask worker cannot read the input at its path, so the data are sent from here")
+            self._cluster.progress.note(
+                "a Dask worker cannot read the input at its path, so the data are sent from here"
+            )
         self._sends = True
 
 

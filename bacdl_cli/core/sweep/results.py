@@ -22,24 +22,19 @@ K = TypeVar("K", bound=Hashable)
 Row = dict[str, Any]
 
 TABLES = ("results.csv", "summary.csv")
-_FIRST_SETTING = ("method", "k", "lambda", "beta", "anchors", "without", "missing_ratio")
-SETTING = (*_FIRST_SETTING, "parameters")
-_FIRST_MEASURES = (
+SETTING = ("method", "k", "lambda", "beta", "anchors", "without", "missing_ratio", "parameters")
+MEASURES = (
     *("missing_samples", "missing_views", "missing_entries", "acc", "nmi", "ari", "purity", "fscore"),
-    *("quality", "stability", "loss", "iterations", "seconds"),
+    *("quality", "stability", "pac", "loss", "iterations", "seconds", "peak_mb"),
 )
-_LATER_MEASURES = ("pac", "peak_mb")
-MEASURES = (*_FIRST_MEASURES, *_LATER_MEASURES)
-# Scripts cut these tables by position, so a new column goes at the end.
 RESULT_COLUMNS = (
-    *("run", "status", "error", *_FIRST_SETTING, "seed", *_FIRST_MEASURES),
-    *("shared_seconds", "stopped", "empty_clusters", "k_asked", "max_iter", "tol", "labels"),
-    *("dataset", "fold", *_LATER_MEASURES, "view_weights", "resamples", "mask", "warnings", "parameters"),
+    *("run", "status", "error", "dataset", "fold", *SETTING, "seed", "k_asked", "max_iter", "tol", "view_weights"),
+    *("resamples", *MEASURES, "shared_seconds", "stopped", "empty_clusters", "labels", "mask", "warnings"),
 )
 SUMMARY_COLUMNS = (
-    *(*_FIRST_SETTING, "runs", "failed"),
-    *(f"{name}_{of}" for name in (*_FIRST_MEASURES, "k", *_LATER_MEASURES) for of in ("mean", "std")),
-    *("dataset", "warned", "unclear", "warnings", "parameters"),
+    *("dataset", *SETTING, "runs", "failed", "warned", "unclear"),
+    *(f"{name}_{statistic}" for name in (*MEASURES, "k") for statistic in ("mean", "std")),
+    "warnings",
 )
 _BETWEEN_WARNINGS = " | "
 _NEAR_CHANCE = 0.05

@@ -30,19 +30,14 @@ from bacdl_cli.core.sweep.worker import reason_for
 from bacdl_cli.core.utils.daskclient import ClusterError
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.folders.write import HeldFolder, holding
+from bacdl_cli.core.utils.progress import Progress
 from bacdl_cli.core.utils.wording import counted
 
 Outlines = Sequence[tuple[Source, Outline]]
 
 
-class Listener:
-    """Hears how a sweep goes, and by default does nothing with it."""
-
-    def notice(self, message: str) -> None:
-        """Something that the user may want to know."""
-
-    def warn(self, message: str) -> None:
-        """Something that the user should know."""
+class SweepProgress(Progress):
+    """Also hears of a sweep's runs, and by default does nothing with them."""
 
     def began(self, folder: Path, total: int, reused: int) -> None:
         """The folder is ours, and holds ``reused`` of the runs already."""
@@ -73,20 +68,20 @@ class Study:
     reused: int
 
 
-def sweep(request: Request, compute: Compute, listener: Listener) -> Study:
+def sweep(request: Request, compute: Compute, progress: SweepProgress) -> Study:
     """Do what is left of the plan."""
     require_few(request.plan.size * len(request.sources))
     plan = _with_code(request.plan)
-    with compute.workers(listener.notice) as workers:
-        outlines = _outlines(request, plan, workers, listener)
+    with compute.workers(progress) as workers:
+        outlines = _outlines(request, plan, workers, progress)
         manifest = _new_manifest(plan, outlines)
         folder = request.folder or _default_folder(outlines)
         inputs = [path for source in request.sources for path in source.files()]
         with holding(folder, "sweep", inputs) as held:
-            _begin(held, manifest, request, listener)
-            study = _finish(held, manifest, outlines, workers, listener)
+            _begin(held, manifest, request, progress)
+            study = _finish(held, manifest, outlines, workers, progress)
             for path in held.set_aside:
-                listener.warn(f"a file that was not as bacdl wrote it was in the way, and is now {path}")
+                progress.warn(f"a file that was not as bacdl wrote it was in the way, and is now {path}")
             return study
 
 
@@ -99,7 +94,7 @@ def _with_code(plan: Plan) -> Plan:
     return replace(plan, grid=tuple(grid))
 
 
-def _outlines(request: Request, plan: Plan, workers: Workers, listener: Listener) -> Outlines:
+def _outlines(request: Request, plan: Plan, workers: Workers, progress: SweepProgress) -> Outlines:
     """Read the data sets one at a time. What one of ``each`` cannot take fails its runs; otherwise it is refused."""
     outlines, said = [], set()
     for source in request.sources:
@@ -113,11 +108,11 @@ def _outlines(request: Request, plan: Plan, workers: Workers, listener: Listener
         for message in outline.notices:
             if where + message not in said:  # The folds of a data set mostly have the same notices.
                 said.add(where + message)
-                listener.notice(where + message)
+                progress.note(where + message)
         if reason := next(iter(outline.refusals.values()), None):
             if not request.each:
                 raise InputError(reason)
-            listener.warn(f"{where}{counted(len(outline.refusals), 'run')} will fail: {reason}")
+            progress.warn(f"{where}{counted(len(outline.refusals), 'run')} will fail: {reason}")
         outlines.append((source, outline))
     if all(len(outline.refusals) == len(outline.runs) for _, outline in outlines):
         raise InputError("none of the data sets can be clustered as asked")
@@ -150,7 +145,7 @@ def _default_folder(outlines: Outlines) -> Path:
     return DEFAULT_PARENT / f"{title}-sweep-{key.hexdigest()[:12]}"
 
 
-def _begin(held: HeldFolder, manifest: Manifest, request: Request, listener: Listener) -> None:
+def _begin(held: HeldFolder, manifest: Manifest, request: Request, progress: SweepProgress) -> None:
     """Make the folder one that this sweep can go on in, or refuse it."""
     folder = held.contents.folder
     stored = earlier_manifest(folder)
@@ -161,14 +156,16 @@ def _begin(held: HeldFolder, manifest: Manifest, request: Request, listener: Lis
     elif stored:
         require_same_study(folder, stored, manifest, request.each)
         for name, difference in changed(stored["datasets"], manifest["datasets"]):
-            listener.warn(f"{name} has {difference} than before, so its earlier runs are not used")
+            progress.warn(f"{name} has {difference} than before, so its earlier runs are not used")
     else:
         # A run's name says what it is a run of, so that none can be mistaken even where sweep.json is lost.
         with held.adding() as draft:
             write_manifest(draft, manifest)
 
 
-def _finish(held: HeldFolder, manifest: Manifest, outlines: Outlines, workers: Workers, listener: Listener) -> Study:
+def _finish(
+    held: HeldFolder, manifest: Manifest, outlines: Outlines, workers: Workers, progress: SweepProgress
+) -> Study:
     """Do and save the runs that the folder lacks. The tables are written after Ctrl-C too."""
     folder = held.contents.folder
     outline_of = {run: outline for _, outline in outlines for run in outline.runs}
@@ -177,13 +174,13 @@ def _finish(held: HeldFolder, manifest: Manifest, outlines: Outlines, workers: W
     reused = len(known)
     saved = {path.parent.name for path in (folder / store.RUNS).glob("*/result.json")}
     if others := saved - {run.name for run in outline_of}:
-        listener.notice(f"the tables leave out {counted(len(others), 'run')} of earlier sweeps, kept in {store.RUNS}/")
-    listener.began(folder, len(outline_of), reused)
+        progress.note(f"the tables leave out {counted(len(others), 'run')} of earlier sweeps, kept in {store.RUNS}/")
+    progress.began(folder, len(outline_of), reused)
     tasks = []
     for source, outline in outlines:
         for run, reason in outline.refusals.items():
             known[run] = {"error": reason}
-            listener.ended(run, reason)
+            progress.ended(run, reason)
         left = (run for run in outline.runs if run not in known)
         tasks += by_stage(source, str(outline.digest), left)
 
@@ -202,7 +199,7 @@ def _finish(held: HeldFolder, manifest: Manifest, outlines: Outlines, workers: W
             for result in results:
                 run = result.run
                 known[run] = {"error": result.error} if result.error else store.save(held, result, outline_of[run])
-                listener.ended(run, result.error)
+                progress.ended(run, result.error)
     except KeyboardInterrupt:
         if len(known) > reused:
             conclude()

@@ -5,13 +5,14 @@ import pickle
 import pkgutil
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.progress import Progress
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -35,8 +36,8 @@ def checked_address(address: object) -> str:
 class Cluster:
     """A client, and the workers that it has checked."""
 
-    def __init__(self, client: "Client", address: str, notify: Callable[[str], None]) -> None:
-        self.client, self.address, self.notify = client, address, notify
+    def __init__(self, client: "Client", address: str, progress: Progress) -> None:
+        self.client, self.address, self.progress = client, address, progress
         self._checked: set[str] = set()
         self._waits = False
 
@@ -53,7 +54,7 @@ class Cluster:
             self._checked.update(joined)
         if not active and not self._waits:
             paused = "every Dask worker is paused, as its memory is nearly full; " * bool(found)
-            self.notify(f"{paused}waiting for a worker; start one with: dask worker {self.address}")
+            self.progress.note(f"{paused}waiting for a worker; start one with: dask worker {self.address}")
         self._waits = not active
         stuck = {key for threads, keys in found.values() if not threads for key in keys}
         started = {key for stacks in self.client.call_stack(keys=stuck).values() for key in stacks} if stuck else set()
@@ -89,7 +90,7 @@ def _census(dask_scheduler: Any) -> dict[str, tuple[int, list[Any]]]:
 
 
 @contextmanager
-def connect(address: str, notify: Callable[[str], None]) -> Iterator[Cluster]:
+def connect(address: str, progress: Progress) -> Iterator[Cluster]:
     """The cluster of the scheduler, which drops our data and tasks when we leave, even by kill -9."""
     import distributed
 
@@ -106,7 +107,7 @@ def connect(address: str, notify: Callable[[str], None]) -> Iterator[Cluster]:
                 f"cannot reach a Dask scheduler at {address} ({error}); give the address that dask scheduler prints"
             ) from error
         _require_same_version(client)
-        yield Cluster(client, address, notify)
+        yield Cluster(client, address, progress)
     finally:
         client.close()
 

@@ -1,4 +1,4 @@
-"""How a fit reports on itself while it runs."""
+"""How the core reports on its work while it runs. It never prints."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -34,6 +34,9 @@ class Progress:
 
     def note(self, message: str) -> None:
         """Something that the user may want to know."""
+
+    def warn(self, message: str) -> None:
+        """Something that the user should know before the work ends."""
 
 
 SILENT = Progress()

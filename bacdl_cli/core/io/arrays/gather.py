@@ -12,7 +12,7 @@ from bacdl_cli.core.io.arrays.variables import Files, Variables
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.builder import DatasetBuilder
 from bacdl_cli.core.io.common.formats import Reading, format_of
-from bacdl_cli.core.io.common.options import Input, ReadOptions, items
+from bacdl_cli.core.io.common.options import Input, ReadOptions
 from bacdl_cli.core.io.common.shapes import is_numeric, is_vector
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.wording import listed
@@ -64,10 +64,10 @@ def taken(path: Path, options: ReadOptions, files: Files) -> set[str]:
 def _wanted(inputs: Sequence[Input], options: ReadOptions, files: Files) -> dict[Input, list[str]]:
     """Per file, the variables that ``--views`` names in it."""
     if not options.views:
-        return {entry: items(entry.options.views) for entry in inputs}
+        return {entry: list(entry.options.views) for entry in inputs}
     given = {entry.path.resolve(): entry for entry in inputs}
     wanted: dict[Input, list[str]] = {}
-    for source in items(options.views):
+    for source in options.views:
         path, variable = files.locate(source)
         if path is None or format_of(path).kind is not Reading.VARIABLES:
             raise InputError(f"--views {source}: write FILE:VARIABLE, with a .mat, .npz, .npy or .zarr file")

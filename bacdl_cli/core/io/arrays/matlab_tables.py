@@ -9,7 +9,7 @@ from bacdl_cli.core.io.arrays.variables import Variables
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.builder import DatasetBuilder
 from bacdl_cli.core.io.common.classes import Labels
-from bacdl_cli.core.io.common.options import NAMED_FLAGS, NONE, TABLE_FLAGS, Fitted, ReadOptions, items
+from bacdl_cli.core.io.common.options import NAMED_FLAGS, NONE, TABLE_FLAGS, Fitted, ReadOptions
 from bacdl_cli.core.utils.errors import InputError
 
 
@@ -39,11 +39,9 @@ def join_tables(
     from bacdl_cli.core.io.tables.read import read_views
 
     tables = [view for view in views if view.table is not None]
-    sides = [side for side, view in zip(items(options.samples_in) * len(views), views, strict=False) if view in tables]
+    sides = [side for side, view in zip(options.samples_in * len(views), views, strict=False) if view in tables]
     column, *batches = (_column_of(tables, file, name) for name in (options.labels, *options.groupings))
-    shared = replace(
-        options, views=None, samples_in=",".join(sides) or None, batch=",".join(filter(None, batches)) or None
-    )
+    shared = replace(options, views=(), samples_in=tuple(sides), batch=tuple(filter(None, batches)))
     grids = [replace(frame_grid(view.table, view.name, view.where), options=shared) for view in tables]
     label_column = column or (NONE if options.labels else None)
     joined = read_views(grids, shared, label_column, builder.labels, fitted)

@@ -15,7 +15,7 @@ from bacdl_cli.core.io.common.builder import RawView
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.formats import require_extra
 from bacdl_cli.core.io.common.ids import Ids, cut, rows_of, unify
-from bacdl_cli.core.io.common.options import NONE, ReadOptions, items
+from bacdl_cli.core.io.common.options import NONE, ReadOptions
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
@@ -188,17 +188,17 @@ def read_h5mu(path: Path, notices: list[str]) -> Modalities:
     return Modalities(path, dict(data.mod), data.obs, data.axis == 1)
 
 
-def _further(member: Any, asked: str | None, path: Path) -> dict[str, Any]:
+def _further(member: Any, asked: Sequence[str], path: Path) -> dict[str, Any]:
     """The matrices of ``obsm`` that are asked for. Measurements are not passed over unasked, but embeddings are."""
     obsm = dict(getattr(member, "obsm", {}))
     measured = [key for key, x in obsm.items() if not key.startswith("X_") and key != "spatial" and _is_measured(x)]
-    if measured and asked is None:
+    if measured and not asked:
         doubt, otherwise = (
             f"{path} has measurements in obsm, {listed(measured)}",
             {"they are no views": {"--obsm": NONE}},
         )
         raise Ambiguous(doubt, {"--obsm": ",".join(measured)}, otherwise)
-    return {key: obsm[key] for key in items(asked) if key in obsm}
+    return {key: obsm[key] for key in asked if key in obsm}
 
 
 def _is_measured(x: Any) -> bool:

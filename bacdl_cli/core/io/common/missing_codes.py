@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from bacdl_cli.core.data.kinds import zero_share
 from bacdl_cli.core.io.common.builder import RawView
 from bacdl_cli.core.io.common.cells import is_number
-from bacdl_cli.core.io.common.options import NONE, items
+from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.numeric.arrays import Array, is_sparse
 from bacdl_cli.core.utils.errors import Finding
 
@@ -20,9 +21,9 @@ _ENDS = sorted(itertools.product(range(4), repeat=2), key=sum, reverse=True)[:-1
 """The numbers of codes that a feature may have below its values and above them, the most first."""
 
 
-def without_codes(part: RawView, na: str | None) -> RawView:
+def without_codes(part: RawView, na: Sequence[str]) -> RawView:
     """The view with NaN for the numbers that ``--na`` lists, in its annotations too."""
-    if not (codes := [float(word) for word in items(na) if is_number(word) and not word.isalpha()]):
+    if not (codes := [float(word) for word in na if is_number(word) and not word.isalpha()]):
         return part
 
     def cleared(x: Array, codes: list[float]) -> Array:

@@ -1,14 +1,17 @@
 """What the user may say about how input is read."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from bacdl_cli.core.data.kind_names import parse_kinds
 from bacdl_cli.core.utils.errors import ADDING_FLAGS, Flags, InputError, combined
 from bacdl_cli.core.utils.wording import listed
+
+Names = tuple[str, ...]
+"""The entries of a flag that takes a comma-separated list."""
 
 NONE = "none"
 """The value of ``labels``, ``mask`` or ``id_column`` that turns the search for one off."""
@@ -40,43 +43,43 @@ _SWITCH = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """One field per input flag. None leaves the matter to inference; lists are comma-separated text.
+    """One field per input flag. None, or an empty list, leaves the matter to inference.
 
-    Values may arrive as a config has them: all as text, and lists as lists.
+    Values may arrive as the command line or a config has them. They are parsed here, once.
     """
 
-    views: str | None = None
+    views: Names = ()
     labels: str | None = None
     mask: str | None = None
     fold: int | None = None
     index_lists: str | None = None
     index_base: int | None = None
-    samples_in: str | None = None
+    samples_in: Names = ()
     zero_rows: str | None = None
     id_column: str | None = None
-    ignore_columns: str | None = None
+    ignore_columns: Names = ()
     header: bool | None = None
     decimal: str | None = None
-    sheet: str | None = None
+    sheet: Names = ()
     id_pattern: str | None = None
-    columns: str | None = None
-    long: str | None = None
-    categorical: str | None = None
+    columns: Names = ()
+    long: Names = ()
+    categorical: Names = ()
     layer: str | None = None
-    batch: str | None = None
-    na: str | None = None
-    ignore_rows: str | None = None
+    batch: Names = ()
+    na: Names = ()
+    ignore_rows: Names = ()
     repeats: str | None = None
     stack: bool | None = None
-    obsm: str | None = None
-    kind: str | None = None
+    obsm: Names = ()
+    kind: Names = ()
     guide: str | None = None
 
     def __post_init__(self) -> None:
-        for name, value in self.given().items():
-            object.__setattr__(self, name, _converted(name, value))
-        if set(items(self.samples_in)) - {"rows", "columns"}:
-            raise InputError(f"--samples-in takes rows or columns, or one per view, not {self.samples_in!r}")
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, _parsed(name, value))
+        if set(self.samples_in) - {"rows", "columns"}:
+            raise InputError(f"--samples-in takes rows or columns, or one per view, not {','.join(self.samples_in)!r}")
         parse_kinds(self.kind)
         try:
             re.compile(self.id_pattern or "")
@@ -85,7 +88,7 @@ class ReadOptions:
 
     def given(self) -> dict[str, Any]:
         """The flags that are set."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return {name: value for name, value in vars(self).items() if value not in (None, ())}
 
     def with_flags(self, flags: Flags) -> "ReadOptions":
         """The options with these flags added, as on a command line."""
@@ -97,16 +100,27 @@ class ReadOptions:
     def extended(self, flags: Flags) -> dict[str, str]:
         """Further flags, with the entries that their lists have here, from a config too."""
         earlier = {flag: getattr(self, field_of(flag)) for flag in ADDING_FLAGS if flag in flags}
-        return combined({flag: value for flag, value in earlier.items() if value}, flags)
+        return combined({flag: ",".join(names) for flag, names in earlier.items() if names}, flags)
+
+    def sources(self, flag: str) -> Names:
+        """The entries of one of ``SOURCES``."""
+        value = getattr(self, flag) or ()
+        return (value,) if isinstance(value, str) else value
+
+    def with_sources(self, change: Callable[[str], str]) -> "ReadOptions":
+        """The options with a function applied to every entry that may point at a file."""
+        changed: dict[str, Any] = {flag: tuple(map(change, self.sources(flag))) for flag in SOURCES}
+        singles = {flag: entries[0] for flag, entries in changed.items() if entries and flag not in LISTED_SOURCES}
+        return replace(self, **{flag: changed[flag] for flag in LISTED_SOURCES}, **singles)
 
     @property
     def groupings(self) -> list[str]:
         """The columns that ``--batch`` and ``--guide`` name, which are no features."""
-        return [*items(self.batch), *filter(None, [self.guide])]
+        return [*self.batch, *filter(None, [self.guide])]
 
     def in_columns(self, views: int) -> list[bool] | None:
         """Per view, whether ``samples_in`` puts its samples in columns."""
-        sides = [side == "columns" for side in items(self.samples_in)]
+        sides = [side == "columns" for side in self.samples_in]
         if len(sides) not in (0, 1, views):
             raise InputError(f"--samples-in has {len(sides)} entries for {views} views")
         return sides * views if len(sides) == 1 else sides or None
@@ -141,7 +155,8 @@ class Input:
 
     def without(self, flags: Collection[str]) -> "Input":
         """The input with no values of its own for these flags."""
-        return replace(self, options=replace(self.options, **dict.fromkeys(self.options.given().keys() & flags)))
+        kept = {name: value for name, value in self.options.given().items() if name not in flags}
+        return replace(self, options=ReadOptions(**kept))
 
     def under(self, shared: ReadOptions) -> "Input":
         """The input with the flags for all files filled in where it has none of its own."""
@@ -164,12 +179,12 @@ def settled(entries: Sequence[Input | Path], shared: ReadOptions) -> tuple[list[
         only = inputs[0].under(shared)
         return [only], only.options
     for flag in _WHOLE:
-        values = {getattr(entry.options, flag) for entry in inputs} - {None}
+        values = {getattr(entry.options, flag) for entry in inputs} - {None, ()}
         if len(values) > 1:
             raise InputError(
                 f"{flag.replace('_', '-')} is for the whole dataset, but its files give it different values"
             )
-        if values and getattr(shared, flag) is None:
+        if values and flag not in shared.given():
             shared = replace(shared, **{flag: values.pop()})
     return [entry.under(shared) for entry in inputs], shared
 
@@ -181,12 +196,16 @@ def switch(flag: str, value: Any) -> bool:
     return _SWITCH[str(value).lower()]
 
 
-def _converted(name: str, value: Any) -> Any:
+def _parsed(name: str, value: Any) -> Any:
     flag = "--" + name.replace("_", "-")
-    if name in ("header", "stack"):
-        return switch(flag, value) or (False if name == "header" else None)
-    if name in READ_LISTS and isinstance(value, list | tuple):
-        value = ",".join(map(str, value))
+    if name in READ_LISTS:
+        return _parsed_list(flag, value)
+    if value is None:
+        return None
+    if name == "header":
+        return switch(flag, value)
+    if name == "stack":
+        return switch(flag, value) or None
     text = str(value) if type(value) is int else value
     if name in _CHOICES and text not in _CHOICES[name]:
         raise InputError(f"{flag} takes {' or '.join(_CHOICES[name])}, not {value!r}")
@@ -197,14 +216,24 @@ def _converted(name: str, value: Any) -> Any:
     return int(text) if name in ("fold", "index_base") else text
 
 
+def _parsed_list(flag: str, value: Any) -> Names:
+    if value is None or isinstance(value, tuple):
+        return value or ()
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    if not items(text):
+        raise InputError(f"{flag} takes a name, not {value!r}")
+    # The entries of --long go by their places, so an empty one counts.
+    return tuple(entry.strip() for entry in text.split(",")) if flag == "--long" else items(text)
+
+
 def field_of(flag: str) -> str:
     """``id_column`` for ``--id-column``."""
     return flag.removeprefix("--").removeprefix("no-").replace("-", "_")
 
 
-def items(text: str | None) -> list[str]:
+def items(text: str | None) -> Names:
     """The entries of a comma-separated list."""
-    return [item.strip() for item in (text or "").split(",") if item.strip()]
+    return tuple(item.strip() for item in (text or "").split(",") if item.strip())
 
 
 def by_name(entry: str, known: Sequence[str]) -> str:
@@ -213,9 +242,9 @@ def by_name(entry: str, known: Sequence[str]) -> str:
     return known[int(entry) - 1] if is_place else entry
 
 
-def view_names(asked: str | None, known: Sequence[str], noun: str) -> list[str]:
+def view_names(asked: Names, known: Sequence[str], noun: str) -> list[str]:
     """The views that ``--views`` names, or else all."""
-    wanted = [by_name(entry, known) for entry in items(asked)]
+    wanted = [by_name(entry, known) for entry in asked]
     if unknown := [name for name in wanted if name not in known]:
         raise InputError(f"--views: no {noun} is called {unknown[0]}; they are {listed(known)}")
     return wanted or list(known)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.cells import is_number, is_total, is_whole, is_word
-from bacdl_cli.core.io.common.options import NONE, items
+from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.io.tables.column_types import is_text
 from bacdl_cli.core.io.tables.header import TELLING_COLUMNS
 from bacdl_cli.core.io.tables.roles import FEWEST_TELLING
@@ -79,7 +79,7 @@ def _several_labels(spec: TableSpec) -> Finding | None:
 
 def _row_of_totals(spec: TableSpec) -> Finding | None:
     """A last sample that is named like a sum."""
-    if spec.id_column is None or NONE in items(spec.grid.options.ignore_rows):
+    if spec.id_column is None or NONE in spec.grid.options.ignore_rows:
         return None
     name = spec.column(spec.id_column)[-1]
     if not is_total(name):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bacdl_cli.core.io.common.cells import counts_rows, is_number
-from bacdl_cli.core.io.common.options import Input, items
+from bacdl_cli.core.io.common.options import Input
 from bacdl_cli.core.io.tables.edges import Edges
 from bacdl_cli.core.io.tables.files import is_workbook, read_grids, stem
 from bacdl_cli.core.io.tables.grid import Grid
@@ -21,7 +21,7 @@ ReadAlready = dict[tuple[object, ...], list[Grid]]
 
 def input_grids(inputs: Sequence[Input], read_already: ReadAlready) -> list[Grid]:
     """A grid for each table that is a view, with the flags of its file."""
-    for sheet in {entry.options.sheet for entry in inputs} - {None}:
+    for sheet in {entry.options.sheet for entry in inputs} - {()}:
         if not any(is_workbook(entry.path) for entry in inputs if entry.options.sheet == sheet):
             raise InputError("--sheet is for workbooks, and no input is one")
     found: list[tuple[Input, Grid]] = []
@@ -29,7 +29,7 @@ def input_grids(inputs: Sequence[Input], read_already: ReadAlready) -> list[Grid
         options = entry.options
         key = entry.path, options.sheet, options.decimal if entry.path.is_file() else None
         if key not in read_already:
-            read_already[key] = read_grids(entry.path, items(options.sheet), options.decimal)
+            read_already[key] = read_grids(entry.path, options.sheet, options.decimal)
         grids = [replace(grid, options=options, notices=list(grid.notices)) for grid in read_already[key]]
         grids = _views_among(grids, entry)
         for grid in grids:

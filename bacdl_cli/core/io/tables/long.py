@@ -8,7 +8,7 @@ import numpy as np
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.builder import NOT_IN_LONG, RawView
 from bacdl_cli.core.io.common.cells import is_number, is_whole, is_word
-from bacdl_cli.core.io.common.options import NONE, items
+from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.io.tables.checks import long_form
 from bacdl_cli.core.io.tables.column_types import annotation_columns
 from bacdl_cli.core.io.tables.grid import Grid
@@ -38,14 +38,14 @@ def long_layout(grid: Grid) -> Layout | None:
     """The columns that ``--long`` or the usual headers name, if this table has them."""
     top = grid.top
     if grid.options.long:
-        asked = [name.strip() for name in grid.options.long.split(",")]
+        asked = list(grid.options.long)
         if not 2 <= len(asked) <= len(HEADERS) or not all(asked[:2]) or len(set(asked)) < len(asked):
-            raise InputError(f"--long takes the columns SAMPLE,FEATURE[,VALUE[,VIEW]], not {grid.options.long!r}")
+            raise InputError(f"--long takes the columns SAMPLE,FEATURE[,VALUE[,VIEW]], not {','.join(asked)!r}")
         if not _absent(asked[:2], grid):
             return Layout(*asked)
     spelled = {name.lower(): name for name in top[:PROBE]}
     layout = Layout(*(spelled.get(name, "") for name in HEADERS))
-    said_wide = grid.options.id_column or layout.feature in items(grid.options.categorical)
+    said_wide = grid.options.id_column or layout.feature in grid.options.categorical
     if said_wide or not layout.sample or not layout.feature:
         return None
     body = grid.filled().cells.pick(slice(1, None))
@@ -61,7 +61,7 @@ def long_layout(grid: Grid) -> Layout | None:
 def require_long_columns(grids: Sequence[Grid]) -> None:
     """Refuse a ``--long`` that fits no table. It leaves the other tables beside a long one alone."""
     for grid in grids:
-        asked = items(grid.options.long)[:2]
+        asked = grid.options.long[:2]
         if all(_absent(asked, other) for other in grids if other.options.long == grid.options.long):
             where, has = grid.where, listed(grid.top)
             raise InputError(f"--long: {where} has no column {_absent(asked, grid)[0]}; it has {has}")

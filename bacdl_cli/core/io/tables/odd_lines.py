@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bacdl_cli.core.io.common import names
-from bacdl_cli.core.io.common.options import NONE, ReadOptions, items
+from bacdl_cli.core.io.common.options import NONE, ReadOptions
 from bacdl_cli.core.io.tables.edges import PROBED_NAMES, are_a_series, follow_pattern, stems
 from bacdl_cli.core.io.tables.selection import as_globs
 from bacdl_cli.core.io.tables.spec import TableSpec
@@ -84,7 +84,7 @@ def check_block(spec: TableSpec, x: Array, options: ReadOptions) -> list[Finding
             odd_columns.append(_sums(columns))
 
     odd_rows: list[Run] = []
-    if NONE not in items(options.ignore_rows):
+    if NONE not in options.ignore_rows:
         runs = [run for run in _odd_runs(rows) if rows.is_at_an_end(run)]
         odd_rows = [*(run for run in runs if rows.is_unlike(run, rows.others([run]))), row_sums]
     findings = [

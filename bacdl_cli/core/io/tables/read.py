@@ -13,7 +13,7 @@ from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
 from bacdl_cli.core.io.common.cells import is_word
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.missing_codes import find_codes, without_codes
-from bacdl_cli.core.io.common.options import NONE, Fitted, ReadOptions, items, view_names
+from bacdl_cli.core.io.common.options import NONE, Fitted, ReadOptions, view_names
 from bacdl_cli.core.io.tables.checks import check_layout
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.long import long_layout, read_long, require_long_columns
@@ -99,7 +99,7 @@ def _described(
         if grid in long:
             given[at] = False
         elif grid.options.samples_in != options.samples_in:
-            given[at] = grid.options.samples_in == "columns"
+            given[at] = grid.options.samples_in == ("columns",)
     cornered = [grid if grid in long else with_corner(grid) for grid in grids]
     sides, findings = orient(cornered, given, known_ids, context)
     require_none(findings)
@@ -134,7 +134,7 @@ def _check_values(grid: Grid, spec: TableSpec | None, views: list[RawView]) -> l
         and (findings := check_block(spec, views[0].values[:, : len(spec.features)], grid.options))
     ):
         return findings
-    if NONE in items(grid.options.na):
+    if NONE in grid.options.na:
         return []
     return [finding for view in views if (finding := find_codes(view))]
 

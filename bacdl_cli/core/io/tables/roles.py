@@ -13,7 +13,7 @@ import numpy as np
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.cells import counts_rows, is_date, is_empty, is_number, is_whole, mostly_words
 from bacdl_cli.core.io.common.formats import split_source
-from bacdl_cli.core.io.common.options import NONE, items
+from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.io.tables.column_types import is_quantity, is_text, text_columns
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, TELLING_COLUMNS, has_header, is_unnamed
@@ -96,7 +96,7 @@ def _asked_for(spec: TableSpec, context: Context) -> Roles:
     elif options.id_column is None and spec.grid.indexed and not spec.is_transposed and 0 not in spec.roles:
         roles[0] = Role.ID
 
-    asked = {spec.find(name) for name in items(options.categorical)}
+    asked = {spec.find(name) for name in options.categorical}
     fitted = {name[: mark.start()] for name in context.fitted if "=" in name for mark in re.finditer("=", name)}
     for at in spec.features:
         if at in asked or spec.name(at) in fitted:
@@ -220,7 +220,7 @@ def _holds_classes(spec: TableSpec, at: int) -> bool:
 
 def _bookkeeping(spec: TableSpec, context: Context) -> Roles:
     """The columns that say where or how a sample was recorded. A fitted run's features and named columns stay."""
-    measured = {*context.fitted, *items(spec.grid.options.columns)}
+    measured = {*context.fitted, *spec.grid.options.columns}
     columns = [at for at in spec.features if spec.name(at) not in measured]
     roles = {}
     if spec.is_transposed and spec.grid.gct:
@@ -291,11 +291,11 @@ def _words(spec: TableSpec, context: Context) -> Roles:
         roles[at] = Role.DATE if cells and all(map(is_date, cells[:PROBE])) else Role.TEXT
         if roles[at] is Role.TEXT and not _is_free_text(cells):
             levels[at] = len(set(cells))
-    if asked == ALL:
+    if asked == (ALL,):
         return roles | dict.fromkeys(levels, Role.CATEGORY)
     categories = [at for at, count in levels.items() if count <= MOST_LEVELS]
     numbers = len(spec.features) - len(text)
-    if asked is None and not context.widths and len(categories) >= max(numbers + 1, FEWEST_CATEGORIES):
+    if not asked and not context.widths and len(categories) >= max(numbers + 1, FEWEST_CATEGORIES):
         return roles | dict.fromkeys(categories, Role.CATEGORY)
     return roles
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.ids import loose
-from bacdl_cli.core.io.common.options import NONE, items
+from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.io.tables.selection import as_lines
 from bacdl_cli.core.io.tables.spec import Role, TableSpec
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
@@ -68,7 +68,7 @@ def _sample_count(specs: Sequence[TableSpec], labels: Labels | None) -> int:
     if len(counts) > 1 and len(specs) > 1:
         covered = {count for count in counts if np.any([rows[:count] for rows in occupied], axis=0).all()}
         counts = {count for count in covered if count >= max(ends)} or counts
-    if len(counts) == 1 or NONE in items(specs[0].grid.options.ignore_rows):
+    if len(counts) == 1 or NONE in specs[0].grid.options.ignore_rows:
         return max(counts)
 
     grid, end = next((spec.grid, end) for spec, end in zip(specs, ends, strict=True) if not spec.grid.occupied.all())

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from bacdl_cli.core.io.common import names
-from bacdl_cli.core.io.common.options import NONE, items
+from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.io.tables.data_block import is_corner
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.utils.errors import InputError
@@ -17,9 +17,9 @@ ALL = "all"
 """The value of ``--categorical`` that takes every column of text."""
 
 
-def selected(header: Sequence[str], globs: str | None) -> set[int]:
+def selected(header: Sequence[str], globs: Sequence[str]) -> set[int]:
     """The places of the names that match any of the globs. Brackets also stand for themselves, as in ``Area [%]``."""
-    readings = [reading for glob in items(globs) for reading in (glob, glob.replace("[", "[[]"))]
+    readings = [reading for glob in globs for reading in (glob, glob.replace("[", "[[]"))]
     pattern = re.compile("|".join(map(fnmatch.translate, readings)))
     return {at for at, name in enumerate(header) if pattern.match(name)} if readings else set()
 
@@ -34,15 +34,15 @@ def as_lines(grid: Grid, rows: Iterable[int]) -> str:
     return as_globs(f"{grid.name}:{grid.lines[row]}" for row in rows)
 
 
-def ignored(header: Sequence[str], globs: str | None) -> set[int]:
+def ignored(header: Sequence[str], globs: Sequence[str]) -> set[int]:
     """The columns that ``--ignore-columns`` names, by a glob or by their number from 1."""
-    numbers = {int(name) - 1 for name in items(globs) if name.isdecimal() and name not in header}
+    numbers = {int(name) - 1 for name in globs if name.isdecimal() and name not in header}
     return selected(header, globs) | (numbers & set(range(len(header))))
 
 
 def without_ignored_rows(grid: Grid) -> Grid:
     """The table without the rows that ``--ignore-rows`` names."""
-    rows = [row for glob in items(grid.options.ignore_rows) if glob != NONE for row in _rows_named(grid, glob)]
+    rows = [row for glob in grid.options.ignore_rows if glob != NONE for row in _rows_named(grid, glob)]
     if not rows:
         return grid
     grid = grid.rows(~np.isin(np.arange(len(grid.lines)), rows))
@@ -59,7 +59,7 @@ def _rows_named(grid: Grid, glob: str) -> set[int]:
     rows: set[int] = set()
     for at, name in enumerate(grid.top):
         if at == 0 or name == grid.options.id_column or names.is_id(name):
-            matching = selected(grid.cells.column(at), glob)
+            matching = selected(grid.cells.column(at), [glob])
             # A header goes only by its own name, and not by a glob that is meant for the rows below it.
             rows |= matching - {0} if is_corner(name) and name != glob else matching
     return rows
@@ -71,7 +71,7 @@ def require_flags_fit(grids: Sequence[Grid]) -> None:
         given_for: dict[str, list[Grid]] = {}
         for grid in grids:
             value = getattr(grid.options, field)
-            for name in [value] if value and field == "id_column" else items(value):
+            for name in [value] if isinstance(value, str) else value or ():
                 given_for.setdefault(name, []).append(grid)
         for name, tables in given_for.items():
             if any(_fits(grid, field, name) for grid in tables):
@@ -84,9 +84,9 @@ def require_flags_fit(grids: Sequence[Grid]) -> None:
 
 def _fits(grid: Grid, field: str, name: str) -> bool:
     if field == "columns":
-        return bool(selected(grid.top, name))
+        return bool(selected(grid.top, [name]))
     if field == "ignore_columns":
-        return bool(ignored(grid.top, name))
+        return bool(ignored(grid.top, [name]))
     if field == "ignore_rows":
         return name == NONE or bool(_rows_named(grid, name))
     return name == NONE or (field == "categorical" and name == ALL) or has_variable(grid, name)

@@ -10,7 +10,6 @@ import numpy as np
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.ids import numbered
-from bacdl_cli.core.io.common.options import items
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.levels import respelled
 from bacdl_cli.core.io.tables.numbers import NotNumbers, parse_cells, to_numbers, without_unit
@@ -175,7 +174,7 @@ class TableSpec:
 
         try:
             cells = self.grid.cells.pick(columns=columns)
-            return to_numbers(cells, options.decimal, self.grid.separator, place, items(options.na))
+            return to_numbers(cells, options.decimal, self.grid.separator, place, options.na)
         except NotNumbers as error:
             with_units = {at: x for at in error.columns if (x := self._quantities(columns[at])) is not None}
             if not with_units:
@@ -189,7 +188,7 @@ class TableSpec:
     def _quantities(self, at: int) -> list[float] | None:
         """The numbers in a column whose cells all have one unit."""
         options, cells = self.grid.options, self.grid.cells.column(at)
-        if (numbers := without_unit(cells, items(options.na))) is None:
+        if (numbers := without_unit(cells, options.na)) is None:
             return None
         where = f"{self.grid.where}, {self.title(at)}"
         values = parse_cells(list(numbers.values()), options.decimal, self.grid.separator, where)

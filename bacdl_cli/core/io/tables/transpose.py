@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.cells import counts_rows, is_empty, is_word, mostly_words
-from bacdl_cli.core.io.common.options import NONE, items
+from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.io.tables.checks import long_form
 from bacdl_cli.core.io.tables.column_types import text_columns
 from bacdl_cli.core.io.tables.data_block import is_corner
@@ -55,7 +55,7 @@ def describe_transposed(grid: Grid, context: Context) -> TableSpec:
         id_column = None
     is_unchosen_sample = chosen and naming not in chosen and options.id_column not in top and _is_sample(grid, naming)
     transposed = grid.columns(samples if is_unchosen_sample else [naming, *samples]).transpose()
-    options = replace(options, id_column=id_column, header=header, columns=None, ignore_columns=None)
+    options = replace(options, id_column=id_column, header=header, columns=(), ignore_columns=())
     spec = describe(replace(transposed, options=options), context)
     spec = replace(spec, descriptors=[top[at] or f"column {at + 1}" for at in sorted(descriptors)])
     return _with_spare_names(spec, grid, min(descriptors)) if descriptors else spec
@@ -65,7 +65,7 @@ def _without_ignored(grid: Grid) -> Grid:
     """The column that names the features goes only by its own name or number, and not by a glob meant for samples."""
     globs = grid.options.ignore_columns
     left_out = ignored(grid.top, globs)
-    if is_corner(grid.top[0]) and not {grid.top[0], "1"} & set(items(globs)):
+    if is_corner(grid.top[0]) and not {grid.top[0], "1"} & set(globs):
         left_out -= {0}
     kept = [at for at in range(len(grid.top)) if at not in left_out]
     if not kept:

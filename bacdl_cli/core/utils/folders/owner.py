@@ -1,6 +1,5 @@
 """Whose a folder's files are."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterable
@@ -13,7 +12,6 @@ from bacdl_cli.core.utils.folders.seal import is_sealed
 from bacdl_cli.core.utils.folders.swap import marker
 
 PAGE, FIGURES = "report.html", "report-figures"
-_CHECKSUMS = ".bacdl-checksums.json"
 _REPORTED = ("run", "sweep")
 _NO_CONTENT = (PREFIX, "lost+found", ".DS_Store", ".gitkeep")
 """What a folder may hold and count as empty: scratch, and what systems put in a new volume or an empty folder."""
@@ -24,7 +22,7 @@ class Contents:
 
     def __init__(self, folder: Path, kind: str) -> None:
         self.folder, self.kind = folder, kind
-        found = Ledger.read(folder) or _checksums(folder)
+        found = Ledger.read(folder)
         self.is_ours = bool(found and found.kind == kind)
         """Whether bacdl has written an output of this kind here."""
         self.ledger = found if found and self.is_ours else Ledger(kind)
@@ -49,7 +47,7 @@ class Contents:
 
     def own_files(self) -> list[str]:
         """All that goes when the output is replaced. A report goes with the run or sweep that it describes."""
-        names = [name for name in self.ledger.files if self.owns(name) or self._is_wreck(name)]
+        names = [name for name in self.ledger.files if self.owns(name) or self._is_truncated(name)]
         if self.is_ours and self.kind in _REPORTED:
             figures = Contents(self.folder / FIGURES, "report")
             names += [PAGE] if is_sealed(self.folder / PAGE) else []
@@ -64,7 +62,7 @@ class Contents:
         found = [path for path in parents if os.path.lexists(path) and not path.is_dir()]
         for name in names:
             path = self.folder / name
-            if not os.path.lexists(path) or self.owns(name) or self._is_wreck(name):
+            if not os.path.lexists(path) or self.owns(name) or self._is_truncated(name):
                 continue
             if not (draft and is_plain_file(path) and fingerprint(path) == fingerprint(draft / name)):
                 found.append(path)
@@ -86,7 +84,7 @@ class Contents:
                 if name == "." or name in self.ledger.files or any(f.startswith(f"{name}/") for f in self.ledger.files):
                     raise InputError(f"the {self.kind} would replace its own input {path}; choose another -o")
 
-    def _is_wreck(self, name: str) -> bool:
+    def _is_truncated(self, name: str) -> bool:
         """Whether this is what a power cut leaves of a file of ours: nothing, or the start of the record."""
         path = self.folder / name
         if name not in self.ledger.files or not is_plain_file(path):
@@ -124,14 +122,3 @@ def _is_cut_short(path: Path) -> bool:
     """Whether this is the start of a record, without the brace that closes it."""
     text, start = path.read_bytes().rstrip(b"\0"), b'{\n  "format_version":'
     return start.startswith(text[: len(start)]) and b"\n}" not in text
-
-
-def _checksums(folder: Path) -> Ledger | None:
-    """A report's figures of format 1 have a list of their SHA-256 sums in the place of a ledger."""
-    try:
-        sums = json.loads((folder / _CHECKSUMS).read_bytes())
-        files = [path for path in folder.iterdir() if is_plain_file(path)]
-        ours = [path for path in files if sums.get(path.name) == hashlib.sha256(path.read_bytes()).hexdigest()]
-    except (OSError, ValueError, AttributeError):
-        return None
-    return Ledger("report", {path.name: {fingerprint(path)} for path in (*ours, folder / _CHECKSUMS)})
