@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from bacdl_cli.commands.app import main
-from bacdl_cli.core.utils.threads import threads
+from bacdl_cli.core.utils.parallel import threads
 
 WITHOUT_WHEELS = {"matio": (3, 14), "h5py": (3, 15), "anndata": (3, 15), "mudata": (3, 15)}
 WITHOUT_WHEELS |= {"pyreadstat": (3, 15), "python_calamine": (3, 15)}

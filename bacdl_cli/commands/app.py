@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 from bacdl_cli import __version__
-from bacdl_cli.commands import output
+from bacdl_cli.commands import console
+from bacdl_cli.commands.console import tolerate_any_encoding
 from bacdl_cli.commands.options import corrected, with_groups
-from bacdl_cli.commands.terminal import tolerate_any_encoding
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
 
 COMMANDS = ("cluster", "sweep", "inspect", "preprocess", "evaluate", "predict", "impute", "report")
@@ -77,14 +77,14 @@ def main() -> None:
         sys.exit(130)
     except Ambiguous as error:
         line = corrected(sys.argv[1:], error.flags)
-        output.error(f"{error.question}; run: {line}" if _flags_of(sys.argv[1]) >= error.flags.keys() else error.doubt)
+        console.error(f"{error.question}; run: {line}" if _flags_of(sys.argv[1]) >= error.flags.keys() else error.doubt)
         sys.exit(2)
     except InputError as error:
-        output.error(str(error))
+        console.error(str(error))
         sys.exit(2)
     except OSError as error:
-        output.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        console.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         sys.exit(2)
     except MemoryError:
-        output.error("out of memory; save the input as an uncompressed .npz, which is read from disk in blocks")
+        console.error("out of memory; save the input as an uncompressed .npz, which is read from disk in blocks")
         sys.exit(2)

@@ -7,12 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
-from bacdl_cli.commands import output, results
-from bacdl_cli.commands.display import showing_progress
-from bacdl_cli.commands.inputs import InputFlags, OptionalInputs
-from bacdl_cli.commands.options import Config, Force, Json, Quiet, Threads, Verbose
-from bacdl_cli.core.methods.registry import METHODS
-from bacdl_cli.core.methods.settings import ABLATIONS, flag_of
+from bacdl_cli.commands import console, results
+from bacdl_cli.commands.console import showing_progress
+from bacdl_cli.commands.options import Config, Force, InputFlags, Json, OptionalInputs, Quiet, Threads, Verbose
+from bacdl_cli.core.methods.settings import ABLATIONS, METHODS, flag_of
 from bacdl_cli.core.utils.errors import InputError
 
 
@@ -84,9 +82,9 @@ def cluster(
     bacdl cluster rna.csv protein.csv -k 4 --resamples 20
     bacdl cluster data.npz -k 5 --no-save > labels.txt
     """
-    from bacdl_cli.core.runs import clustering
+    from bacdl_cli.core.runs import cluster
+    from bacdl_cli.core.runs.cluster import Request
     from bacdl_cli.core.runs.config import with_flags
-    from bacdl_cli.core.runs.request import Request
 
     if no_save and folder:
         raise InputError("--no-save and -o contradict each other; give one")
@@ -100,22 +98,22 @@ def cluster(
     request, as_json, quiet = Request.of(asked | ({"no_save": False} if folder else {})), asked["json"], asked["quiet"]
     form = results.form(as_json)
     with showing_progress(quiet, asked["verbose"]) as progress:
-        run = clustering.cluster(request, form, progress)
+        run = cluster.cluster(request, form, progress)
 
     summary, settings = run.summary, request.settings
     if run.choice and not quiet:
         results.print_evidence(run.choice)
     ignored = [f"--method {settings.method} has no {flag_of(name)}; it was ignored" for name in settings.ignored()]
     for message in (*ignored, *summary["warnings"], *filter(None, [METHODS[settings.method].warning])):
-        output.warn(message)
+        console.warn(message)
 
     if form == "json":
         results.print_as_json(run.labelled, summary | {"folder": run.folder and str(run.folder)})
     elif form == "lines":
         if "stability" in summary:
-            output.notices([results.stability_in_words(summary["stability"])], quiet)
+            console.notices([results.stability_in_words(summary["stability"])], quiet)
         if run.folder:
-            output.notices([f"the run is in {run.folder}"], quiet)
+            console.notices([f"the run is in {run.folder}"], quiet)
         results.print_as_lines(run.labelled)
     else:
         results.print_tally(run.labelled.tally, summary.get("stability"))

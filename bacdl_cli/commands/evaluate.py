@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bacdl_cli.commands import output
+from bacdl_cli.commands import console
 from bacdl_cli.commands.options import Json, Quiet
 from bacdl_cli.core.report.phrases import SCORES
 from bacdl_cli.core.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from bacdl_cli.core.analysis.evaluation import Evaluation
+    from bacdl_cli.core.analysis.summary import Evaluation
 
 COUNTS = ("samples", "classes", "clusters")
 
@@ -36,19 +36,19 @@ def evaluate(
     bacdl evaluate run --truth clinical.csv:subtype
     bacdl evaluate bacdl-runs/* --truth data.mat
     """
-    from bacdl_cli.core.analysis.evaluation import evaluate_all
+    from bacdl_cli.core.analysis.summary import evaluate_all
 
     if sources.count("-") > 1:
         raise InputError("standard input can be read only once, so give - only once")
     evaluations = evaluate_all(sources, truth, id_pattern)
-    output.notices(dict.fromkeys(notice for each in evaluations for notice in each.notices), quiet)
+    console.notices(dict.fromkeys(notice for each in evaluations for notice in each.notices), quiet)
     for message in dict.fromkeys(warning for each in evaluations for warning in each.warnings):
-        output.warn(message)
+        console.warn(message)
 
     if len(sources) == 1 and as_json:
-        output.print_json(evaluations[0].figures)
+        console.print_json(evaluations[0].figures)
     elif as_json:
-        output.print_json([{"labels": each.source} | each.figures for each in evaluations])
+        console.print_json([{"labels": each.source} | each.figures for each in evaluations])
     elif len(sources) == 1:
         _print_one(evaluations[0])
     else:

@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from bacdl_cli.commands import output
-from bacdl_cli.commands.display import Notes
-from bacdl_cli.commands.inputs import InputFlags, Inputs
-from bacdl_cli.commands.options import Force, Json, Quiet, Threads
+from bacdl_cli.commands import console
+from bacdl_cli.commands.console import Notes
+from bacdl_cli.commands.options import Force, InputFlags, Inputs, Json, Quiet, Threads
 from bacdl_cli.commands.predict import NewSampleFlags, Run
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.utils.messages import counted
 
 if TYPE_CHECKING:
-    from bacdl_cli.core.model.imputation.imputer import Explained
-    from bacdl_cli.core.runs.completion import ViewSummary
+    from bacdl_cli.core.model.impute import Explained
+    from bacdl_cli.core.runs.impute import ViewSummary
 
 SHOWN_CLUSTERS = 8
 
@@ -41,22 +40,24 @@ def impute(
     bacdl impute run rna.csv protein.csv -o completed
     bacdl impute run new.npz -o completed.npz
     """
-    from bacdl_cli.core.runs import completion
-    from bacdl_cli.core.utils.threads import threads
+    from bacdl_cli.core.runs import impute
+    from bacdl_cli.core.utils.parallel import threads
 
     request = flags.request(run, inputs, reading)
     with threads(thread_count):
-        views, warnings = completion.impute(request, target, force, Notes(quiet))
+        views, warnings = impute.impute(request, target, force, Notes(quiet))
     for message in warnings:
-        output.warn(message)
+        console.warn(message)
 
     if as_json:
-        output.print_json({"output": str(target), "views": [view.record() for view in views], "warnings": warnings})
+        console.print_json({"output": str(target), "views": [view.record() for view in views], "warnings": warnings})
     else:
         _print_views(views)
         print(f"\nVariance explained in held-out samples: 100% is perfect, 0% no better than means.\nwrote {target}")
         if target.suffix.lower() in (".npz", ".mat", ".zarr"):
-            output.notices(["bacdl reads that file with its mask, as observed; --mask none reads the estimates"], quiet)
+            console.notices(
+                ["bacdl reads that file with its mask, as observed; --mask none reads the estimates"], quiet
+            )
 
 
 def _print_views(views: "list[ViewSummary]") -> None:
@@ -71,7 +72,7 @@ def _print_views(views: "list[ViewSummary]") -> None:
                 table.add_row(f"  in cluster {part.cluster}", "", explained)
         if view.cells:
             table.add_row("", counted(view.cells, "cell"), *_figures(view.cells_explained))
-    output.out().print(table)
+    console.out().print(table)
 
 
 def _figures(explained: "Explained | None") -> tuple[str, ...]:

@@ -4,10 +4,9 @@ from typing import Any
 
 from rich.table import Table
 
-from bacdl_cli.commands import output
-from bacdl_cli.commands.inputs import InputFlags, Inputs
-from bacdl_cli.commands.options import Json, Quiet
-from bacdl_cli.core.utils.wording import counted, listed
+from bacdl_cli.commands import console
+from bacdl_cli.commands.options import InputFlags, Inputs, Json, Quiet
+from bacdl_cli.core.utils.messages import counted, listed
 
 SHOWN_PATTERNS = 8
 SHOWN_OVERLAPS = 8
@@ -25,15 +24,15 @@ def inspect(inputs: Inputs, reading: InputFlags, as_json: Json = False, quiet: Q
     """
     from bacdl_cli.core.analysis.summary import summarize
     from bacdl_cli.core.io.load import load
-    from bacdl_cli.core.utils.threads import threads
+    from bacdl_cli.core.utils.parallel import threads
 
     with threads():
         summary = summarize(load(inputs, reading.options()))
-    output.notices(summary["notices"], quiet)
+    console.notices(summary["notices"], quiet)
     if summary["problem"]:
-        output.warn(f"this cannot be clustered: {summary['problem']}")
+        console.warn(f"this cannot be clustered: {summary['problem']}")
     if as_json:
-        output.print_json(summary)
+        screen.print_json(summary)
     else:
         _show(summary)
 
@@ -47,10 +46,10 @@ def _table(first: str, *others: str) -> Table:
 
 
 def _show(summary: dict[str, Any]) -> None:
-    console, n, views = output.out(), summary["samples"], summary["views"]
+    screen, n, views = console.out(), summary["samples"], summary["views"]
     classes = {None: "no labels", 1: "1 class"}.get(summary["classes"], f"{summary['classes']} classes")
-    console.print(f"{counted(n, 'sample')}, {counted(len(views), 'view')}, {classes}", style="bold")
-    console.print(
+    screen.print(f"{counted(n, 'sample')}, {counted(len(views), 'view')}, {classes}", style="bold")
+    screen.print(
         f"{summary['complete']} samples have every view; "
         f"{summary['missing']['entries']:.1%} of sample-view pairs are missing\n"
     )
@@ -58,7 +57,7 @@ def _show(summary: dict[str, Any]) -> None:
     for view in views:
         cells = view["features"], view["observed"], f"{view['observed'] / n:.1%}", view["all_zero"]
         table.add_row(view["name"], *map(str, cells), view["samples_in"], "sparse" if view["sparse"] else "dense")
-    console.print(table)
+    screen.print(table)
     _show_scaling(views)
     if summary["complete"] < n:
         _show_gaps(summary)
@@ -72,7 +71,7 @@ def _show(summary: dict[str, Any]) -> None:
     table.add_column("from", overflow="fold")
     for role, source in facts.items():
         table.add_row(role, source)
-    console.print("", table)
+    screen.print("", table)
 
 
 def _show_scaling(views: list[dict[str, Any]]) -> None:
@@ -86,16 +85,16 @@ def _show_scaling(views: list[dict[str, Any]]) -> None:
         if view["panels"]:
             steps.append("blocks of empty cells are missing")
         table.add_row(view["name"], view["kind"], "; ".join(steps))
-    output.out().print("", table)
+    console.out().print("", table)
 
 
 def _show_gaps(summary: dict[str, Any]) -> None:
-    console, names = output.out(), [view["name"] for view in summary["views"]]
+    screen, names = console.out(), [view["name"] for view in summary["views"]]
     if 1 < len(names) <= SHOWN_OVERLAPS:
         table = _table("samples in both", *names)
         for name, counts in zip(names, summary["overlap"], strict=True):
             table.add_row(name, *map(str, counts))
-        console.print("", table)
+        screen.print("", table)
     table = _table("views missing", "samples")
     shown = summary["patterns"][:SHOWN_PATTERNS]
     for pattern in shown:
@@ -103,4 +102,4 @@ def _show_gaps(summary: dict[str, Any]) -> None:
         table.add_row(listed(lacking, 12) or "none", str(pattern["samples"]))
     if rest := summary["samples"] - sum(pattern["samples"] for pattern in shown):
         table.add_row(counted(summary["pattern_count"] - len(shown), "other pattern"), str(rest))
-    console.print("", table)
+    screen.print("", table)

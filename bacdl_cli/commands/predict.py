@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bacdl_cli.commands import output, results
-from bacdl_cli.commands.display import Notes
-from bacdl_cli.commands.inputs import InputFlags, Inputs
-from bacdl_cli.commands.options import Force, Json, Quiet, Threads
+from bacdl_cli.commands import console, results
+from bacdl_cli.commands.console import Notes
+from bacdl_cli.commands.options import Force, InputFlags, Inputs, Json, Quiet, Threads
 
 if TYPE_CHECKING:
-    from bacdl_cli.core.runs.new_samples import NewSamples
+    from bacdl_cli.core.runs.predict import NewSamples
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or its model.npz.", show_default=False)]
 
@@ -33,8 +32,8 @@ class NewSampleFlags:
     def request(self, run: Path, inputs: list[Path], reading: InputFlags) -> "NewSamples":
         """The flags, validated."""
         from bacdl_cli.core.model.cohort import Choices
-        from bacdl_cli.core.runs.new_samples import NewSamples
-        from bacdl_cli.core.utils.daskclient import checked_address
+        from bacdl_cli.core.runs.predict import NewSamples
+        from bacdl_cli.core.utils.dask import checked_address
 
         address = None if self.scheduler is None else checked_address(self.scheduler)
         return NewSamples(run, inputs, reading.options(), Choices(self.rescale, self.as_is), address)
@@ -64,14 +63,14 @@ def predict(
     bacdl predict run other_platform.csv --rescale
     bacdl predict run new.npz > labels.txt
     """
-    from bacdl_cli.core.runs import new_samples
-    from bacdl_cli.core.utils.threads import threads
+    from bacdl_cli.core.runs import predict
+    from bacdl_cli.core.utils.parallel import threads
 
     request, form = flags.request(run, inputs, reading), results.form(as_json)
     with threads(thread_count):
-        labelled, cohort = new_samples.predict(request, table, force, form, Notes(quiet))
+        labelled, cohort = predict.predict(request, table, force, form, Notes(quiet))
     for message in cohort.warnings:
-        output.warn(message)
+        console.warn(message)
 
     if form == "json":
         results.print_as_json(

@@ -5,12 +5,11 @@ from typing import Annotated
 
 import typer
 
-from bacdl_cli.commands import output
-from bacdl_cli.commands.inputs import InputFlags, Inputs
-from bacdl_cli.commands.options import Force, Json, Quiet
+from bacdl_cli.commands import console
+from bacdl_cli.commands.options import Force, InputFlags, Inputs, Json, Quiet
 from bacdl_cli.core.io.common.options import items
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.wording import counted, listed
+from bacdl_cli.core.utils.messages import counted, listed
 
 
 def preprocess(
@@ -48,10 +47,10 @@ def preprocess(
     bacdl preprocess data.mat --missing-ratio 0.5 --seed 1 -o half.mat
     """
     from bacdl_cli.core.data.checks import check_clusterable
-    from bacdl_cli.core.data.masks import hide_views, missing_shares, scheme_of
+    from bacdl_cli.core.data.missing import hide_views, missing_shares, scheme_of
     from bacdl_cli.core.io.load import load, source_files
-    from bacdl_cli.core.io.writers.targets import check_target, write_dataset
-    from bacdl_cli.core.utils.threads import threads
+    from bacdl_cli.core.io.writers.export import check_target, write_dataset
+    from bacdl_cli.core.utils.parallel import threads
 
     if normalize not in ("none", "paper"):
         raise InputError(f"--normalize takes none or paper, not {normalize!r}")
@@ -63,7 +62,7 @@ def preprocess(
     check_target(target, source_files(inputs, options), force)
     with threads():
         dataset = load(inputs, options)
-        output.notices(dataset.notices, quiet)
+        console.notices(dataset.notices, quiet)
         check_clusterable(dataset)
         dataset = hide_views(dataset, missing_ratio, scheme, seed, only)
         try:
@@ -72,11 +71,11 @@ def preprocess(
             raise InputError(f"--missing-ratio {missing_ratio:g} hides too much: {error}") from error
         scale = normalize == "paper" and dataset.normalized != "paper"
         if normalize == "paper" and not scale:
-            output.notices(["the input is normalised already, and is not normalised again"], quiet)
+            console.notices(["the input is normalised already, and is not normalised again"], quiet)
         if options.batch:
-            output.notices(["the batches are saved as an annotation, not removed; pass --batch to cluster too"], quiet)
+            console.notices(["the batches are saved as an annotation, not removed; pass --batch to cluster too"], quiet)
         if options.kind:
-            output.notices(["the kinds are not saved with the data; pass --kind to cluster too"], quiet)
+            console.notices(["the kinds are not saved with the data; pass --kind to cluster too"], quiet)
         shares = missing_shares(dataset.mask)
         hiding = {"ratio": missing_ratio, "scheme": scheme, "seed": seed} if missing_ratio else None
         if hiding and only:
@@ -94,7 +93,7 @@ def preprocess(
             "views": views,
         }
         normalized = "paper" if scale else dataset.normalized
-        output.print_json(result | {"normalized": normalized, "hidden": hiding, "missing": shares})
+        console.print_json(result | {"normalized": normalized, "hidden": hiding, "missing": shares})
         return
     print(f"wrote {target}: {counted(dataset.samples, 'sample')}, {counted(len(views), 'view')}")
     print("observed:", listed((f"{view['observed']} in {view['name']}" for view in views), 12))

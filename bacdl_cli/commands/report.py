@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bacdl_cli.commands import output
+from bacdl_cli.commands import console
 from bacdl_cli.commands.options import Force, Json, Quiet
 from bacdl_cli.core.io.common.options import items
 from bacdl_cli.core.utils.errors import InputError
@@ -112,17 +112,17 @@ def report(
             raise InputError(f"--table prints a sweep's table and takes no {flag}; save it with > FILE")
         text, warnings = table_text(folder, table, of_sweep)
         for message in warnings:
-            output.warn(message)
+            console.warn(message)
         print(text)
         return
 
     from bacdl_cli.core.report.publish import publish
 
     done = publish(folder, page, of_run, of_sweep, [kind.strip().lower() for kind in formats.split(",")], force)
-    output.notices(done.notices, quiet)
+    console.notices(done.notices, quiet)
     for message in done.warnings:
-        output.warn(message)
+        console.warn(message)
     if as_json:
-        output.print_json({"report": str(done.path), "figures": list(map(str, done.figures))} | done.page.record())
+        console.print_json({"report": str(done.path), "figures": list(map(str, done.figures))} | done.page.record())
     else:
         print(done.path)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
 
-from bacdl_cli.commands import output
+from bacdl_cli.commands import console
 
 if TYPE_CHECKING:
     from bacdl_cli.core.methods.default.choose_k import Choice
@@ -48,9 +48,9 @@ def print_tally(tally: "Tally", stability: Mapping[str, Any] | None = None) -> N
         table.add_row(str(i - 1) if i else "no view", f"{sizes[i]:,}", *means, bar)
     if len(used) > SHOWN_CLUSTERS:
         table.add_row(f"{len(used) - SHOWN_CLUSTERS} more", f"{sizes[used[SHOWN_CLUSTERS:]].sum():,}")
-    output.out().print("", table)
+    console.out().print("", table)
     if stability:
-        output.out().print("", stability_in_words(stability), sep="\n")
+        console.out().print("", stability_in_words(stability), sep="\n")
 
 
 def stability_in_words(stability: Mapping[str, Any]) -> str:
@@ -68,8 +68,8 @@ def print_views(views: Sequence[dict[str, Any]]) -> None:
     for view in views:
         support = "" if view["support"] is None else f"{view['support']:.2f}"
         table.add_row(view["view"], f"{view['observed']:,}", f"{view['weight']:.2f}", support)
-    output.out().print("", table)
-    output.out().print("Support is how well the view alone tells the clusters: 0 is chance, 1 is always.", style="dim")
+    console.out().print("", table)
+    console.out().print("Support is how well the view alone tells the clusters: 0 is chance, 1 is always.", style="dim")
 
 
 def print_evidence(choice: "Choice") -> None:
@@ -83,8 +83,8 @@ def print_evidence(choice: "Choice") -> None:
         bar = "█" * round(BAR / 5 * row.score / best) if best > 0 else ""
         marks = " separate" * row.separate + " chosen" * (row.k == choice.k)
         table.add_row(str(row.k), *numbers, bar + marks, style="bold" if row.k == choice.k else None)
-    output.err().print(table)
-    output.notices([f"k = {choice.k} {choice.reason}; -k sets it"], quiet=False)
+    console.err().print(table)
+    console.notices([f"k = {choice.k} {choice.reason}; -k sets it"], quiet=False)
 
 
 def _table(*titles: str) -> Table:

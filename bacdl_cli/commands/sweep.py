@@ -6,19 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bacdl_cli.commands import output
-from bacdl_cli.commands.inputs import InputFlags, OptionalInputs
-from bacdl_cli.commands.options import Config, Json, Quiet, Threads
+from bacdl_cli.commands import console
+from bacdl_cli.commands.options import Config, InputFlags, Json, OptionalInputs, Quiet, Threads
 from bacdl_cli.core.io.common.options import ReadOptions, items
-from bacdl_cli.core.methods.registry import METHODS
-from bacdl_cli.core.methods.settings import ABLATIONS, whole
-from bacdl_cli.core.sweep.outside.user_method import names_code
-from bacdl_cli.core.sweep.plan import Plan
+from bacdl_cli.core.methods.settings import ABLATIONS, METHODS, whole
+from bacdl_cli.core.sweep.plan import Plan, names_code
 from bacdl_cli.core.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from bacdl_cli.core.sweep.compute import Compute
-    from bacdl_cli.core.sweep.study import Study
+    from bacdl_cli.core.sweep.study import Compute, Study
 
 Listed = list[str] | None
 
@@ -121,7 +117,7 @@ def sweep(
     from bacdl_cli.commands import sweep_display as display
     from bacdl_cli.core.runs import config as configs
     from bacdl_cli.core.sweep import study
-    from bacdl_cli.core.sweep.inputs import sources_of
+    from bacdl_cli.core.sweep.inputs import data_files_of
 
     where = {"input": inputs, "output": folder, "threads": thread_count, "jobs": jobs, "scheduler": scheduler}
     switches = {"each": each, "force": force, "json": as_json, "quiet": quiet, "verbose": verbose}
@@ -132,11 +128,11 @@ def sweep(
     each, force, as_json, quiet, verbose = map(asked.__getitem__, switches)
     plan, compute = Plan.of(asked), _compute(asked, quiet)
     options = ReadOptions(**configs.picked(asked, set(configs.READ_KEYS) - {"fold"}))
-    sources = sources_of(asked.get("input", []), options, plan.folds, each)
+    sources = data_files_of(asked.get("input", []), options, plan.folds, each)
 
-    output.notices(plan.notices, quiet)
+    console.notices(plan.notices, quiet)
     for message in plan.warnings:
-        output.warn(message)
+        console.warn(message)
     with display.following(quiet, verbose) as progress:
         done = study.sweep(study.Request(sources, plan, each, asked.get("output"), force), compute, progress)
     _show(done, plan, as_json, quiet)
@@ -154,21 +150,21 @@ def _show(done: "Study", plan: Plan, as_json: bool, quiet: bool) -> None:
     from bacdl_cli.commands import sweep_display as display
 
     if list(plan.methods) == ["paper"]:
-        output.warn(METHODS["paper"].warning or "")
+        console.warn(METHODS["paper"].warning or "")
     for message in done.manifest["warnings"]:
-        output.warn(message)
+        console.warn(message)
     if len(plan.seeds) == len(plan.folds) == 1 and not plan.grid[0].resamples:
-        output.notices(["stability and spread need two seeds or more, such as --seeds 0-2"], quiet)
+        console.notices(["stability and spread need two seeds or more, such as --seeds 0-2"], quiet)
     failed = [row for row in done.tables.results if row["status"] == "failed"]
     if as_json:
         counts = {"folder": str(done.folder), "reused": done.reused, "failed": len(failed)}
         tables = {"best": done.tables.best(), "summary": done.tables.summary, "results": done.tables.results}
-        output.print_json(done.manifest | counts | tables)
+        console.print_json(done.manifest | counts | tables)
     else:
         display.print_study(done)
     if failed:
         first = failed[0]
-        output.error(
+        console.error(
             f"{len(failed)} of {len(done.tables.results)} runs failed, and the same command tries them again; "
             f"the first, of {first['method']} on {first['dataset']}: {first['error']}"
         )
@@ -176,9 +172,9 @@ def _show(done: "Study", plan: Plan, as_json: bool, quiet: bool) -> None:
 
 
 def _compute(asked: dict[str, Any], quiet: bool) -> "Compute":
-    from bacdl_cli.core.sweep.compute import Compute
-    from bacdl_cli.core.utils.daskclient import checked_address
-    from bacdl_cli.core.utils.threads import usable_cores
+    from bacdl_cli.core.sweep.study import Compute
+    from bacdl_cli.core.utils.dask import checked_address
+    from bacdl_cli.core.utils.parallel import usable_cores
 
     cores = whole("--threads", asked.get("threads", usable_cores()), 1)
     jobs = whole("--jobs", asked.get("jobs", 1), 1)
@@ -186,5 +182,5 @@ def _compute(asked: dict[str, Any], quiet: bool) -> "Compute":
     if scheduler and jobs > 1:
         raise InputError("--jobs and --scheduler contradict each other; give one")
     if jobs > cores:
-        output.notices([f"--jobs is lowered to {cores}, the cores in use; --threads sets those"], quiet)
+        console.notices([f"--jobs is lowered to {cores}, the cores in use; --threads sets those"], quiet)
     return Compute(cores, min(jobs, cores), scheduler)

@@ -18,13 +18,13 @@ from rich.progress import (
 )
 from rich.table import Table
 
-from bacdl_cli.commands import output
-from bacdl_cli.commands.display import require_one_of
+from bacdl_cli.commands import console
+from bacdl_cli.commands.console import require_one_of
 from bacdl_cli.core.sweep.plan import Run
 from bacdl_cli.core.sweep.results import SETTING, Row, Tables
 from bacdl_cli.core.sweep.study import Study, SweepProgress
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.utils.messages import counted
 
 SHOWN_SETTINGS = 10
 PLAIN_LINES = 5
@@ -34,7 +34,7 @@ class _Display(SweepProgress):
     """A bar on a terminal, and a line for each fifth of the runs off it."""
 
     def __init__(self, quiet: bool, verbose: bool) -> None:
-        self.quiet, self.verbose, self.console = quiet, verbose, output.err()
+        self.quiet, self.verbose, self.console = quiet, verbose, console.err()
         self.folder: Path | None = None
         self.total = self.saved = self.failed = 0
         self.since = time.perf_counter()
@@ -46,10 +46,10 @@ class _Display(SweepProgress):
         )
 
     def note(self, message: str) -> None:
-        output.notices([message], self.quiet)
+        console.notices([message], self.quiet)
 
     def warn(self, message: str) -> None:
-        output.warn(message)
+        console.warn(message)
 
     def began(self, folder: Path, total: int, reused: int) -> None:
         self.folder, self.total, self.saved = folder, total, reused
@@ -125,7 +125,7 @@ def _print_overview(tables: Tables, picks: list[Row]) -> None:
         if most_accurate := pick["by_true_labels"]:
             cells += [_in_words(most_accurate, varied), _measure(most_accurate, "acc")]
         table.add_row(*cells)
-    output.out().print(table, "")
+    console.out().print(table, "")
 
 
 def _varies(rows: list[Row], name: str) -> bool:
@@ -149,9 +149,9 @@ def _print_pick(tables: Tables, pick: Row) -> None:
     most = max(SHOWN_SETTINGS, len(methods))
     some = f"the first {most} of " if most < len(ranked) else ""
     by = "stability under resampling" if steadiest else "quality"
-    output.out().print(f"{title}: {some}{counted(len(ranked), 'setting')}, by {by}", style="bold")
+    console.out().print(f"{title}: {some}{counted(len(ranked), 'setting')}, by {by}", style="bold")
     varied = [name for name in (*SETTING[1:-2], "parameters") if _varies(ranked, name)]
-    output.out().print(_table(ranked[:most], ["method", *varied] if len(methods) > 1 or not varied else varied))
+    console.out().print(_table(ranked[:most], ["method", *varied] if len(methods) > 1 or not varied else varied))
     if len(ranked) > 1:
         best = ranked[0]
         if not pick["clear"]:
@@ -166,7 +166,7 @@ def _print_pick(tables: Tables, pick: Row) -> None:
 
 
 def _line(text: str) -> None:
-    output.out().print(text, soft_wrap=True)
+    console.out().print(text, soft_wrap=True)
 
 
 def _table(rows: list[Row], varied: list[str]) -> Table:

@@ -4,7 +4,7 @@ from scipy import sparse, stats
 
 from bacdl_cli.core.analysis import markers
 from bacdl_cli.core.data.kinds import are_counts
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import fit
 

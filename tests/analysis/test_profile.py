@@ -6,9 +6,9 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
 from bacdl_cli.core.analysis import profile as profiles
+from bacdl_cli.core.analysis.profile import PER_VIEW, SIZE, Support
 from bacdl_cli.core.analysis.projection import project
-from bacdl_cli.core.analysis.support import PER_VIEW, SIZE, Support
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.numeric.neighbours import nearest_neighbours
 
 

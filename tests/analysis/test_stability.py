@@ -6,12 +6,12 @@ from sklearn.metrics import adjusted_rand_score
 
 from bacdl_cli.core.analysis import stability as module
 from bacdl_cli.core.analysis.stability import ambiguous_share, consensus_matrix, stability
-from bacdl_cli.core.data.sample import subset
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.data.sampling import subset
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import fit
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.threads import threads
+from bacdl_cli.core.utils.parallel import threads
 
 
 def judged(dataset, resamples=5, method="kmeans", k=3, **more):

@@ -3,8 +3,7 @@ import pytest
 from scipy import stats
 
 from bacdl_cli.core.analysis import survival
-from bacdl_cli.core.analysis.followup import read_follow_up
-from bacdl_cli.core.analysis.survival import compare_survival
+from bacdl_cli.core.analysis.survival import compare_survival, read_follow_up
 from bacdl_cli.core.utils.errors import InputError
 
 TIMES = np.array([5.0, 8, 2])

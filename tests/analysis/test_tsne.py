@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import TSNE
 
-from bacdl_cli.core.analysis.tsne import affinities_of, tsne
+from bacdl_cli.core.analysis.projection import affinities_of, tsne
 
 
 def divergence(affinities, points):

@@ -17,10 +17,10 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bacdl_cli.core.analysis.metrics import scores
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.methods.settings import ABLATIONS, Settings
 from bacdl_cli.core.model.fit import PreparedFit, fit
-from bacdl_cli.core.utils.threads import threads
+from bacdl_cli.core.utils.parallel import threads
 
 WEIGHTS = (0.01, 0.1, 1, 10, 100)
 RATIOS = (0.2, 0.5, 0.8)

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.writers.targets import write_dataset
-from bacdl_cli.core.utils.threads import threads
+from bacdl_cli.core.io.writers.export import write_dataset
+from bacdl_cli.core.utils.parallel import threads
 
 SAMPLES, WIDTHS, REPEATS = 1_000_000, (64, 64, 32), 5
 

@@ -17,10 +17,9 @@ from scipy import io, sparse
 from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.load import load
 from bacdl_cli.core.methods import paper
-from bacdl_cli.core.methods.registry import METHODS
-from bacdl_cli.core.methods.settings import Settings
-from bacdl_cli.core.utils.progress import SILENT
-from bacdl_cli.core.utils.threads import threads
+from bacdl_cli.core.methods.settings import METHODS, Settings
+from bacdl_cli.core.utils.messages import SILENT
+from bacdl_cli.core.utils.parallel import threads
 
 PEER = """
 import sys, numpy

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from bacdl_cli.core.methods.settings import ABLATIONS
-from bacdl_cli.core.runs.stabilityfiles import read_stability
+from bacdl_cli.core.runs.profilefiles import read_stability
 
 COMMAND = [sys.executable, "-m", "bacdl_cli"]
 

@@ -2,7 +2,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from bacdl_cli.commands.inputs import InputFlags
+from bacdl_cli.commands.options import InputFlags
 from bacdl_cli.core.io.common.options import ReadOptions
 
 

@@ -7,8 +7,8 @@ import pytest
 from rich.table import Table
 from rich.text import Text
 
-from bacdl_cli.commands import output
-from bacdl_cli.commands.terminal import tolerate_any_encoding
+from bacdl_cli.commands import console as output
+from bacdl_cli.commands.console import tolerate_any_encoding
 
 HOSTILE = "a\x1b]0;title\x07\x9b2J\u202e"
 

@@ -5,10 +5,9 @@ import pytest
 
 from bacdl_cli import BACDL
 from bacdl_cli.core.analysis.metrics import scores
-from bacdl_cli.core.data.categories import LEAST_WEIGHT, find_categories, with_weighted_categories
-from bacdl_cli.core.data.panels import panels_of
+from bacdl_cli.core.data.feature_groups import LEAST_WEIGHT, find_categories, panels_of, with_weighted_categories
 from bacdl_cli.core.data.pca import fit_reduction
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 
 N = 200
 

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bacdl_cli.core.data import sample as sampling
+from bacdl_cli.core.data import sampling
 from bacdl_cli.core.data.checks import check_clusterable
-from bacdl_cli.core.data.digest import digest
-from bacdl_cli.core.data.sample import learning_sample, subset
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.data.dataset import digest
+from bacdl_cli.core.data.sampling import learning_sample, subset
+from bacdl_cli.core.io.in_memory import from_arrays
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from bacdl_cli.core.data.library_size import size_factors
+from bacdl_cli.core.data.kinds import size_factors
 from bacdl_cli.core.data.scaling import fit_scaling, scaled
 from bacdl_cli.core.numeric.linalg import dense
 

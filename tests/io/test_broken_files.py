@@ -14,7 +14,7 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
-from bacdl_cli.core.io.arrays.matfile import mat_io
+from bacdl_cli.core.io.arrays.matlab import mat_io
 from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.utils.errors import InputError
 

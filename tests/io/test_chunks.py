@@ -10,11 +10,10 @@ import zarr
 from scipy import sparse
 
 from bacdl_cli.core.io.common.options import ReadOptions
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.io.row_source import NotChunkable, open_rows
-from bacdl_cli.core.io.writers.export import Export
-from bacdl_cli.core.io.writers.targets import write_dataset
-from bacdl_cli.core.io.writers.zarr_group import create_zarr, write_rows
+from bacdl_cli.core.io.writers.arrays import create_zarr, write_rows
+from bacdl_cli.core.io.writers.export import Export, write_dataset
 from bacdl_cli.core.utils.errors import InputError
 
 

@@ -9,7 +9,7 @@ import pytest
 from scipy.io import savemat
 
 from bacdl_cli.core.io.common.ids import cut, match, suggest_pattern, unify
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.utils.errors import InputError
 
 

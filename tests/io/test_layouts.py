@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
-from bacdl_cli.core.io.arrays.matfile import mat_io
+from bacdl_cli.core.io.arrays.matlab import mat_io
 
 NAN = np.nan
 WORDS = np.array(["ant", "bee", "cat"])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bacdl_cli.core.io.arrays.matfile import mat_io
+from bacdl_cli.core.io.arrays.matlab import mat_io
 
 
 def save(**variables):

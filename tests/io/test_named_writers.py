@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from bacdl_cli.core.data.sample import subset
+from bacdl_cli.core.data.sampling import subset
 from bacdl_cli.core.io.common.options import ReadOptions
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.io.memory import from_arrays
-from bacdl_cli.core.io.writers.targets import write_dataset
+from bacdl_cli.core.io.writers.export import write_dataset
 from bacdl_cli.core.numeric.linalg import dense
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bacdl_cli.core.data.digest import digest
+from bacdl_cli.core.data.dataset import digest
 from bacdl_cli.core.io.common import names
-from bacdl_cli.core.io.writers.targets import write_dataset
+from bacdl_cli.core.io.writers.export import write_dataset
 
 
 @pytest.mark.parametrize("name", ["d.npz", "d.mat", "d.zarr"])

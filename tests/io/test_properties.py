@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from scipy import sparse, special, stats
 
 from bacdl_cli.core.data.checks import check_clusterable
-from bacdl_cli.core.data.digest import digest
-from bacdl_cli.core.data.masks import SCHEMES, hide_views, missing_shares
+from bacdl_cli.core.data.dataset import digest
+from bacdl_cli.core.data.missing import SCHEMES, hide_views, missing_shares
 from bacdl_cli.core.data.normalize import PaperScaling
-from bacdl_cli.core.io.memory import from_arrays
-from bacdl_cli.core.io.writers.targets import write_dataset
-from bacdl_cli.core.utils import threads as blocks
+from bacdl_cli.core.io.in_memory import from_arrays
+from bacdl_cli.core.io.writers.export import write_dataset
+from bacdl_cli.core.utils import parallel as blocks
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.spreadsheet import as_text, from_text
 

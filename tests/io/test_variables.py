@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
-from bacdl_cli.core.io.arrays.matfile import mat_io
+from bacdl_cli.core.io.arrays.matlab import mat_io
 from bacdl_cli.core.io.common.classes import plausible
 from bacdl_cli.core.io.common.options import Input, ReadOptions
 from bacdl_cli.core.io.load import load, source_files

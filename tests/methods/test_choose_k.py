@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.methods.default.choose_k import choose_k
 
 

@@ -6,14 +6,13 @@ from scipy import sparse
 
 from bacdl_cli import BACDL
 from bacdl_cli.core.analysis.metrics import contingency, scores
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.methods.default import subsample
-from bacdl_cli.core.methods.default.consensus import consensus_solver
-from bacdl_cli.core.methods.default.ensemble import Ensemble
+from bacdl_cli.core.methods.default.ensemble import Ensemble, consensus_solver
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import largest
-from bacdl_cli.core.solvers import loop
-from bacdl_cli.core.utils.progress import SILENT
+from bacdl_cli.core.solvers import base as loop
+from bacdl_cli.core.utils.messages import SILENT
 
 seeds = pytest.mark.parametrize("seed", range(3))
 

@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 from bacdl_cli.core.analysis.metrics import contingency
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.methods.settings import Settings
-from bacdl_cli.core.model.fit import fit
-from bacdl_cli.core.model.warnings import follows_missing_pattern
+from bacdl_cli.core.model.fit import fit, follows_missing_pattern
 
 
 def clustered(views, k, method="bacdl"):

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bacdl_cli.core.analysis.metrics import contingency
-from bacdl_cli.core.io.memory import from_arrays
-from bacdl_cli.core.methods.default.structure import has_structure
+from bacdl_cli.core.io.in_memory import from_arrays
+from bacdl_cli.core.methods.default.selection import has_structure
 from bacdl_cli.core.methods.default.subsample import Subsample
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import fit

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bacdl_cli.core.analysis.metrics import scores
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.methods.default import subsample
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import fit

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from bacdl_cli import BACDL
 from bacdl_cli.core.analysis.metrics import scores
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.model.batches import Correction, without_batches
 from bacdl_cli.core.numeric.linalg import dense
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from bacdl_cli import BACDL
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.model.cohort import Choices, Cohort
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -8,13 +8,12 @@ from scipy import stats
 
 from bacdl_cli.core.analysis.comparison import standings
 from bacdl_cli.core.report.comparison import BY_LABELS, Comparison, Pick, Problem, compare
-from bacdl_cli.core.report.markup import latex_table, latex_text, markdown_table
 from bacdl_cli.core.report.options import SweepOptions
 from bacdl_cli.core.report.page import Page, render
 from bacdl_cli.core.report.sweep_data import read_sweep
 from bacdl_cli.core.report.sweep_methods import comparison_section
 from bacdl_cli.core.report.sweep_page import sweep_page
-from bacdl_cli.core.report.tables import comparison_table
+from bacdl_cli.core.report.tables import comparison_table, latex_table, latex_text, markdown_table
 
 HOSTILE = ["[a]_1 & 50% #$", r"*\input{x}~^", '<b>|"x"--`y', "café β 中\x1b\n2", "}{"]
 

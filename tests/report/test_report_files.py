@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from bacdl_cli.core.report.destination import Destination
+from bacdl_cli.core.report.publish import Destination
 from bacdl_cli.core.utils.errors import InputError
 
 

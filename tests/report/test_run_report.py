@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bacdl_cli.core.analysis import support
+from bacdl_cli.core.analysis import profile as support
 from bacdl_cli.core.model.fit import PreparedFit
 from bacdl_cli.core.report.plots import short
 from bacdl_cli.core.report.run_page import run_page
 from bacdl_cli.core.report.stability import choice_in_words
 from bacdl_cli.core.report.study import study
 from bacdl_cli.core.runs.read import read_choice, read_run
-from bacdl_cli.core.solvers.loop import History
+from bacdl_cli.core.solvers.base import History
 
 
 def sections(folder):

@@ -12,11 +12,11 @@ import pytest
 from scipy import sparse
 
 from bacdl_cli import BACDL
-from bacdl_cli.core.data.digest import digest
+from bacdl_cli.core.data.dataset import digest
 from bacdl_cli.core.io.common.options import ReadOptions
 from bacdl_cli.core.io.load import load
 from bacdl_cli.core.runs import chunks
-from bacdl_cli.core.utils.progress import Progress
+from bacdl_cli.core.utils.messages import Progress
 
 zarr = pytest.importorskip("zarr")
 
@@ -88,7 +88,7 @@ def test_every_format_and_the_estimator_give_one_run(bacdl, arrays, group):
 
 
 def test_the_record_and_the_notes_count_the_whole_input(bacdl, arrays, group, monkeypatch):
-    monkeypatch.setattr("bacdl_cli.core.runs.clustering.load", None)
+    monkeypatch.setattr("bacdl_cli.core.runs.cluster.load", None)
     done = bacdl("cluster", group, *FIT, "-o", "run")
     record, table = json.loads(Path("run/run.json").read_text()), pd.read_csv("run/labels.csv")
     assert (table["sample"].tolist(), table["label"].tolist()) == (list(range(SAMPLES)), done.labels)

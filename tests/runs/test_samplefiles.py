@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from bacdl_cli.core.methods.predictors.base import Prediction
-from bacdl_cli.core.runs.samplefiles import label_rows, share_cells, table_rows
+from bacdl_cli.core.methods.predictors import Prediction
+from bacdl_cli.core.runs.labelling import label_rows, share_cells, table_rows
 
 
 @pytest.mark.parametrize("start", [0, 9_000, 99_990_000, 12_345_678_901])

@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.methods.base import prepare
-from bacdl_cli.core.methods.default.consensus import consensus_solver
+from bacdl_cli.core.methods.default.ensemble import consensus_solver
 from bacdl_cli.core.methods.settings import ABLATIONS, Settings
-from bacdl_cli.core.solvers import loop, updates
+from bacdl_cli.core.solvers import base as loop
+from bacdl_cli.core.solvers import updates
 from bacdl_cli.core.solvers.bacdl import Objective, Solver
-from bacdl_cli.core.solvers.blocks import Block
-from bacdl_cli.core.utils.progress import SILENT, Step
+from bacdl_cli.core.solvers.base import Block
+from bacdl_cli.core.utils.messages import SILENT, Step
 
 N, K, WIDTHS = 23, 3, (5, 8, 2)
 VIEWS = range(len(WIDTHS))

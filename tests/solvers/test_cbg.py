@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, optimize
 
 from bacdl_cli.core.solvers import cbg
-from bacdl_cli.core.solvers.blocks import Block
+from bacdl_cli.core.solvers.base import Block
 
 N, K = 20, 3
 

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from bacdl_cli.core.model.fit import PreparedFit
-from bacdl_cli.core.sweep import outline, store, study
+from bacdl_cli.core.sweep import inputs as outline
+from bacdl_cli.core.sweep import store, study
+from bacdl_cli.core.utils.atomic import holding
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.folders.write import holding
 
 GRID = ("--method", "cbg", "--lambda", "0.1,1", "--seeds", "0,1", "--missing-ratio", 0.3)
 

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from bacdl_cli.core.data.masks import hide_views
+from bacdl_cli.core.data.missing import hide_views
 from bacdl_cli.core.io.load import load
-from bacdl_cli.core.sweep.scores import Graph, Yardstick, stabilities
+from bacdl_cli.core.sweep.scores import Graph, NeighbourGraphs, stabilities
 
 
 @pytest.fixture
 def judge(save, tmp_path):
     def yardstick(views, ratio=0.0):
         dataset = hide_views(load([save(tmp_path / "data.npz", views)]), ratio)
-        return Yardstick.of(dataset), dataset
+        return NeighbourGraphs.of(dataset), dataset
 
     return yardstick
 
@@ -57,7 +57,7 @@ def test_units_storage_and_a_constant_view_do_not_matter(judge, four):
     yardstick, dataset = judge(views)
     rescaled, _ = judge([views[0] * 10.0 ** np.arange(12), views[1] - 5, np.ones((400, 3))])
     stored = replace(dataset, views=tuple(replace(v, values=sparse.csr_array(v.values)) for v in dataset.views))
-    for other in (rescaled, Yardstick.of(stored)):
+    for other in (rescaled, NeighbourGraphs.of(stored)):
         assert other.quality(labels) == pytest.approx(yardstick.quality(labels), abs=0.002)
 
 

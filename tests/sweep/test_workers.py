@@ -15,7 +15,7 @@ import pytest
 from bacdl_cli import __version__
 from bacdl_cli.core.sweep import inputs, store
 from bacdl_cli.core.sweep.plan import Plan
-from bacdl_cli.core.sweep.tasks import by_stage, divided
+from bacdl_cli.core.sweep.worker import by_stage, divided
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -164,7 +164,7 @@ def test_dask_equals_serial_with_a_worker_paused_or_killed(bacdl, blobs, serial,
     assert client.run(resume, workers=[first]) == {first: "paused"}
 
     with monkeypatch.context() as patch:
-        patch.setattr(inputs.Source, "stamp", lambda _: "files that no worker sees")
+        patch.setattr(inputs.DataFiles, "stamp", lambda _: "files that no worker sees")
         at_save(patch, 3, workers[first].kill)
         assert "the data are sent from here" in sweep("killed").err
     assert len(client.nthreads()) == 1

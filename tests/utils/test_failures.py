@@ -11,12 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from bacdl_cli.core.runs.folder import is_run, new_run
 from bacdl_cli.core.runs.modelfile import load_model
+from bacdl_cli.core.runs.write import new_run
+from bacdl_cli.core.utils.atomic import atomic_write, holding, replacing
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.folders.scratch import FolderTaken, clear_stale
-from bacdl_cli.core.utils.folders.write import holding, replacing
-from bacdl_cli.core.utils.storage import atomic_write
+from bacdl_cli.core.utils.scratch import FolderTaken, clear_stale, is_run
 
 OLD = {"run.json": b"old", "labels.csv": b"old", "same.csv": b"same", "parts/a": b"old", "gone/b": b"old"}
 NEW = {"run.json": b"new", "labels.csv": b"new", "same.csv": b"same", "parts/a": b"new", "more/c": b"new"}

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bacdl_cli.core.report.destination import Destination
-from bacdl_cli.core.utils.folders.ledger import LEDGER, fingerprint
-from bacdl_cli.core.utils.folders.seal import sealed
+from bacdl_cli.core.report.publish import Destination
+from bacdl_cli.core.utils.ledger import LEDGER, fingerprint, sealed
 
 TESTS = Path(__file__).parents[1]
 FROZEN = {"run": TESTS / "runs/format-2/kmeans", "sweep": TESTS / "sweep/format-2"}

@@ -1,7 +1,7 @@
 import joblib
 import pytest
 
-from bacdl_cli.core.utils import resources
+from bacdl_cli.core.utils import limits as resources
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import require_memory
 

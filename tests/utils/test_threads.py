@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from bacdl_cli.core.utils.threads import parallel_map, threads
+from bacdl_cli.core.utils.parallel import parallel_map, threads
 
 
 def test_maps_inside_maps_keep_their_order_and_never_wait_on_each_other():

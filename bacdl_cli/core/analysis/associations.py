@@ -1,4 +1,4 @@
-"""Whether the clusters go with what else is known of the samples: a test for each column, by its type."""
+"""Whether the clusters go with what else is known of the samples, or with how they were measured."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
+from bacdl_cli.core.analysis.profile import Covariates
 from bacdl_cli.core.analysis.ranksum import benjamini_hochberg
 from bacdl_cli.core.data.dataset import is_known
 from bacdl_cli.core.numeric.arrays import Array
@@ -22,6 +23,8 @@ _GROUPING = re.compile(
     r"(^|[\W_])(batch|plate|site|cent(er|re)|lane|run|cluster|donor|code|id)([\W_]?(no|number))?$", re.I
 )
 """The end of a name under which any whole numbers are codes."""
+
+PATTERN = "missing pattern"
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,3 +152,21 @@ def _cramers_v(table: Array) -> float:
     excess = scipy.stats.chi2_contingency(table, correction=False).statistic / n - np.prod(shape - 1) / (n - 1)
     most = (shape - 1 - (shape - 1) ** 2 / (n - 1)).min()
     return float(np.sqrt(np.clip(excess / most, 0, 1))) if most > 0 else 0.0
+
+
+def technical_columns(covariates: Covariates, views: Sequence[str]) -> list[Column]:
+    """The missing pattern, each count view's depth and the batch, for the covariates' samples."""
+    patterns, which = np.unique(covariates.observed, axis=0, return_inverse=True)
+    columns = {}
+    if len(patterns) > min(LEVELS, len(which) / 2):
+        # So many patterns are each too rare to show anything.
+        for view, seen in zip(views, covariates.observed.T, strict=True):
+            if 0 < seen.sum() < len(seen):
+                columns[f"{PATTERN} of {view}"] = np.where(seen, "present", "missing")
+    elif len(patterns) > 1:
+        lacking = [", ".join(np.array(views)[~pattern]) for pattern in patterns]
+        columns[PATTERN] = np.array([f"no {names}" if names else "every view" for names in lacking])[which.ravel()]
+    columns |= {f"depth of {view}": depth for view, depth in covariates.depths.items()}
+    if covariates.batches is not None:
+        columns["batch"] = covariates.batches
+    return [Column(name, values, technical=True) for name, values in columns.items()]

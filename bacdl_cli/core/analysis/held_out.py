@@ -8,24 +8,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bacdl_cli.core.analysis.stratified import draw_by_cluster
-from bacdl_cli.core.data.categories import with_weighted_categories
 from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.feature_groups import with_weighted_categories
 from bacdl_cli.core.data.kinds import NARROW
-from bacdl_cli.core.data.pca import COMPONENTS, fit_reduction, project
-from bacdl_cli.core.data.representations import fit_representation, represented
-from bacdl_cli.core.data.sample import subset
-from bacdl_cli.core.methods.default import merging
+from bacdl_cli.core.data.pca import COMPONENTS, fit_reduction, fit_representation, project, represented
+from bacdl_cli.core.data.sampling import subset
+from bacdl_cli.core.methods.default import partitions
 from bacdl_cli.core.methods.default.mixture import Mixture, expectation_maximisation, shared_factors
 from bacdl_cli.core.methods.default.partitions import MANY_CLUSTERS
 from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT
-from bacdl_cli.core.model.derived import derived
-from bacdl_cli.core.model.values import column_moments
-from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators, is_sparse
-from bacdl_cli.core.numeric.lloyd import replicate_kmeans
-from bacdl_cli.core.numeric.points import Points
-from bacdl_cli.core.numeric.sampling import draw
-from bacdl_cli.core.utils.threads import parallel_map
+from bacdl_cli.core.model.align import derived
+from bacdl_cli.core.model.reference import column_moments
+from bacdl_cli.core.numeric.arrays import Array, Matrix, draw, draw_by_cluster, indicators, is_sparse
+from bacdl_cli.core.numeric.neighbours import Points
+from bacdl_cli.core.numeric.partitions import replicate_kmeans
+from bacdl_cli.core.utils.parallel import parallel_map
 
 SIZE = 1500
 """The samples that the clusters are fitted to, or 30 for each if that is more."""
@@ -130,9 +127,9 @@ def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Gener
 def _starts(points: Points, weights: Array, k: int, rng: np.random.Generator) -> Array:
     """k-means, and small clusters merged by likelihood, which spares a small class."""
     factors = shared_factors(points.weighted(weights), min(k + 2, COMPONENTS), rng, steps=3)
-    (small,) = merging.small_clusters(factors, 2 * k + 6, k, 1, rng)
+    (small,) = partitions.small_clusters(factors, 2 * k + 6, k, 1, rng)
     (run,) = replicate_kmeans(factors, k, rng, 1, 3 if k <= MANY_CLUSTERS else 1)
-    return np.array([run.labels, merging.by_likelihood(points, weights, small, k)])
+    return np.array([run.labels, partitions.by_likelihood(points, weights, small, k)])
 
 
 def _correlations(labels: Array, others: Array, k: int) -> Array:

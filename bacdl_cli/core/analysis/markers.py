@@ -4,6 +4,7 @@ The null hypothesis is that a feature is alike inside and outside the cluster, w
 feature. ``p`` is the larger of that test's and of the test on the run's own labels, and 1 if they disagree in sign.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,6 @@ from scipy.special import bdtr, bdtrc
 
 from bacdl_cli.core.analysis.held_out import HeldOut
 from bacdl_cli.core.analysis.ranksum import benjamini_hochberg, rank_sum_test
-from bacdl_cli.core.analysis.stratified import draw_by_cluster
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kind_names import Kind
 from bacdl_cli.core.data.kinds import (
@@ -20,16 +20,17 @@ from bacdl_cli.core.data.kinds import (
     WIDE,
     are_counts,
     are_logarithms,
+    at_library_size,
     has_library_size,
     is_skewed,
+    library_sizes,
     skewness,
     zero_share,
 )
-from bacdl_cli.core.data.library_size import at_library_size, library_sizes
-from bacdl_cli.core.data.sample import guiding_rows, subset
-from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of, indicators, is_sparse
+from bacdl_cli.core.data.sampling import guiding_rows, subset
+from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of, draw_by_cluster, indicators, is_sparse
 from bacdl_cli.core.numeric.linalg import dense, times
-from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
 
 STUDY = 5000
 """Up to this many samples in a view, all are tested."""
@@ -50,6 +51,9 @@ RARE = 0.2
 """A feature is rare if under this share of the samples, its carriers, depart from the value of all others."""
 DEPTHS = 4
 """Shallow counts are compared within so many bands of depth."""
+
+FEWEST_EACH_SIDE = 5
+"""A marker is tested where so many samples inside its cluster have a value, and so many outside."""
 
 
 @dataclass(frozen=True)
@@ -306,3 +310,51 @@ def _median(x: Array) -> Array:
 
 def _at_median_depth(x: Matrix, depth: Array | None) -> Matrix:
     return x if depth is None else at_library_size(x, depth, float(np.median(depth[depth > 0])))
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """One marker of one cluster, with its effect in both cohorts. An effect is a rank-biserial correlation."""
+
+    cluster: int
+    view: str
+    feature: str
+    effect_in_run: float
+    effect: float
+    fdr: float
+
+    @property
+    def recurs(self) -> bool:
+        """Whether it is significant again, with the same sign and at least half of its effect."""
+        return self.fdr < SIGNIFICANT and self.effect * self.effect_in_run >= self.effect_in_run**2 / 2
+
+
+def recurrence_of(views: Mapping[str, View], labels: Array, markers: Sequence[Sequence[Marker]]) -> list[Recurrence]:
+    """Test each cluster's markers in a cohort's views, which have the run's names and features."""
+    tested, effects, p_values = [], [], []
+    for name, view in views.items():
+        rows = np.flatnonzero(view.scalable() & (labels >= 0))
+        of_view = [(cluster, each) for cluster, some in enumerate(markers) for each in some if each.view == name]
+        if len(rows) == 0 or not of_view:
+            continue
+        columns, places = np.unique([marker.column for _, marker in of_view], return_inverse=True)
+        values = _values(view, rows, columns)
+        effect, p = rank_sum_test(values, labels[rows], len(markers))
+        for (cluster, marker), place in zip(of_view, places, strict=True):
+            is_member = labels[rows][~np.isnan(values[:, place])] == cluster
+            if min(is_member.sum(), (~is_member).sum()) >= FEWEST_EACH_SIDE:
+                tested.append((cluster, marker))
+                effects.append(float(effect[cluster, place]))
+                p_values.append(p[cluster, place])
+    rates = benjamini_hochberg(np.array(p_values)).tolist()
+    return [
+        Recurrence(cluster, marker.view, marker.name, marker.effect, effect, min(rate, 1.0))
+        for (cluster, marker), effect, rate in zip(tested, effects, rates, strict=True)
+    ]
+
+
+def _values(view: View, rows: Array, columns: Array) -> Array:
+    """Counts are compared as shares of their library's size."""
+    x = view.raw(rows)
+    values = dense(x[:, columns])
+    return np.asarray(values / np.maximum(library_sizes(x), 1)[:, None]) if view.kind == "counts" else values

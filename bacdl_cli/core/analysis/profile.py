@@ -1,24 +1,132 @@
 """What the data say about the clusters, worked out at fit time so that a report needs only the run folder."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bacdl_cli.core.analysis.markers import ViewMarkers, find_markers
-from bacdl_cli.core.analysis.stratified import draw_by_cluster
-from bacdl_cli.core.analysis.support import Support
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.data.masks import missing_patterns
-from bacdl_cli.core.numeric.arrays import Array, indicators
+from bacdl_cli.core.data.missing import missing_patterns
+from bacdl_cli.core.data.pca import Reducer, angles_of, components_of
+from bacdl_cli.core.data.sampling import subset
+from bacdl_cli.core.methods.default.mixture import Mixture
+from bacdl_cli.core.methods.predictors import log_odds
+from bacdl_cli.core.numeric.arrays import Array, draw_by_cluster, indicators, stochastic_rows
 from bacdl_cli.core.numeric.linalg import dense
-from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+from bacdl_cli.core.numeric.neighbours import Points, nearest_neighbours
+from bacdl_cli.core.numeric.partitions import counts
+from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
+
+SIZE, PER_CLUSTER, PER_VIEW = 1200, 20, 200
+"""The samples that are judged, and the least of them in a cluster and in a view. The report draws the same ones."""
+NEIGHBOURS = 10
+FOLDS = 5
+MIXED = 0.25
+"""The share of a cluster's neighbours, beyond chance, from which another cluster counts as mixed with it."""
 
 HEAT_ROWS, MOST_PER_VIEW, LEAST_PER_VIEW = 60, 24, 2
 NARROW = 100
 """A view of up to so many features has all of their means kept."""
 TESTED = 30_000
 """The samples whose batches and missing views are kept for the report's tests."""
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Every support is 0 at chance and 1 for a view that is always right. It is NaN where the samples are too few."""
+
+    rows: Array
+    points: list[Array]
+    """For each view, these samples in its components; NaN where a sample lacks the view."""
+    of_views: Array
+    """For each view, how well it tells the cluster of a held-out sample, with all clusters counted alike."""
+    of_clusters: Array
+    """Views by clusters: how often a member's nearest neighbours are members too."""
+    mixed_with: Array
+    """Views by clusters: the other cluster with which it mixes, or NaN."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, labels: Array, k: int, reducers: Mapping[int, Reducer] | None = None) -> "Support":
+        """``dataset`` is as the fit saw it. ``reducers`` are those that the fit has learned, by the view's number."""
+        rows = _draw_rows(dataset, labels, k)
+        views = subset(dataset.without_labels(), rows).views
+
+        def judge(r: int) -> tuple[Array, float, Array, Array]:
+            return _judge_view(views[r], (reducers or {}).get(r), labels[rows], k)
+
+        points, of_views, of_clusters, mixed_with = zip(*parallel_map(judge, range(len(views))), strict=True)
+        return cls(rows, list(points), np.array(of_views), np.array(of_clusters), np.array(mixed_with))
+
+
+def _draw_rows(dataset: Dataset, labels: Array, k: int) -> Array:
+    rng = np.random.default_rng(0)
+    rows = draw_by_cluster(labels, SIZE, min(PER_CLUSTER, max(SIZE // k, 3)), rng)
+    least = min(PER_VIEW, SIZE // len(dataset.views))
+    for view in dataset.views:
+        if np.count_nonzero(view.observed[rows]) < least:
+            rows = np.union1d(rows, draw_by_cluster(np.where(view.observed, labels, -1), least, 0, rng))
+    return rows
+
+
+def _judge_view(view: View, reducer: Reducer | None, labels: Array, k: int) -> tuple[Array, float, Array, Array]:
+    """One view's entries of ``Support``."""
+    components, width = components_of(view, np.flatnonzero(view.observed), reducer)
+    angles = angles_of(components, width)
+    points = np.full((len(labels), angles.shape[1]), np.nan, np.float32)
+    points[view.observed] = angles
+    labels = labels[view.observed]
+    if len(labels) < 3 or angles.size == 0:
+        return points, np.nan, np.full(k, np.nan), np.full(k, np.nan)
+    neighbours = nearest_neighbours(angles, min(NEIGHBOURS, max(len(labels) // (2 * k), 1)))
+    # Neighbours can follow a curved cluster, and a discriminant does better among noise.
+    guesses = _guesses_by_neighbours(neighbours, labels, k), _guesses_by_discriminant(components, labels, k)
+    of_view = max(_balanced_accuracy_beyond_chance(guess, labels) for guess in guesses)
+    return points, of_view, *_support_of_clusters(neighbours, labels, k)
+
+
+def _guesses_by_neighbours(neighbours: Array, labels: Array, k: int) -> Array:
+    votes = counts(labels[neighbours], k)
+    return np.asarray(votes.argmax(axis=1))
+
+
+def _guesses_by_discriminant(x: Array, labels: Array, k: int) -> Array:
+    """Each sample's cluster under a linear discriminant that was fitted to the other folds, with equal priors."""
+    points = Points(len(x), [np.arange(len(x))], [x])
+    fold_of_sample = np.argsort(np.argsort(labels, kind="stable")) % FOLDS
+    guesses = np.zeros(len(x), int)
+    for fold in range(min(FOLDS, len(x))):
+        held_out, others = np.flatnonzero(fold_of_sample == fold), np.flatnonzero(fold_of_sample != fold)
+        discriminant = Mixture.fit(points[others], indicators(labels[others], k), np.ones(1)).discriminant()
+        discriminant["prior"][:, 0] = np.where(np.bincount(labels[others], minlength=k) > 0, 0, -np.inf)
+        guesses[held_out] = log_odds(discriminant, points[held_out]).argmax(axis=0)
+    return guesses
+
+
+def _balanced_accuracy_beyond_chance(guesses: Array, labels: Array) -> float:
+    sizes = np.bincount(labels)
+    recalls = np.bincount(labels, guesses == labels)[sizes > 0] / sizes[sizes > 0]
+    if len(recalls) < 2:
+        return np.nan
+    chance = 1 / len(recalls)
+    return float(max((recalls.mean() - chance) / (1 - chance), 0))
+
+
+def _support_of_clusters(neighbours: Array, labels: Array, k: int) -> tuple[Array, Array]:
+    """For each cluster, its support and the cluster with which it mixes."""
+    sizes = np.bincount(labels, minlength=k)
+    # In a small cluster, even a perfect view must look outside for the further neighbours.
+    is_counted = np.arange(neighbours.shape[1]) < np.maximum(sizes[labels] // 2, 1)[:, None]
+    pairs = (labels[:, None] * k + labels[neighbours])[is_counted]
+    shares = stochastic_rows(np.bincount(pairs, minlength=k * k).reshape(k, k))
+    chance = (sizes - np.eye(k)) / (len(labels) - 1)
+    excess = (shares - chance) / np.maximum(1 - chance, 1e-9)
+    support = np.where((sizes > 1) & (sizes < len(labels)), np.diag(excess).clip(0, 1), np.nan)
+    # A few samples that are near everything are no mixing, so it must go both ways.
+    mutual = np.minimum(excess, excess.T)
+    np.fill_diagonal(mutual, 0)
+    return support, np.where(mutual.max(axis=1) >= MIXED, mutual.argmax(axis=1), np.nan)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,15 +14,14 @@ import numpy as np
 from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.data.checks import Coverage
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.sample import learning_sample, subset
-from bacdl_cli.core.methods.registry import METHODS
-from bacdl_cli.core.methods.settings import Settings
+from bacdl_cli.core.data.sampling import learning_sample, subset
+from bacdl_cli.core.methods.settings import METHODS, Settings
 from bacdl_cli.core.model.fit import PreparedFit
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.numeric.arrays import Array, stochastic_rows
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.progress import SILENT, Progress
-from bacdl_cli.core.utils.threads import parallel_map
+from bacdl_cli.core.utils.messages import SILENT, Progress
+from bacdl_cli.core.utils.parallel import parallel_map
 
 FOLDS = 5
 """A subsample leaves out one fold, so it has 80% of the samples."""

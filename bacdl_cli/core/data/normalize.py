@@ -8,7 +8,7 @@ from scipy import sparse
 from bacdl_cli.core.data.dataset import View
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, stochastic_rows
 from bacdl_cli.core.numeric.linalg import ShiftedSparse, dense
-from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
 
 
 @dataclass(frozen=True, eq=False)

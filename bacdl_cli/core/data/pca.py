@@ -1,16 +1,18 @@
-"""Reduce a scaled view to its principal components, learned from a bounded sample and applied to any rows."""
+"""Reduce a scaled view to its principal components, and measure distances between samples in them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypedDict
 
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.kinds import NARROW
 from bacdl_cli.core.data.scaling import Scaling, fit_scaling, scaled
-from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
+from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, row_squares
 from bacdl_cli.core.numeric.linalg import ShiftedSparse, dense, gram, noise_edge, squared_lengths, top_directions
-from bacdl_cli.core.numeric.points import Points
-from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+from bacdl_cli.core.numeric.neighbours import Points
+from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
 
 COMPONENTS = 30
 BASIS_ROWS = 3000
@@ -187,3 +189,63 @@ def _mean_coordinates(samples: int, parts: Sequence[tuple[Array, Array]]) -> tup
         counts[positions] += 1
     positions = np.flatnonzero(counts)
     return positions, sums[positions] / counts[positions, None]
+
+
+class Representation(TypedDict):
+    """One way to measure distances in one view. Stored models hold this."""
+
+    stretch: Array
+    """A factor for each of the leading components that are kept."""
+    unit: bool
+    """Whether each sample is then scaled to length 1, so that only angles count."""
+    centre: Array
+
+
+def fit_representation(
+    x: Array, width: int, *, components: int | None = None, flatten: bool = False, unit: bool = False
+) -> Representation:
+    """A representation for the coordinates ``x`` (samples by components) of a view with ``width`` features.
+
+    ``flatten`` replaces each component's standard deviation by its root, so that the first few do not drown the rest.
+    It does not apply to a view that is kept whole, whose last components are mostly noise and must stay small.
+    ``unit`` compares samples by their angles. It does not apply to a narrow view, where length is information.
+    """
+    x = x[:, :components]
+    samples = max(len(x), 1)
+    variances = row_squares(x.T) / samples + np.float32(1e-12)
+    stretch = variances**-0.25 if flatten and width > COMPONENTS else np.ones_like(variances)
+    stretch /= np.sqrt(variances @ stretch**2)
+    by_angles = unit and width > NARROW and x.shape[1] > 1
+    representation = Representation(stretch=stretch, unit=by_angles, centre=np.zeros_like(stretch))
+    representation["centre"] = _represented(x, representation).sum(axis=0) / samples
+    return representation
+
+
+def represented(points: Points, representations: Sequence[Representation]) -> Points:
+    """The points under one representation per view."""
+    return points.with_coordinates(list(map(_represented, points.xs, representations)))
+
+
+def components_of(view: View, rows: Array, reducer: Reducer | None = None) -> tuple[Array, int]:
+    """These observed samples in the view's components, and the number of its features that vary."""
+    reducer = reducer or fit_reduction(0, view).reducer
+    positions, x = reduce_view(view, reducer, rows)
+    components = np.zeros((len(rows), x.shape[1]), np.float32)
+    components[positions] = x
+    return components, int(np.count_nonzero(reducer["scale"]))
+
+
+def angles_of(components: Array, width: int) -> Array:
+    """The components of a view with ``width`` features, flattened and at unit length."""
+    if components.size == 0:
+        return components
+    return _represented(components, fit_representation(components, width, flatten=True, unit=True))
+
+
+def _represented(x: Array, representation: Representation) -> Array:
+    stretch = representation["stretch"]
+    x = x[:, : len(stretch)] * stretch
+    if representation["unit"]:
+        x *= (np.maximum(row_squares(x), 1e-12) ** -0.5)[:, None]
+    x -= representation["centre"]
+    return x

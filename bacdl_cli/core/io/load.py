@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bacdl_cli.core.data.dataset import Dataset
+import numpy as np
+from scipy import sparse
+
+from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kind_names import parse_kinds
-from bacdl_cli.core.data.settle import settle
+from bacdl_cli.core.data.kinds import settle
 from bacdl_cli.core.io import side_files
 from bacdl_cli.core.io.arrays.layout import read_arrays
 from bacdl_cli.core.io.arrays.variables import Files
-from bacdl_cli.core.io.batch_columns import with_batches, with_guide
-from bacdl_cli.core.io.common.builder import NOT_IN_LONG, DatasetBuilder, with_coverage_notices
-from bacdl_cli.core.io.common.formats import Reading, format_of, require_data, split_source
+from bacdl_cli.core.io.common import classes
+from bacdl_cli.core.io.common.assemble import NOT_IN_LONG, DatasetBuilder, RawView, with_coverage_notices
+from bacdl_cli.core.io.common.masks import apply_marks
 from bacdl_cli.core.io.common.options import (
     MODALITY_FLAGS,
     NAMED_FLAGS,
@@ -22,17 +25,130 @@ from bacdl_cli.core.io.common.options import (
     TABLE_FLAGS,
     Fitted,
     Input,
+    Reading,
     ReadOptions,
     field_of,
+    format_of,
+    require_data,
     settled,
+    split_source,
 )
-from bacdl_cli.core.io.common.presence import apply_marks
 from bacdl_cli.core.io.named import read_named
 from bacdl_cli.core.io.question import read_or_ask
-from bacdl_cli.core.io.stack import stacked
-from bacdl_cli.core.io.summary_line import what_was_read
+from bacdl_cli.core.io.side_files import with_batches, with_guide
+from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.utils.errors import Ambiguous, Flags, InputError
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.limits import require_memory
+from bacdl_cli.core.utils.messages import counted, listed
+
+_KINDS = {
+    "counts": "counts",
+    "sparse": "sparse values",
+    "amounts": "amounts",
+    "log": "log values",
+    "signed": "signed values",
+    "scaled": "scaled values",
+}
+NARROW = 12
+"""All features of so narrow a table are named, since a stray one weighs much there."""
+LONGEST_NAME = 30
+
+
+def stacked(batches: Sequence[Dataset], names: Sequence[str]) -> DatasetBuilder:
+    """Views are matched by name, unless each batch has one; features by name, or else by position."""
+    builder = DatasetBuilder(batches[0].name, listed(names), roles={"views": f"{listed(names, 12)}, stacked"})
+    builder.notices = [notice for batch in batches for notice in batch.notices]
+    single = all(len(batch.views) == 1 for batch in batches)
+    views = [{batches[0].views[0].name if single else view.name: view for view in batch.views} for batch in batches]
+    sizes = [batch.samples for batch in batches]
+    for name in dict.fromkeys(name for of_batch in views for name in of_batch):
+        builder.parts.append(_view(name, [of_batch.get(name) for of_batch in views], sizes, builder.notices))
+
+    if all(batch.ids for batch in batches):
+        builder.ids = tuple(sample for batch in batches for sample in batch.ids or ())
+        if len(set(builder.ids)) < len(builder.ids):
+            pairs = zip(names, batches, strict=True)
+            builder.ids = tuple(f"{name}:{sample}" for name, batch in pairs for sample in batch.ids or ())
+            builder.notices.append(f"some IDs are in several files, so each begins with its file's: {builder.ids[0]}")
+    for name in dict.fromkeys(name for batch in batches for name in batch.annotations):
+        builder.annotations[name] = _column([batch.annotations.get(name) for batch in batches], sizes)
+    builder.annotations["file"] = np.repeat(names, sizes)
+    known = [batch.named_labels() for batch in batches]
+    if any(column is not None for column in known):
+        builder.labels = classes.encode(_column(known, sizes), builder.where)
+    return builder
+
+
+def _view(name: str, pieces: Sequence[View | None], sizes: Sequence[int], notices: list[str]) -> RawView:
+    views = [view for view in pieces if view]
+    alike = len({(view.features, view.width) for view in views}) == 1
+    if not alike and not all(view.features and len(set(view.features)) == view.width for view in views):
+        raise InputError(f"--stack joins features by name, and those of {name} differ and lack distinct names")
+    places = [{} if alike else {feature: at for at, feature in enumerate(view.features or ())} for view in views]
+    every = list(dict.fromkeys(feature for place in places for feature in place))
+    shared = [feature for feature in every if all(feature in place for place in places)]
+    if not alike and not shared:
+        raise InputError(f"the files share no feature of {name}, so they are no batches of one view; drop --stack")
+    if len(shared) < len(every):
+        notices.append(f"{name}: left out {counted(len(every) - len(shared), 'feature')} that some of the files lack")
+    width, is_sparse = len(shared) or views[0].width, any(view.is_sparse for view in views)
+    require_memory(0 if is_sparse else 8.0 * width * sum(sizes), name)
+
+    def block(view: View | None, size: int) -> Matrix:
+        if view is None:
+            return sparse.csr_array((size, width)) if is_sparse else np.zeros((size, width), np.float32)
+        x = view.values if alike else view.values[:, [places[views.index(view)][feature] for feature in shared]]
+        return sparse.csr_array(x) if is_sparse else dense(x)
+
+    blocks = list(map(block, pieces, sizes))
+    stored = [view.observed if view else np.zeros(size, bool) for view, size in zip(pieces, sizes, strict=True)]
+    values = sparse.vstack(blocks, format="csr") if is_sparse else np.concatenate(blocks)
+    return RawView(name, name, values, tuple(shared) or views[0].features, stored=np.concatenate(stored))
+
+
+def _column(pieces: Sequence[Array | None], sizes: Sequence[int]) -> Array:
+    """An annotation of several batches: numbers if all have numbers, else text."""
+    columns = [np.full(size, np.nan) if piece is None else piece for piece, size in zip(pieces, sizes, strict=True)]
+    if all(column.dtype.kind == "f" for column in columns):
+        return np.concatenate(columns)
+    cells = [cell for column in columns for cell in column.tolist()]
+    return np.array([cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.15g}" for cell in cells])
+
+
+def what_was_read(parts: Sequence[RawView], dataset: Dataset, with_kinds: bool) -> list[str]:
+    """The lines for those of the dataset's views that come from tables. ``parts`` has each view as it was found."""
+    lines = []
+    for part, view in zip(parts, dataset.views, strict=True):
+        if part.left_out is None:
+            continue
+        rows = np.arange(dataset.samples) if part.stored is None else np.flatnonzero(part.stored)
+        samples = counted(len(rows), "sample")
+        if part.samples_in == "columns":
+            samples += " in columns"
+        if dataset.ids:
+            samples += _examples([dataset.ids[row] for row in rows[:3]], 2)
+        features = counted(view.width, "feature")
+        if view.features:
+            features += _examples(view.features, NARROW if view.width <= NARROW else 4)
+        line = f"{part.where}: {samples} x {features}"
+        if with_kinds:
+            line += f", {_KINDS[view.kind]}"
+        if part.left_out:
+            line += "; left out: " + ", ".join(
+                f"{listed(map(_cut, names))} ({why})" for why, names in part.left_out.items()
+            )
+        lines.append(line)
+    return lines
+
+
+def _examples(names: Sequence[str], most: int) -> str:
+    more = ", ..." if len(names) > most else ""
+    return f" ({', '.join(map(_cut, names[:most]))}{more})"
+
+
+def _cut(name: str) -> str:
+    return name if len(name) <= LONGEST_NAME else f"{name[:LONGEST_NAME]}…"
 
 
 def load(entries: Sequence[Input | Path], options: ReadOptions | None = None, fitted: Fitted | None = None) -> Dataset:
@@ -101,7 +217,7 @@ def _stack(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: 
         raise InputError("--stack takes no file for --mask; hide the views in each input")
     outside = options.labels not in (None, NONE) and split_source(str(options.labels))[0]
     if all(format_of(entry.path).kind is Reading.TABLE for entry in inputs):
-        from bacdl_cli.core.io.tables.inputs import input_grids
+        from bacdl_cli.core.io.tables.files import input_grids
         from bacdl_cli.core.io.tables.selection import require_flags_fit
 
         require_flags_fit(input_grids(inputs, files.grids))

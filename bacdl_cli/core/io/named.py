@@ -7,13 +7,11 @@ from dataclasses import replace
 from bacdl_cli.core.io.arrays.modalities import Modalities, only_count
 from bacdl_cli.core.io.arrays.variables import Files
 from bacdl_cli.core.io.common import classes, names
-from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
+from bacdl_cli.core.io.common.assemble import DatasetBuilder, RawView, without_codes
 from bacdl_cli.core.io.common.classes import Labels
-from bacdl_cli.core.io.common.formats import Reading, format_of
-from bacdl_cli.core.io.common.missing_codes import without_codes
-from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions, by_name
+from bacdl_cli.core.io.common.options import NONE, Fitted, Input, Reading, ReadOptions, by_name, format_of
 from bacdl_cli.core.utils.errors import ADDING_FLAGS, Ambiguous, InputError
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.messages import listed
 
 
 def read_named(
@@ -72,8 +70,7 @@ def _read_tables(
     known_ids: Sequence[str],
     read_already: Files,
 ) -> DatasetBuilder:
-    from bacdl_cli.core.io.tables.files import stem
-    from bacdl_cli.core.io.tables.inputs import input_grids
+    from bacdl_cli.core.io.tables.files import input_grids, stem
     from bacdl_cli.core.io.tables.read import read_views
 
     grids = input_grids(inputs, read_already.grids)

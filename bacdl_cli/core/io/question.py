@@ -12,7 +12,7 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.utils.errors import Ambiguous, Flags, InputError, combined, words
-from bacdl_cli.core.utils.wording import counted, listed
+from bacdl_cli.core.utils.messages import counted, listed
 
 MOST_STAGES = 8
 

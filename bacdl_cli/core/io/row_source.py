@@ -9,21 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from bacdl_cli.core.data.checks import as_matrix
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.kind_names import Kind, parse_kinds
-from bacdl_cli.core.data.scan import as_matrix
-from bacdl_cli.core.io.arrays.csr import StoredCsr, with_sparse
-from bacdl_cli.core.io.arrays.members import feature_names, restore, stored_ids
-from bacdl_cli.core.io.arrays.variables import Variables, variables_of
+from bacdl_cli.core.io.arrays.numpy_zarr import StoredCsr, with_sparse
+from bacdl_cli.core.io.arrays.variables import Variables, feature_names, restore, stored_ids, variables_of
 from bacdl_cli.core.io.common import classes
-from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
+from bacdl_cli.core.io.common.assemble import DatasetBuilder, RawView
 from bacdl_cli.core.io.common.classes import Labels
-from bacdl_cli.core.io.common.formats import NotChunkable as NotChunkable
-from bacdl_cli.core.io.common.formats import format_of
-from bacdl_cli.core.io.common.options import NONE, Input, ReadOptions, settled
-from bacdl_cli.core.io.common.presence import Marks
+from bacdl_cli.core.io.common.masks import Marks
+from bacdl_cli.core.io.common.options import NONE, Input, ReadOptions, format_of, settled
+from bacdl_cli.core.io.common.options import NotChunkable as NotChunkable
 from bacdl_cli.core.utils.limits import reading
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.messages import listed
 
 _VIEW = r"X\d+"
 _PER_SAMPLE = rf"{_VIEW}|y|ids|mask|annotation_\d+"

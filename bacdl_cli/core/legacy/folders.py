@@ -9,7 +9,7 @@ import numpy as np
 
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.folders.ledger import LEDGER, Ledger, fingerprint, is_plain_file
+from bacdl_cli.core.utils.ledger import LEDGER, Ledger, fingerprint, is_plain_file
 from bacdl_cli.core.utils.limits import reading
 
 if TYPE_CHECKING:

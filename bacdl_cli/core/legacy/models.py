@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.legacy.anchor_walk import AnchorWalkPredictor
-from bacdl_cli.core.legacy.centres import UnscaledCentrePredictor, ZScoreCentrePredictor
-from bacdl_cli.core.legacy.prototypes import PrototypePredictor
-from bacdl_cli.core.legacy.zeros import OldBipartitePredictor, OldReplayPredictor
-from bacdl_cli.core.methods.predictors.base import Predictor
+from bacdl_cli.core.legacy.predictors import (
+    AnchorWalkPredictor,
+    OldBipartitePredictor,
+    OldReplayPredictor,
+    PrototypePredictor,
+    UnscaledCentrePredictor,
+    ZScoreCentrePredictor,
+)
+from bacdl_cli.core.methods.predictors import Predictor
 from bacdl_cli.core.numeric.arrays import Array
 
 State = dict[str, Any]

@@ -13,17 +13,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.methods.predictors.base import Prediction, Predictor, Transform, in_blocks, nearest
-from bacdl_cli.core.methods.registry import METHODS
-from bacdl_cli.core.methods.settings import Settings
-from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.methods.predictors import Prediction, Predictor, Transform, in_blocks, nearest
+from bacdl_cli.core.methods.settings import METHODS, Settings
+from bacdl_cli.core.numeric.arrays import POOL, Array, draw
 from bacdl_cli.core.numeric.linalg import squared_distances
-from bacdl_cli.core.numeric.lloyd import kmeans
-from bacdl_cli.core.numeric.sampling import POOL, draw
-from bacdl_cli.core.solvers.blocks import Block, Views
-from bacdl_cli.core.solvers.loop import History
-from bacdl_cli.core.utils.progress import Progress
-from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+from bacdl_cli.core.numeric.partitions import kmeans
+from bacdl_cli.core.solvers.base import Block, History, Views
+from bacdl_cli.core.utils.messages import Progress
+from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
 
 HELD_BYTES = 1 << 30
 

@@ -7,14 +7,14 @@ from scipy.sparse.linalg import LinearOperator
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.base import Outcome, cluster_embedding, view_blocks
-from bacdl_cli.core.methods.predictors.cbg import BipartitePredictor, BipartiteState
+from bacdl_cli.core.methods.predictors import BipartitePredictor, BipartiteState
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array, unit_rows
 from bacdl_cli.core.numeric.linalg import gram, polar, spectrum, top_directions, unit_length
-from bacdl_cli.core.solvers import cbg, loop
-from bacdl_cli.core.solvers.blocks import Views, map_blocks, times
+from bacdl_cli.core.solvers import base, cbg
+from bacdl_cli.core.solvers.base import Views, map_blocks, times
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.progress import Progress
+from bacdl_cli.core.utils.messages import Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Scaled:
         assert settings.lam is not None
         factors = cbg.Factors(self.W, polar(rng.standard_normal((k, m))), np.full(v, 1 / v), settings.lam)
         solver = cbg.Solver(self.views, self.dataset.mask, factors)
-        history = loop.run(solver, *settings.stop, progress)
+        history = base.run(solver, *settings.stop, progress)
 
         progress.stage("Labelling")
         Z = cbg.graph(factors, self.views, self.dataset.mask)  # Under the last weights, as a new sample is placed.

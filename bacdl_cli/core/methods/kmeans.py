@@ -8,15 +8,14 @@ from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.pca import BASIS_ROWS
 from bacdl_cli.core.data.scaling import fit_scaling
 from bacdl_cli.core.methods.base import Outcome
-from bacdl_cli.core.methods.predictors.kmeans import CentrePredictor, CentreState, ViewScaling, joined, scaled_rows
+from bacdl_cli.core.methods.predictors import CentrePredictor, CentreState, ViewScaling, joined, scaled_rows
 from bacdl_cli.core.methods.settings import Settings
-from bacdl_cli.core.numeric.arrays import Array, Matrix
+from bacdl_cli.core.numeric.arrays import POOL, Array, Matrix, draw, stream
 from bacdl_cli.core.numeric.linalg import polar, squared_lengths
-from bacdl_cli.core.numeric.lloyd import kmeans
-from bacdl_cli.core.numeric.sampling import POOL, draw, stream
-from bacdl_cli.core.solvers.loop import History
-from bacdl_cli.core.utils.progress import Progress, Step
-from bacdl_cli.core.utils.threads import parallel_map
+from bacdl_cli.core.numeric.partitions import kmeans
+from bacdl_cli.core.solvers.base import History
+from bacdl_cli.core.utils.messages import Progress, Step
+from bacdl_cli.core.utils.parallel import parallel_map
 
 
 @dataclass(frozen=True, eq=False)

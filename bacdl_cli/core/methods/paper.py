@@ -7,15 +7,14 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.normalize import PaperScaling
 from bacdl_cli.core.methods.base import Outcome, cluster_embedding, view_blocks
-from bacdl_cli.core.methods.predictors.paper import ReplayPredictor, ReplayState, distributions, random_start
-from bacdl_cli.core.methods.predictors.rounds import rounds_state
+from bacdl_cli.core.methods.predictors import ReplayPredictor, ReplayState, distributions, random_start, rounds_state
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array, stochastic_columns, unit_rows
-from bacdl_cli.core.solvers import loop
+from bacdl_cli.core.solvers import base
 from bacdl_cli.core.solvers.bacdl import Objective, Solver
-from bacdl_cli.core.solvers.blocks import Views
+from bacdl_cli.core.solvers.base import Views
 from bacdl_cli.core.solvers.updates import Factors
-from bacdl_cli.core.utils.progress import Progress
+from bacdl_cli.core.utils.messages import Progress
 
 PROBES = 8
 
@@ -34,7 +33,7 @@ class Normalised:
         progress.stage("Fitting")
         rng = np.random.default_rng([settings.seed, 1])
         solver = self.solver(settings, rng)
-        history = loop.run(solver, *settings.stop, progress)
+        history = base.run(solver, *settings.stop, progress)
 
         progress.stage("Labelling")
         centres, prediction = cluster_embedding(unit_rows(solver.E), self.dataset.mask, solver.E.shape[1], rng)

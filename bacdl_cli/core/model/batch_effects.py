@@ -12,10 +12,9 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from bacdl_cli.core.data.dataset import View
-from bacdl_cli.core.data.kinds import has_library_size, is_skewed, zero_share
-from bacdl_cli.core.data.library_size import at_library_size, library_sizes
-from bacdl_cli.core.model.derived import At, derived, map_cells
-from bacdl_cli.core.model.values import column_moments, some, telling_rows
+from bacdl_cli.core.data.kinds import at_library_size, has_library_size, is_skewed, library_sizes, zero_share
+from bacdl_cli.core.model.align import At, derived, map_cells
+from bacdl_cli.core.model.reference import column_moments, some, telling_rows
 from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of
 
 ENOUGH = 10

@@ -5,22 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.sample import subset
-from bacdl_cli.core.methods.predictors.base import Prediction
+from bacdl_cli.core.data.sampling import subset
+from bacdl_cli.core.methods.predictors import Prediction
+from bacdl_cli.core.model.align import Match, aligned, mapped, match_notices, match_views
 from bacdl_cli.core.model.batch_effects import ENOUGH
 from bacdl_cli.core.model.batches import Correction, batch_numbers
-from bacdl_cli.core.model.derived import mapped
-from bacdl_cli.core.model.matching import Match, aligned, match_notices, match_views
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.model.novelty import Novelty
-from bacdl_cli.core.model.reference import Limits
-from bacdl_cli.core.model.rescale import QuantileMap
-from bacdl_cli.core.model.resemblance import FittedSpread, nearness
-from bacdl_cli.core.model.values import some, telling_rows
+from bacdl_cli.core.model.reference import Limits, some, telling_rows
+from bacdl_cli.core.model.shift import FittedSpread, QuantileMap, nearness
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.threads import parallel_map, row_blocks
-from bacdl_cli.core.utils.wording import counted, listed
+from bacdl_cli.core.utils.messages import counted, listed
+from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
 
 JUDGED = 300
 """The samples of a view by which a batch is judged."""
@@ -46,7 +43,7 @@ class Cohort:
 
     model: Model
     matches: list[Match | None]
-    yardsticks: list[FittedSpread | None]
+    spreads: list[FittedSpread | None]
     novelty: Novelty
     batch_names: list[str]
     maps: list[QuantileMap | None] | None = None
@@ -66,7 +63,7 @@ class Cohort:
         matches = match_views(model.views, dataset, dataset.suffix == model.suffix, choices.named)
         names = [] if dataset.batches is None else np.unique(dataset.batches).tolist()
         notices = tuple(match_notices(model.views, matches))
-        spreads, reference = _yardsticks(model, matches), model.reference
+        spreads, reference = _fitted_spreads(model, matches), model.reference
         novelty = Novelty.fit(spreads, reference.rows, reference.present) if reference else Novelty([])
         cohort = cls(model, matches, spreads, novelty, names, notices=notices)
         dataset = cohort.aligned(dataset)
@@ -132,7 +129,7 @@ class Cohort:
                 view.raw(at.start + np.flatnonzero(seen)) for view, seen in zip(dataset.views, present.T, strict=True)
             ]
             squares, judged = np.zeros((2, len(present)))
-            for spread, x, seen in zip(self.yardsticks, rows, present.T, strict=True):
+            for spread, x, seen in zip(self.spreads, rows, present.T, strict=True):
                 if spread:
                     squares[seen] += spread.remoteness(x) ** 2
                     judged[seen] += 1
@@ -206,15 +203,15 @@ class Cohort:
         return replace(self, warnings=tuple(warnings))
 
     def _objection(self, sample: Dataset, r: int) -> str | None:
-        view, yardstick = sample.views[r], self.yardsticks[r]
+        view, spread = sample.views[r], self.spreads[r]
         rows = some(telling_rows(view), JUDGED)
-        if not yardstick or not len(rows):
+        if not spread or not len(rows):
             return None
         block = view.raw(rows)
-        if (how := yardstick.objection(block)) or not self.model.predictor:
+        if (how := spread.objection(block)) or not self.model.predictor:
             return how
-        factor = yardstick.other_depth(block)
-        if yardstick.scaler.depth is None and (prototypes := self.novelty.views[r]):
+        factor = spread.other_depth(block)
+        if spread.scaler.depth is None and (prototypes := self.novelty.views[r]):
             factor = prototypes.other_unit(block)
         if not factor:
             return None
@@ -222,12 +219,12 @@ class Cohort:
         views = list(given.views)
         views[r] = mapped(views[r], np.zeros(len(rows), int), lambda cells, _: cells / factor)
         same = self._labelled(given).labels == self._labelled(replace(given, views=tuple(views))).labels
-        if same.mean() >= yardstick.limits["same_labels"]:
+        if same.mean() >= spread.limits["same_labels"]:
             return None
         return f"its values are about {factor:.2g} times theirs, which moves labels"
 
 
-def _yardsticks(model: Model, matches: list[Match | None]) -> list[FittedSpread | None]:
+def _fitted_spreads(model: Model, matches: list[Match | None]) -> list[FittedSpread | None]:
     if not (reference := model.reference):
         return [None] * len(matches)
     return [

@@ -9,25 +9,27 @@ import numpy as np
 
 from bacdl_cli.core.data.checks import check_clusterable, check_linked
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.data.sample import learning_sample, subset
+from bacdl_cli.core.data.sampling import learning_sample, subset
 from bacdl_cli.core.methods.base import Prepared, prepare
 from bacdl_cli.core.methods.default.choose_k import Choice, choose_k
 from bacdl_cli.core.methods.default.warnings import check_data
-from bacdl_cli.core.methods.predictors.base import Prediction
-from bacdl_cli.core.methods.registry import METHODS
-from bacdl_cli.core.methods.settings import Settings, view_factors
+from bacdl_cli.core.methods.predictors import Prediction
+from bacdl_cli.core.methods.settings import METHODS, Settings, view_factors
+from bacdl_cli.core.model.align import FittedView
 from bacdl_cli.core.model.batches import Correction, without_batches
-from bacdl_cli.core.model.matching import FittedView
 from bacdl_cli.core.model.model import Model
-from bacdl_cli.core.model.warnings import follows_missing_pattern
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.solvers.loop import History
+from bacdl_cli.core.solvers.base import History
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.progress import SILENT, Progress
-from bacdl_cli.core.utils.threads import parallel_map, row_blocks
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.messages import SILENT, Progress, listed
+from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
 
 FILL_SAMPLE = 2000
+
+FOLLOWS = 0.4
+"""The share of the variance in a view's presence, beyond chance, from which the clusters follow it."""
+FEWEST = 5
+JUDGED = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,3 +205,25 @@ def _fill(view: View) -> Array:
     blocks = row_blocks(len(rows), view.row_cost)
     sums = parallel_map(lambda at: np.ravel(view.raw(rows[at]).sum(axis=0, dtype=np.float64)), blocks)
     return np.asarray(sum(sums, np.zeros(view.width)) / max(len(rows), 1))
+
+
+def follows_missing_pattern(dataset: Dataset, labels: Array) -> list[str]:
+    """A warning if a sample's cluster mostly tells which views it has."""
+    rows = np.flatnonzero(labels >= 0)[:: 1 + len(labels) // JUDGED]
+    names = [view.name for view in dataset.views if _explained(view.observed[rows], labels[rows]) >= FOLLOWS]
+    if not names:
+        return []
+    return [
+        f"the clusters follow the missing pattern: they mostly tell which samples have {listed(names)}; "
+        "check that they reflect the samples, and not how these were measured"
+    ]
+
+
+def _explained(seen: Array, labels: Array) -> float:
+    """The adjusted R squared of presence on cluster."""
+    sizes, share = np.bincount(labels), seen.mean()
+    spare = len(seen) - np.count_nonzero(sizes)
+    if min(seen.sum(), (~seen).sum(), spare) < FEWEST:
+        return 0.0
+    within = np.bincount(labels, seen) / np.maximum(sizes, 1)
+    return float(1 - sizes @ (within * (1 - within)) / spare / (share * (1 - share)))

@@ -7,9 +7,9 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.pca import Reducer
-from bacdl_cli.core.methods.predictors.base import Prediction, Predictor
+from bacdl_cli.core.methods.predictors import Prediction, Predictor
+from bacdl_cli.core.model.align import FittedView
 from bacdl_cli.core.model.batches import Correction
-from bacdl_cli.core.model.matching import FittedView
 from bacdl_cli.core.model.reference import Reference
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError

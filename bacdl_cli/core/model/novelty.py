@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bacdl_cli.core.model.resemblance import FittedSpread, distances, has_values
-from bacdl_cli.core.model.values import column_moments
+from bacdl_cli.core.model.reference import column_moments
+from bacdl_cli.core.model.shift import FittedSpread, distances, has_values
 from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators
-from bacdl_cli.core.numeric.lloyd import kmeans
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.numeric.partitions import kmeans
+from bacdl_cli.core.utils.messages import counted
 
 FEWEST_FITTED = 20
 """Fewer fitted samples do not show how far a sample usually lies."""

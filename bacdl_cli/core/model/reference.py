@@ -1,21 +1,50 @@
-"""A bounded sample of the fitted samples. New samples are compared with it, and imputed from it."""
+"""A bounded sample of the fitted samples, with which new samples are compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.data.kinds import are_counts, is_skewed, zero_share
-from bacdl_cli.core.model.values import some, telling_rows
+from bacdl_cli.core.data.kinds import are_counts, at_library_size, is_skewed, size_factors, zero_share
 from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of, is_sparse
+from bacdl_cli.core.numeric.linalg import dense
 
 CELLS = 2_000_000
 FEWEST, MOST = 300, 3000
 """The samples kept: as many as ``CELLS`` stored cells allow, within these bounds."""
 SPARSE_FROM = 0.6
 """The share of zeros from which rows are kept sparse."""
+
+
+def some(rows: Array, most: int) -> Array:
+    """Up to ``most`` of the rows, in their order, and always the same ones."""
+    return rows if len(rows) <= most else rows[np.sort(np.random.default_rng(0).choice(len(rows), most, False))]
+
+
+def telling_rows(view: View) -> Array:
+    """The samples that are observed and not zero throughout."""
+    return np.flatnonzero(view.observed & ~view.all_zero)
+
+
+def column_moments(block: Matrix) -> tuple[Array, Array, Array]:
+    """Per feature, over the cells that are not NaN: their number, mean and variance; 0 where there is none."""
+    n, width = block.shape
+    if is_sparse(block):
+        known = ~np.isnan(block.data)
+        columns, cells = block.indices[known], block.data[known].astype(np.float64)
+        counts = n - np.bincount(block.indices[~known], minlength=width)
+        mean = np.bincount(columns, cells, width) / np.maximum(counts, 1)
+        zeros = counts - np.bincount(columns, minlength=width)
+        squares = np.bincount(columns, (cells - mean[columns]) ** 2, width) + zeros * mean**2
+    else:
+        known = ~np.isnan(block)
+        counts = known.sum(0)
+        mean = block.sum(0, np.float64, where=known) / np.maximum(counts, 1)
+        squares = np.square(block - mean).sum(0, where=known)
+    # The mean of a constant feature is off by rounding, which must not pass for a spread.
+    return counts, mean, np.where(squares > counts * (1e-12 * mean) ** 2, squares / np.maximum(counts, 1), 0)
 
 
 class Limits(TypedDict):
@@ -132,3 +161,59 @@ def _unpacked(view: dict[str, Any]) -> Matrix:
     rows = sparse.csr_array((view["cells"], view["indices"], view["indptr"]), (len(view["indptr"]) - 1, view["width"]))
     rows.check_format()
     return rows
+
+
+@dataclass(frozen=True, eq=False)
+class ZScaler:
+    """Counts are scaled to one depth, skewed values become logarithms, and then all become z-scores."""
+
+    columns: Array
+    level: Array
+    """Per column, its mean as it was given."""
+    depth: float | None
+    """For counts, the median sum of the columns."""
+    unit: Array | None
+    """For skewed values, per column, where the logarithm turns linear."""
+    centre: Array
+    spread: Array
+
+    @classmethod
+    def fit(cls, rows: Matrix, scale: str, usable: Array, most: int) -> "ZScaler":
+        """Learn from these rows, on up to ``most`` of the ``usable`` features: those that vary most."""
+        skewed = scale != "linear"
+        columns = np.flatnonzero(usable & (column_moments(rows)[2] > 0))
+        if len(columns) > most:
+            variance = column_moments(abs(rows) ** 0.25 if skewed else rows)[2]
+            columns = np.sort(columns[np.argsort(-variance[columns], kind="stable")[:most]])
+        x = np.asarray(dense(rows[:, columns]), np.float64)
+        plain = cls(columns, column_moments(x)[1], None, None, np.zeros(len(columns)), np.ones(len(columns)))
+        if not len(columns):
+            return plain
+        if scale == "counts":
+            depths = plain.depths(x)
+            plain = replace(plain, depth=float(np.median(depths[depths > 0])))
+        if skewed:
+            x = plain.z_scores(x)
+            logarithms = np.log(x, out=np.full_like(x, np.nan), where=x > 0)
+            plain = replace(plain, unit=np.exp(column_moments(logarithms)[1]) / 2)
+        _, centre, variance = column_moments(plain.z_scores(x))
+        spread = np.sqrt(variance)
+        # Logarithms share one unit, so a feature that is seldom seen need not weigh as much as the others.
+        spread = np.hypot(spread, np.median(spread)) if skewed else spread
+        return replace(plain, centre=centre, spread=np.where(spread > 0, spread, np.inf))
+
+    def picked(self, rows: Matrix) -> Array:
+        """The columns of these rows, dense."""
+        block = rows if len(self.columns) == rows.shape[1] else rows[:, self.columns]
+        return np.asarray(dense(block), np.float64)
+
+    def depths(self, x: Array) -> Array:
+        """Per ``picked`` row, its sum over the sum of the means of the cells that it has."""
+        return size_factors(x, self.level)
+
+    def z_scores(self, x: Array) -> Array:
+        """Of ``picked`` rows; a gap stays NaN."""
+        x = x if self.depth is None else dense(at_library_size(x, self.depths(x), self.depth))
+        if self.unit is not None:
+            x = np.copysign(np.log1p(np.abs(x) / self.unit), x)
+        return np.asarray((x - self.centre) / self.spread)

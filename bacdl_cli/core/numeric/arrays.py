@@ -1,4 +1,4 @@
-"""Array types and the row-wise steps that every stage uses."""
+"""Array types, the row-wise steps that every stage uses, and bounded random samples."""
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -9,11 +9,16 @@ from scipy import sparse
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
+
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Array | sparse.csr_array
 
 GROUP = 16
 """Columns per group in the first round of ``largest``."""
+
+
+POOL = 20_000
+"""The samples that a stage learns from before it is applied to all."""
 
 
 def is_sparse(x: object) -> "TypeIs[sparse.csr_array]":
@@ -105,3 +110,48 @@ def largest(scores: Array, count: int) -> tuple[Array, Array]:
     top = np.argpartition(scores, -count, axis=1)[:, -count:]
     top = top[rows, np.argsort(-scores[rows, top], axis=1)]
     return columns[rows, top], scores[rows, top]
+
+
+def stream(seed: int) -> np.random.Generator:
+    """The generator to draw samples with.
+
+    Benchmarks hide the views of the first rows of ``default_rng(seed).permutation(n)``. A sample drawn by that same
+    generator would hold those rows and no complete one.
+    """
+    return np.random.default_rng([seed, 0x5A3])
+
+
+def draw(present: Array, size: int, rng: np.random.Generator) -> Array:
+    """The sorted rows of about ``size`` random samples that are in some view.
+
+    ``present`` is samples by views. A rare view still gets a twentieth of ``size``, or all that it has.
+    """
+    rows = np.flatnonzero(present.any(1))
+    if len(rows) <= size:
+        return rows
+    order = rng.permutation(rows)
+    reserves = [order[np.flatnonzero(column[order])[: size // 20]] for column in present.T]
+    return np.unique(np.concatenate([order[:size], *reserves]))
+
+
+def by_group(rows: Array, groups: Array) -> tuple[Array, Array]:
+    """The rows sorted by their group, and otherwise in their order; and each one's place in its group, from 0."""
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    return rows, np.arange(len(rows)) - np.searchsorted(groups[rows], groups[rows])
+
+
+def draw_by_cluster(labels: Array, size: int, least: int, rng: np.random.Generator) -> Array:
+    """The sorted rows of ``size`` random samples, and more until each cluster has ``least`` or all of its own.
+
+    Those labelled -1 are left out.
+    """
+    rows = np.flatnonzero(labels >= 0)
+    if len(rows) <= size:
+        return rows
+    drawn = np.zeros(len(labels), bool)
+    drawn[rng.choice(rows, size, replace=False)] = True
+    lacking = least - np.bincount(labels[drawn], minlength=labels.max() + 1)
+    for cluster in np.flatnonzero(lacking > 0):
+        others = np.flatnonzero((labels == cluster) & ~drawn)
+        drawn[rng.choice(others, min(lacking[cluster], len(others)), replace=False)] = True
+    return np.flatnonzero(drawn)

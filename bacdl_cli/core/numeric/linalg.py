@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, row_squares
-from bacdl_cli.core.utils.threads import BLOCK_CELLS, parallel_map
+from bacdl_cli.core.utils.parallel import BLOCK_CELLS, parallel_map
 
 RANK_TOLERANCE = 1e-10
 """An eigenvalue of a Gram matrix counts as zero below this share of the largest."""

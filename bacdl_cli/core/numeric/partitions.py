@@ -1,10 +1,104 @@
-"""Compare partitions. scikit-learn's functions take longer to import than a small file takes to cluster."""
+"""Make partitions by k-means, and compare them. scikit-learn takes longer to import than a small study takes to fit.
+
+scikit-learn's takes longer to import than a small file takes to cluster, and needs mean-filled rows dense. Arrays here
+are runs by clusters by samples, so that one product serves all runs and the long axis is the fast one.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from bacdl_cli.core.numeric.arrays import Array, one_hot
-from bacdl_cli.core.numeric.linalg import squared_distances
+from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators, one_hot
+from bacdl_cli.core.numeric.linalg import dense, squared_distances, squared_lengths, times
+from bacdl_cli.core.utils.parallel import BLOCK_CELLS, parallel_map
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """Labels, their centres, and the sum of squared distances after each step."""
+
+    labels: Array
+    centres: Array
+    losses: list[float]
+    converged: bool
+
+
+def means(x: Matrix, labels: Array, k: int) -> Array:
+    """The mean row of each cluster, for one partition or a stack of them; zeros for an empty cluster."""
+    members = indicators(labels, k)
+    return np.asarray(times(members, x) / np.maximum(members.sum(-1, keepdims=True), 1))
+
+
+def kmeans(
+    x: Matrix, k: int, rng: np.random.Generator, restarts: int = 10, max_iter: int = 50, tol: float = 1e-4
+) -> Partition:
+    """The best of several runs of Lloyd's algorithm, each from greedy k-means++ seeds."""
+    return replicate_kmeans(x, k, rng, 1, restarts, max_iter, tol)[0]
+
+
+def replicate_kmeans(
+    x: Matrix, k: int, rng: np.random.Generator, replicates: int, restarts: int, max_iter: int = 30, tol: float = 1e-4
+) -> list[Partition]:
+    """Independent results of ``kmeans``."""
+    lengths, runs = squared_lengths(x), replicates * restarts
+    streams, step = rng.spawn(runs), max(BLOCK_CELLS // (k * x.shape[0]), 1)
+    found = parallel_map(
+        lambda first: lloyd(x, _seeds(x, lengths, k, streams[first : first + step]), max_iter, tol, lengths),
+        range(0, runs, step),
+    )
+    partitions = [partition for batch in found for partition in batch]
+    return [min(partitions[first::replicates], key=lambda run: run.losses[-1]) for first in range(replicates)]
+
+
+def lloyd(x: Matrix, centres: Array, max_iter: int, tol: float = 1e-4, lengths: Array | None = None) -> list[Partition]:
+    """Alternate assignments and means from each run's centres. An empty cluster keeps its centre."""
+    lengths = squared_lengths(x) if lengths is None else lengths
+    losses: list[list[float]] = [[] for _ in centres]
+    finished: dict[int, Partition] = {}
+    running, before = np.arange(len(centres)), np.full(len(centres), np.inf)
+    for step in range(max_iter + 1):
+        # A row's own length is the same for every centre.
+        distances = times(-2 * centres, x.T)
+        distances += np.square(centres).sum(2, keepdims=True)
+        least = distances.min(1, keepdims=True)
+        loss = np.maximum(least[:, 0] + lengths, 0).sum(1)
+        converged = loss >= (1 - tol) * before if step else np.zeros(len(loss), bool)
+        going = ~converged & (step < max_iter)
+        for at, run in enumerate(running.tolist()):
+            losses[run].append(float(loss[at]))
+            if not going[at]:
+                finished[run] = Partition(distances[at].argmin(0), centres[at], losses[run], bool(converged[at]))
+        if not going.any():
+            break
+        members = (distances == least)[going].astype(distances.dtype)
+        sizes = members.sum(2, keepdims=True)
+        centres = np.where(sizes > 0, times(members, x) / np.maximum(sizes, 1), centres[going])
+        running, before = running[going], loss[going]
+    return [finished[run] for run in range(len(losses))]
+
+
+def _seeds(x: Matrix, lengths: Array, k: int, streams: list[np.random.Generator]) -> Array:
+    n, tries, run = x.shape[0], 2 + int(np.log(k)), np.arange(len(streams))
+    lengths = lengths.astype(x.dtype)
+
+    def rows(picks: Array) -> Array:
+        return dense(x[picks.ravel()]).reshape(*picks.shape, x.shape[1])
+
+    def distances(picks: Array) -> Array:
+        return np.asarray(np.maximum(times(-2 * rows(picks), x.T) + lengths + lengths[picks, None], 0))
+
+    chosen = [np.array([stream.integers(n) for stream in streams])]
+    nearest = distances(chosen[0])
+    for uniform in np.stack([stream.random((k - 1, tries)) for stream in streams], 1):
+        mass = np.cumsum(nearest, axis=1, dtype=np.float64)
+        draws = uniform * mass[:, -1:]
+        picks = np.minimum([np.searchsorted(*pair, side="right") for pair in zip(mass, draws, strict=True)], n - 1)
+        after = np.minimum(distances(picks), nearest[:, None])
+        best = after.sum(2).argmin(1)
+        chosen.append(picks[run, best])
+        nearest = after[run, best]
+    return rows(np.transpose(chosen))
 
 
 def counts(labels: Array, k: int) -> Array:

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bacdl_cli.core.analysis.markers import SIGNIFICANT
-from bacdl_cli.core.analysis.recurrence import Recurrence
+from bacdl_cli.core.analysis.markers import SIGNIFICANT, Recurrence
 from bacdl_cli.core.report import plots
 from bacdl_cli.core.report.clusters import confidence_quartiles
 from bacdl_cli.core.report.page import Page, PageTable, Section
@@ -14,7 +13,7 @@ from bacdl_cli.core.report.phrases import named, p_value, percent
 from bacdl_cli.core.report.run_page import study_sections
 from bacdl_cli.core.report.study import Study
 from bacdl_cli.core.runs.read import SavedRun, read_labels
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.utils.messages import counted
 
 COHORTS = ("first cohort", "second cohort")
 

@@ -13,7 +13,7 @@ from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report.phrases import joined
 from bacdl_cli.core.report.sweep_data import MEASURES, Measure, SavedSweep, ordered, worded
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.messages import listed
 
 TUNED = ("k", "lambda", "beta", "anchors", "parameters")
 """Of several values of these, a method is shown at its best. An ablation counts as a method of its own."""

@@ -15,7 +15,7 @@ from bacdl_cli.core.analysis.associations import Association
 from bacdl_cli.core.analysis.profile import Shown
 from bacdl_cli.core.analysis.ranksum import midranks
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.numeric.lloyd import means
+from bacdl_cli.core.numeric.partitions import means
 from bacdl_cli.core.report import plots
 from bacdl_cli.core.report.page import Section
 from bacdl_cli.core.report.phrases import named

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from bacdl_cli.core.io.common.formats import split_source
+from bacdl_cli.core.io.common.options import split_source
 from bacdl_cli.core.utils.errors import InputError
 
 

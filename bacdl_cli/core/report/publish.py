@@ -1,20 +1,22 @@
-"""From a run or sweep folder to the report's files."""
+"""From a run or sweep folder to the report's files.
+
+An earlier report gives way only as it was written, so that a figure retouched for a paper counts as the user's.
+"""
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bacdl_cli.core.io.annotation_files import annotations_in
-from bacdl_cli.core.io.common.builder import merged_columns
+from bacdl_cli.core.io.common.assemble import merged_columns
 from bacdl_cli.core.io.common.options import ReadOptions
-from bacdl_cli.core.io.labels_to_score import read_truth, without_guided
+from bacdl_cli.core.io.known import annotations_in, read_truth, without_guided
+from bacdl_cli.core.legacy.folders import adopt_figures
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.report.annotations import artefact_warnings
 from bacdl_cli.core.report.cohort_page import cohort_page, second_cohort
-from bacdl_cli.core.report.destination import Destination
 from bacdl_cli.core.report.markers import profile_tables
 from bacdl_cli.core.report.options import RunOptions, SweepOptions
 from bacdl_cli.core.report.page import Page, render
@@ -22,15 +24,54 @@ from bacdl_cli.core.report.plots import export, styled
 from bacdl_cli.core.report.run_page import run_page
 from bacdl_cli.core.report.study import Study, study, study_tables
 from bacdl_cli.core.runs.cohortfile import read_recurrence
-from bacdl_cli.core.runs.folder import is_run
 from bacdl_cli.core.runs.read import SavedRun, read_run
-from bacdl_cli.core.sweep.manifest import is_sweep
+from bacdl_cli.core.utils.atomic import atomic_write, holding, require_replaceable, set_aside
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.folders.scratch import require_whole
-from bacdl_cli.core.utils.notices import with_code
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.ledger import is_sealed, sealed
+from bacdl_cli.core.utils.messages import listed, with_code
+from bacdl_cli.core.utils.scratch import is_run, is_sweep, require_whole
 
 FORMATS = ("pdf", "svg", "png")
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The page's path, and what must survive."""
+
+    page: Path
+    force: bool
+    inputs: Sequence[Path]
+
+    @property
+    def figures(self) -> Path:
+        """The folder of the figure files."""
+        return self.page.with_name(f"{self.page.stem}-figures")
+
+    def check(self) -> None:
+        """Refuse a page or a figure folder that cannot be written, before any work is done."""
+        if self.page.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"-o takes a file name that ends in .html, not {self.page}")
+        require_replaceable(self.page, self.force or is_sealed(self.page.resolve()), self.inputs)
+        if self.figures.exists() and not self.figures.is_dir():
+            raise InputError(f"{self.figures} is not a folder, so the figures cannot go there; choose another -o")
+
+    def write(self, html: bytes, figures: Mapping[str, bytes]) -> list[str]:
+        """Write the page, and these figures in the place of the earlier ones. Returns notices for the user."""
+        with atomic_write(self.page) as page:
+            page.write_bytes(sealed(html))
+            kept = self._write_figures(figures) if figures or self.figures.exists() else []
+            if self.page.exists() and not is_sealed(self.page.resolve()):
+                kept.append(set_aside(self.page.resolve()))
+        return [f"a file of yours was in the way, and is now {path}" for path in kept]
+
+    def _write_figures(self, figures: Mapping[str, bytes]) -> list[Path]:
+        adopt_figures(self.figures)
+        with holding(self.figures, "report", shared=True) as held, held.replacing() as draft:
+            for name, content in figures.items():
+                (draft / name).write_bytes(content)
+            for path in held.contents.in_the_way(figures, draft):
+                require_replaceable(path, self.force, self.inputs)
+        return held.set_aside
 
 
 @dataclass(frozen=True)
@@ -124,7 +165,7 @@ def _of_run(folder: Path, known: RunOptions) -> tuple[Page, list[str], list[str]
         warnings += [truth.by_position] if truth.by_position else []
     warnings = [*with_code("by-position", notices), *warnings, *artefact_warnings(found.tests)]
     if found.outcomes:
-        from bacdl_cli.core.report.forest import cox_warnings
+        from bacdl_cli.core.report.survival import cox_warnings
 
         warnings += cox_warnings(found.outcomes.ratios)
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from bacdl_cli.core.io.per_sample.table import read_part
+from bacdl_cli.core.io.tables.sample_table import read_part
 from bacdl_cli.core.report.phrases import SCORES
 from bacdl_cli.core.report.sweep_data import MEASURES, SavedSweep
 from bacdl_cli.core.sweep.results import SETTING
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.messages import counted, listed
 from bacdl_cli.core.utils.spreadsheet import from_text
-from bacdl_cli.core.utils.wording import counted, listed
 
 _NUMBER = r"(-?\d*[.,]?\d+(?:e[-+]?\d+)?)"
 _SCORE = re.compile(rf"{_NUMBER}%?(?:(?:±|\+-|\+/-|\(){_NUMBER}%?\)?)?", re.IGNORECASE)

@@ -14,9 +14,9 @@ from bacdl_cli.core.report import plots
 from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import joined, named, percent
 from bacdl_cli.core.report.plots import BLUE, GREY, MISSING, NARROW, ORANGE, WIDE
+from bacdl_cli.core.runs.profilefiles import SavedStability, StabilityAtK
 from bacdl_cli.core.runs.read import SavedChoice, SavedRun
-from bacdl_cli.core.runs.stabilityfiles import SavedStability, StabilityAtK
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.utils.messages import counted
 
 STABLE = 0.8
 CLOSE = 0.1

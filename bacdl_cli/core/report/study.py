@@ -6,25 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bacdl_cli.core.analysis.artefacts import technical_columns
-from bacdl_cli.core.analysis.associations import LEVELS, Association, Column, associate
-from bacdl_cli.core.analysis.followup import FollowUp, read_follow_up
+from bacdl_cli.core.analysis.associations import LEVELS, Association, Column, associate, technical_columns
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.read import SavedRun
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.messages import listed
 from bacdl_cli.core.utils.spreadsheet import csv_bytes
-from bacdl_cli.core.utils.wording import listed
 
 if TYPE_CHECKING:
     from bacdl_cli.core.analysis.cox import HazardRatios
-    from bacdl_cli.core.analysis.survival import Curve, Survival
+    from bacdl_cli.core.analysis.survival import Curve, FollowUp, Survival
 
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
     """The clusters' survival, and their hazard ratios."""
 
-    follow_up: FollowUp
+    follow_up: "FollowUp"
     survival: "Survival"
     ratios: "HazardRatios"
 
@@ -99,7 +97,12 @@ def study(
 
     if survival is not None and not annotations:
         raise InputError("--survival names two columns of the annotations; give their file with --annotations")
-    follow_up = None if survival is None else read_follow_up(survival, annotations)
+    follow_up = None
+    if survival is not None:
+        # The survival modules import scipy.stats, which would take a third of any other report's time.
+        from bacdl_cli.core.analysis.survival import compare_survival, read_follow_up
+
+        follow_up = read_follow_up(survival, annotations)
     # Taken alone, a censored time would be tested as if it were that of an event.
     used = follow_up.columns if follow_up else ()
     columns = {name: Column(name, values) for name, values in annotations.items() if name not in used}
@@ -107,9 +110,7 @@ def study(
     if not follow_up:
         return Study(tests, untested, batches, None)
 
-    # These import scipy.stats, which takes a third of a report's time.
     from bacdl_cli.core.analysis.cox import hazard_ratios
-    from bacdl_cli.core.analysis.survival import compare_survival
 
     if absent := [name for name in covariates if name not in columns]:
         raise InputError(f"--covariates: {absent[0]!r} is none of {listed(columns, 30)}")

@@ -10,17 +10,15 @@ import pandas as pd
 from pandas import DataFrame
 
 from bacdl_cli.core.legacy.folders import upgraded_sweep_table
-from bacdl_cli.core.methods.registry import METHODS
-from bacdl_cli.core.methods.settings import AUTO
+from bacdl_cli.core.methods.settings import AUTO, METHODS
 from bacdl_cli.core.report.phrases import SCORES
 from bacdl_cli.core.runs.read import SavedChoice, read_choice, require, require_files
-from bacdl_cli.core.sweep.manifest import Manifest, read_manifest
 from bacdl_cli.core.sweep.results import SETTING, is_unclear
-from bacdl_cli.core.sweep.store import RUNS
+from bacdl_cli.core.sweep.store import RUNS, Manifest, read_manifest
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading
+from bacdl_cli.core.utils.messages import counted
 from bacdl_cli.core.utils.spreadsheet import from_text
-from bacdl_cli.core.utils.wording import counted
 
 
 @dataclass(frozen=True)

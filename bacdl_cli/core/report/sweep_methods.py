@@ -12,7 +12,6 @@ from matplotlib.ticker import LogLocator
 from bacdl_cli.core.analysis.comparison import SIGNIFICANCE, Duel, Ranks, mean_ranks
 from bacdl_cli.core.report import plots
 from bacdl_cli.core.report.comparison import Comparison
-from bacdl_cli.core.report.markup import html_cell
 from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import capitalised, joined, p_equals, p_value
 from bacdl_cli.core.report.plots import GRID, INK, NARROW, WIDE
@@ -27,8 +26,8 @@ from bacdl_cli.core.report.sweep_plots import (
     set_panels,
     style_of,
 )
-from bacdl_cli.core.report.tables import comparison_table
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.report.tables import comparison_table, html_cell
+from bacdl_cli.core.utils.messages import counted
 
 FEWEST_FOR_WILCOXON = 6
 """With fewer data sets, even winning all of them gives a p over 0.05."""

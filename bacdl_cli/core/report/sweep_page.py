@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from bacdl_cli.core.report.comparison import compare
-from bacdl_cli.core.report.markup import latex_table, markdown_table
 from bacdl_cli.core.report.options import SweepOptions
 from bacdl_cli.core.report.page import Page, PageTable, Section
 from bacdl_cli.core.report.phrases import capitalised, joined
@@ -21,12 +20,12 @@ from bacdl_cli.core.report.sweep_methods import (
 )
 from bacdl_cli.core.report.sweep_plots import measure_words
 from bacdl_cli.core.report.sweep_settings import best_section, setting_sections
-from bacdl_cli.core.report.tables import comparison_table
-from bacdl_cli.core.sweep.manifest import is_sweep
+from bacdl_cli.core.report.tables import comparison_table, latex_table, markdown_table
 from bacdl_cli.core.sweep.plan import HARDLY_MOVES
 from bacdl_cli.core.sweep.results import SETTING
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.utils.messages import counted
+from bacdl_cli.core.utils.scratch import is_sweep
 
 LISTED_ERRORS = 12
 STYLES = {"latex": latex_table, "markdown": markdown_table}

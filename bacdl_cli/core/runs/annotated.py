@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.io.common.formats import require_extra
 from bacdl_cli.core.io.common.ids import cut_leniently, loose
-from bacdl_cli.core.io.common.options import NONE, ReadOptions
-from bacdl_cli.core.methods.predictors.base import Prediction
+from bacdl_cli.core.io.common.options import NONE, ReadOptions, require_extra
+from bacdl_cli.core.methods.predictors import Prediction
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.atomic import require_room
 from bacdl_cli.core.utils.limits import unpacked_size
-from bacdl_cli.core.utils.storage import require_room
 
 BYTES_PER_CELL = 100
 """The room that is reserved for a cell of ``obs``, which is written again."""

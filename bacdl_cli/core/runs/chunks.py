@@ -14,15 +14,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.digest import BLOCK_ROWS
-from bacdl_cli.core.data.sample import LARGE
+from bacdl_cli.core.data.dataset import BLOCK_ROWS, Dataset
+from bacdl_cli.core.data.sampling import LARGE
 from bacdl_cli.core.io.common.options import Input, ReadOptions
 from bacdl_cli.core.io.row_source import NotChunkable, RowSource, open_rows
-from bacdl_cli.core.utils.daskclient import Cluster, connect
+from bacdl_cli.core.utils.dask import Cluster, connect
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.progress import Progress
-from bacdl_cli.core.utils.threads import parallel_map, threads, usable_cores
+from bacdl_cli.core.utils.messages import Progress
+from bacdl_cli.core.utils.parallel import parallel_map, threads, usable_cores
 
 T = TypeVar("T")
 U = TypeVar("U")

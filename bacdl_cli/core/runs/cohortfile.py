@@ -6,9 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from bacdl_cli.core.analysis.recurrence import Recurrence
+from bacdl_cli.core.analysis.markers import Recurrence
+from bacdl_cli.core.utils.atomic import atomic_write, require_known_format
 from bacdl_cli.core.utils.limits import reading
-from bacdl_cli.core.utils.storage import atomic_write, require_known_format
 
 FORMAT_VERSION = 1
 KIND = "bacdl markers of a cohort"

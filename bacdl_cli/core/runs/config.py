@@ -10,8 +10,7 @@ from typing import Any
 
 import yaml
 
-from bacdl_cli.core.io.common.formats import split_source
-from bacdl_cli.core.io.common.options import LISTED_SOURCES, SOURCES, Input, ReadOptions, items, switch
+from bacdl_cli.core.io.common.options import LISTED_SOURCES, SOURCES, Input, ReadOptions, items, split_source, switch
 from bacdl_cli.core.methods.settings import Settings, flag_of, key_of
 from bacdl_cli.core.utils.errors import InputError
 

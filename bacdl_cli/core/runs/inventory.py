@@ -6,22 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from bacdl_cli.core.data import digest
-from bacdl_cli.core.data import sample as sampling
-from bacdl_cli.core.data.checks import Coverage
-from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.sample import Reserves, common_chance, copy_of, tickets
-from bacdl_cli.core.data.scan import scan
-from bacdl_cli.core.data.settle import SETTLING_SEED, settle
-from bacdl_cli.core.io.common.builder import first_gap, gaps_notice, unseen_notice, zeros_notices
+from bacdl_cli.core.data import sampling
+from bacdl_cli.core.data.checks import Coverage, scan
+from bacdl_cli.core.data.dataset import Dataset, block_digests, combined, digest
+from bacdl_cli.core.data.kinds import SETTLING_SEED, settle
+from bacdl_cli.core.data.sampling import Reserves, common_chance, copy_of, tickets
+from bacdl_cli.core.io.common.assemble import first_gap, gaps_notice, unseen_notice, zeros_notices
 from bacdl_cli.core.io.common.ids import require_distinct
 from bacdl_cli.core.io.row_source import RowSource
-from bacdl_cli.core.methods.registry import METHODS
-from bacdl_cli.core.methods.settings import MAX_CLUSTERS, Settings
+from bacdl_cli.core.methods.settings import MAX_CLUSTERS, METHODS, Settings
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.chunks import Chunks
 from bacdl_cli.core.utils.limits import require_memory
-from bacdl_cli.core.utils.wording import sample_name
+from bacdl_cli.core.utils.messages import sample_name
 
 Taken = tuple[Array, Dataset]
 """Some rows of an input, and those samples."""
@@ -52,7 +49,7 @@ def survey_dataset(dataset: Dataset, settings: Settings, with_digest: bool) -> I
     rows, sample = np.arange(dataset.samples), dataset
     if METHODS[settings.method].fits_on_a_sample:
         rows, sample = sampling.learning_sample(dataset, settings.seed)
-    fingerprint = digest.digest(dataset) if with_digest else ""
+    fingerprint = digest(dataset) if with_digest else ""
     return Inventory(dataset.samples, Coverage.of(dataset), dataset.classes, fingerprint, rows, sample, dataset.notices)
 
 
@@ -121,7 +118,7 @@ def take_inventory(source: RowSource, chunks: Chunks, seed: int, with_digest: bo
         taken += chunks.map(partial(_take_reserves, seed, chance, reserves))
 
     rows, sample = _in_input_order(taken)
-    fingerprint = digest.combined(sample, b"".join(digests)) if with_digest else ""
+    fingerprint = combined(sample, b"".join(digests)) if with_digest else ""
     classes, notices = len(counts.class_names) or None, _notices(source, counts, sample)
     return Inventory(
         source.samples, counts.coverage, classes, fingerprint, rows, sample, notices, bool(counts.zeros.any())
@@ -132,7 +129,7 @@ def _look_at(seed: int, chance: float, with_digest: bool, chunk: Dataset, at: sl
     drawn = tickets(chunk, seed, at.start)
     return _Found(
         _count(chunk, at),
-        digest.block_digests(chunk) if with_digest else b"",
+        block_digests(chunk) if with_digest else b"",
         _take(chunk, at, drawn < chance),
         drawn if chunk.ids else None,
     )

@@ -1,28 +1,35 @@
-"""Label all samples of an input, and write the files that have a row for each. Only sums stay in memory."""
+"""Label all samples of an input, and write the files that have a row for each. Only sums stay in memory.
+
+Each number is looked up in a table of its spellings, padded with zero bytes, which are then dropped all at once.
+"""
 
 import io
 import json
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Literal
 
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.methods.predictors.base import Prediction
+from bacdl_cli.core.methods.predictors import Prediction
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.runs import samplefiles
 from bacdl_cli.core.runs.chunks import Chunks
-from bacdl_cli.core.runs.samplefiles import joined, label_cells, share_cells
+from bacdl_cli.core.utils.spreadsheet import csv_cell
 
 Form = Literal["lines", "json"]
 """How the labels are to be printed: one a line, or as the JSON lists ``labels``, ``confidence`` and ``sample_ids``."""
 
 SPOOLED_BYTES = 1 << 22
+
+LABELS_HEADER = b"sample,label,confidence\n"
+LINES_AT_ONCE = 65536
+_STEPS = 10_000
+"""Four digits are looked up at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,15 +160,15 @@ def _label(job: Job, chunk: Dataset, at: slice) -> _Part:
     stability = job.judge(chunk, at, prediction.labels) if job.judge else np.zeros(chunk.samples)
     rows = {}
     if job.table:
-        more = [samplefiles.name_cells(prediction.labels, job.names)] if job.names else []
+        more = [name_cells(prediction.labels, job.names)] if job.names else []
         if job.marks_guided:
             more.append(label_cells(np.isin(np.arange(chunk.samples), chunk.guided).astype(int)))
-        rows[job.table] = samplefiles.label_rows(at.start, chunk.ids, prediction, *more)
+        rows[job.table] = label_rows(at.start, chunk.ids, prediction, *more)
     if job.stability:
-        rows[job.stability] = samplefiles.table_rows(at.start, chunk.ids, share_cells(stability))
+        rows[job.stability] = table_rows(at.start, chunk.ids, share_cells(stability))
     if job.by_k:
         columns = [label_cells(predict(chunk, at).labels) for predict in job.predict_by_k.values()]
-        rows[job.by_k] = samplefiles.table_rows(at.start, chunk.ids, *columns)
+        rows[job.by_k] = table_rows(at.start, chunk.ids, *columns)
     if job.embedding:
         rows[job.embedding] = np.asarray(prediction.embedding, "<f4").tobytes()
     sizes, confidences, stabilities = (
@@ -179,3 +186,75 @@ def _printed(form: Form | None, prediction: Prediction, chunk: Dataset) -> dict[
         return {"labels": joined(labels, b"\n")}
     lists = {"labels": joined(b", ", labels), "confidence": joined(b", ", share_cells(prediction.confidence))}
     return lists | ({"sample_ids": b", " + json.dumps(chunk.ids)[1:-1].encode()} if chunk.ids else {})
+
+
+def label_cells(labels: Array) -> Array:
+    """Labels from -1, spelled."""
+    spellings = np.array([b"%d" % label for label in range(-1, int(labels.max(initial=0)) + 1)])
+    return spellings.take(labels + 1)
+
+
+def name_cells(labels: Array, names: Sequence[str]) -> Array:
+    """The clusters' names, as text; nothing for -1."""
+    return np.array([csv_cell(name).encode() for name in (*names, "")]).take(labels)
+
+
+def share_cells(shares: Array) -> Array:
+    """Numbers from 0 to 1 with four decimals; nothing for NaN."""
+    steps = np.rint(np.clip(shares, 0, 1, dtype=np.float64) * _STEPS)
+    return _shares().take(np.where(np.isnan(steps), _STEPS + 1, steps).astype(np.intp))
+
+
+def joined(*columns: Array | bytes) -> bytes:
+    """Per sample, its cell of each column in turn. Plain bytes stand for the same cell throughout."""
+    arrays = [np.asarray(column) for column in columns]
+    lines = np.empty(max(array.size for array in arrays), [("", array.dtype) for array in arrays])
+    for name, array in zip(lines.dtype.names or (), arrays, strict=True):
+        lines[name] = array
+    return lines.tobytes().translate(None, b"\0")
+
+
+def table_rows(start: int, ids: Sequence[str] | None, *columns: Array) -> bytes:
+    """CSV rows: a sample's ID, or else its row counted from ``start``; then its cells."""
+    separated = (part for column in columns for part in (b",", column))
+    if not ids:
+        return joined(*_row_cells(start, len(columns[0])), *separated, b"\n")
+    rests = joined(*separated, b"\xff").split(b"\xff")  # No UTF-8 text holds that byte.
+    return b"".join([csv_cell(name).encode() + rest + b"\n" for name, rest in zip(ids, rests, strict=False)])
+
+
+def label_rows(start: int, ids: Sequence[str] | None, prediction: Prediction, *more: Array) -> bytes:
+    """These samples' rows of labels.csv."""
+    return table_rows(start, ids, label_cells(prediction.labels), share_cells(prediction.confidence), *more)
+
+
+def write_labels(path: Path, prediction: Prediction, ids: Sequence[str] | None) -> None:
+    """labels.csv: a sample's ID, or else its row from 0; its label; its confidence."""
+    with path.open("wb") as file:
+        file.write(LABELS_HEADER)
+        for start in range(0, len(prediction.labels), LINES_AT_ONCE):
+            at = slice(start, start + LINES_AT_ONCE)
+            file.write(label_rows(start, ids and ids[at], prediction[at]))
+
+
+def _row_cells(start: int, count: int) -> tuple[Array, Array]:
+    """Rising numbers in two columns: the leading digits, and the last four."""
+    high, low = np.divmod(np.arange(start, start + count), _STEPS)
+    leading = np.array([b"%d" % value if value else b"" for value in range(high[0], high[-1] + 1)])
+    padded = _four_digits()
+    return leading.take(high - high[0]), np.where(high > 0, padded.take(low), _unpadded().take(low))
+
+
+@cache
+def _unpadded() -> Array:
+    return np.arange(_STEPS).astype("S4")
+
+
+@cache
+def _four_digits() -> Array:
+    return np.strings.zfill(_unpadded(), 4)
+
+
+@cache
+def _shares() -> Array:
+    return np.concatenate([np.strings.add(b"0.", _four_digits()), [b"1.0000", b""]])

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.methods.predictors.catalogue import PREDICTORS
+from bacdl_cli.core.methods.predictors import PREDICTORS
+from bacdl_cli.core.model.align import FittedView
 from bacdl_cli.core.model.batches import Correction
-from bacdl_cli.core.model.matching import FittedView
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.model.reference import Reference
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.utils.atomic import require_known_format
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.folders.scratch import require_whole
 from bacdl_cli.core.utils.limits import reading
-from bacdl_cli.core.utils.storage import require_known_format
+from bacdl_cli.core.utils.scratch import require_whole
 
 FORMAT_VERSION = 4
 

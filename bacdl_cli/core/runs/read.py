@@ -1,6 +1,7 @@
 """A run folder, read and checked, so that nothing after this meets a damaged file."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,15 +11,13 @@ import numpy as np
 
 from bacdl_cli.core.legacy.folders import upgraded_run
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.runs.csvfiles import read_columns
 from bacdl_cli.core.runs.modelfile import FORMAT_VERSION
-from bacdl_cli.core.runs.profilefiles import SavedProfile, read_profile
-from bacdl_cli.core.runs.stabilityfiles import SavedStability, read_stability
+from bacdl_cli.core.runs.profilefiles import SavedProfile, SavedStability, read_profile, read_stability
+from bacdl_cli.core.utils.atomic import require_known_format
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading
-from bacdl_cli.core.utils.notices import NO_STRUCTURE
+from bacdl_cli.core.utils.messages import NO_STRUCTURE
 from bacdl_cli.core.utils.spreadsheet import from_text
-from bacdl_cli.core.utils.storage import require_known_format
 
 NEEDED = ("profile.json", "history.csv", "labels.csv")
 
@@ -211,3 +210,22 @@ def _record(stored: dict[str, Any]) -> Record:
         annotation_files=[str(path) for path in stored["annotation_files"]],
         one_group=[[range(k)[cluster] for cluster in parts] for parts in details.get("one_group", ())],
     )
+
+
+def read_columns(path: Path, kinds: Mapping[str, str] | None = None) -> dict[str, Array]:
+    """The columns of a table of ours that ``kinds`` gives a type and that it has; by default all, as floats."""
+    from pyarrow import csv, float64
+
+    with path.open("rb") as file:
+        table = csv.read_csv(
+            file,
+            parse_options=csv.ParseOptions(newlines_in_values=True),
+            convert_options=csv.ConvertOptions(column_types=kinds or {}, null_values=[]),
+        )
+    columns = {name: table[name].combine_chunks() for name in kinds or table.column_names if name in table.column_names}
+    return {
+        name: np.array(column.to_pylist(), object)
+        if column.type == "string"
+        else np.from_dlpack(column if kinds else column.cast(float64()))
+        for name, column in columns.items()
+    }

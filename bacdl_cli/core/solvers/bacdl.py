@@ -9,11 +9,10 @@ import numpy as np
 
 from bacdl_cli.core.numeric.arrays import Array, row_sums, stochastic_columns
 from bacdl_cli.core.solvers import updates
-from bacdl_cli.core.solvers.blocks import Block, Views, map_blocks, products, residual, summed
-from bacdl_cli.core.solvers.fixed import FixedFactorSolver, Mixer, Round, RowSolver
-from bacdl_cli.core.solvers.updates import Factors, Moments
-from bacdl_cli.core.utils.progress import Step
-from bacdl_cli.core.utils.threads import parallel_map
+from bacdl_cli.core.solvers.base import Block, Views, map_blocks, products, residual, summed
+from bacdl_cli.core.solvers.updates import Factors, FixedFactorSolver, Mixer, Moments, Round, RowSolver
+from bacdl_cli.core.utils.messages import Step
+from bacdl_cli.core.utils.parallel import parallel_map
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.linalg import polar
-from bacdl_cli.core.solvers.blocks import Views, map_blocks, products, residual, summed, times
-from bacdl_cli.core.utils.progress import Step
-from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+from bacdl_cli.core.solvers.base import Views, map_blocks, products, residual, summed, times
+from bacdl_cli.core.utils.messages import Step
+from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
 
 GUARD = 1e-12
 

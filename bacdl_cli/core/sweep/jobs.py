@@ -18,11 +18,10 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from bacdl_cli.core.sweep.child import SAFE_PATH, follow
 from bacdl_cli.core.sweep.plan import Run
-from bacdl_cli.core.sweep.tasks import Result, Task, divided, left_of
-from bacdl_cli.core.sweep.worker import Bench
+from bacdl_cli.core.sweep.worker import Result, Task, WorkerCache, divided, left_of
 
 POLL_SECONDS = 0.05
-_BENCH = Bench()
+_CACHE = WorkerCache()
 """That of a process of the pool."""
 
 
@@ -34,13 +33,13 @@ class Jobs:
     cores: int
     scratch: Path
 
-    def perform(self, tasks: Sequence[Task], bench: Bench) -> Generator[Result, None, None]:
+    def perform(self, tasks: Sequence[Task], cache: WorkerCache) -> Generator[Result, None, None]:
         """Each run's result, once. The processes map one copy of a lone data set, and read several by themselves."""
         stored = None
         if len({task.source for task in tasks}) == 1:
             stored = self.scratch / "data"
-            joblib.dump(bench.dataset(tasks[0].digest, tasks[0].source.load), stored)
-        bench.clear()
+            joblib.dump(cache.dataset(tasks[0].digest, tasks[0].source.load), stored)
+        cache.clear()
         ended: set[Run] = set()
         tasks = divided(tasks, self.count)
         while tasks:
@@ -110,7 +109,7 @@ def _safe_path() -> Iterator[None]:
 
 def _perform(task: Task, cores: int, stored: Path | None, scratch: Path) -> None:
     read = partial(joblib.load, stored, mmap_mode="r") if stored else None
-    for result in _BENCH.perform(task, cores, read):
+    for result in _CACHE.perform(task, cores, read):
         with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
             pickle.dump(result, file)
         os.rename(file.name, f"{file.name}.result")

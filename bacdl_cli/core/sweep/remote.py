@@ -1,42 +1,46 @@
 """``--scheduler``: tasks for a Dask cluster, whose scheduler places them and repeats those that it loses."""
 
 import pickle
+import threading
 import time
 from collections import deque
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from distributed import Future, KilledWorker, Queue
 
-from bacdl_cli.core.sweep import remote_worker
-from bacdl_cli.core.sweep.inputs import Source
-from bacdl_cli.core.sweep.outline import Outline
+from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.sweep.inputs import DataFiles, Outline
 from bacdl_cli.core.sweep.plan import Plan, Run
-from bacdl_cli.core.sweep.remote_worker import OutOfReach
-from bacdl_cli.core.sweep.tasks import Result, Task, divided, left_of
-from bacdl_cli.core.sweep.worker import Bench, reason_for
-from bacdl_cli.core.utils.daskclient import Cluster
+from bacdl_cli.core.sweep.worker import Result, Task, WorkerCache, divided, left_of, reason_for
+from bacdl_cli.core.utils.dask import Cluster
 from bacdl_cli.core.utils.errors import InputError
 
 POLL_SECONDS = 0.05
 _RESUMES = "the same command resumes"
 
+IDLE_SECONDS = 10
+"""An idle worker then frees the data, which Dask does not know of and so could never take from a paused worker."""
+
+_CACHE, _TURN = WorkerCache(), threading.Lock()
+_release: threading.Timer | None = None
+
 
 class Remote:
-    """Workers read the files themselves. Only where one cannot does the command read them, on ``bench``, and send."""
+    """Workers read the files themselves. Only where one cannot does the command read them, on ``cache``, and send."""
 
-    def __init__(self, cluster: Cluster, bench: Bench) -> None:
-        self._cluster, self._client, self._bench = cluster, cluster.client, bench
+    def __init__(self, cluster: Cluster, cache: WorkerCache) -> None:
+        self._cluster, self._client, self._cache = cluster, cluster.client, cache
         self._sends = False
         self._sent: tuple[str, Future] | None = None
 
-    def outline(self, source: Source, plan: Plan, cores: int) -> Outline:
+    def outline(self, source: DataFiles, plan: Plan, cores: int) -> Outline:
         """Read a data set and check the plan against it."""
         source = source.absolute()
         while not self._sends:
             with self._cluster.losses_explained(_RESUMES):
-                future = self._client.submit(remote_worker.outline, source, source.stamp(), plan, pure=False)
+                future = self._client.submit(outline, source, source.stamp(), plan, pure=False)
                 while not future.done():
                     time.sleep(POLL_SECONDS)
                     self._room([future])
@@ -48,7 +52,7 @@ class Remote:
                 elif not future.cancelled():
                     found: Outline = future.result()
                     return found
-        return self._bench.outline(source, plan, cores)
+        return self._cache.outline(source, plan, cores)
 
     def perform(self, tasks: Sequence[Task]) -> Generator[Result, None, None]:
         """Each run's result, once. With no worker it waits for one."""
@@ -81,9 +85,9 @@ class Remote:
     def _submit(self, task: Task, queue_name: str) -> Future:
         task = replace(task, source=task.source.absolute())
         if self._sends and (not self._sent or self._sent[0] != task.digest or self._sent[1].cancelled()):
-            self._sent = task.digest, self._cluster.hold(self._bench.dataset(task.digest, task.source.load))
+            self._sent = task.digest, self._cluster.hold(self._cache.dataset(task.digest, task.source.load))
         sent = self._sent and self._sent[1]
-        return self._client.submit(remote_worker.perform, task, task.source.stamp(), sent, queue_name, pure=False)
+        return self._client.submit(perform, task, task.source.stamp(), sent, queue_name, pure=False)
 
     def _room(self, futures: Sequence[Future]) -> int:
         """How many tasks the cluster can work on now."""
@@ -102,3 +106,60 @@ def _lost(error: BaseException) -> str:
     if isinstance(error, KilledWorker):
         return f"its worker died {error.allowed_failures + 1} times; memory may have run out"
     return reason_for(error)
+
+
+class OutOfReach(Exception):
+    """This worker does not see the command's files."""
+
+
+def outline(source: DataFiles, stamp: object, plan: Plan) -> Outline:
+    """Read a data set here, so that its values need not pass through the command."""
+    _require_files(source, stamp)
+    with _turn() as cores:
+        return _CACHE.outline(source, plan, cores)
+
+
+def perform(task: Task, stamp: object, sent: Dataset | None, queue_name: str) -> None:
+    """Put each result in the command's queue as soon as its run ends."""
+    from distributed import Queue
+
+    if sent is None:
+        _require_files(task.source, stamp)
+    queue = Queue(queue_name)
+    try:
+        with _turn() as cores:
+            for result in _CACHE.perform(task, cores, (lambda: sent) if sent else None):
+                queue.put(pickle.dumps(result))
+    finally:
+        queue.close()
+
+
+def _require_files(source: DataFiles, stamp: object) -> None:
+    try:
+        if source.stamp() == stamp:
+            return
+    except PermissionError:
+        pass
+    raise OutOfReach
+
+
+@contextmanager
+def _turn() -> Iterator[int]:
+    """The worker's threads, for one run at a time: so it needs the memory of one, and measures each alone."""
+    from distributed import get_worker
+
+    global _release
+    with _TURN:
+        if _release:
+            _release.cancel()
+        try:
+            yield get_worker().state.nthreads
+        finally:
+            _release = threading.Timer(IDLE_SECONDS, _clear)
+            _release.daemon = True
+            _release.start()
+
+
+def _clear() -> None:
+    with _TURN:
+        _CACHE.clear()

@@ -14,8 +14,8 @@ from bacdl_cli.core.methods.settings import AUTO
 from bacdl_cli.core.sweep.plan import Run
 from bacdl_cli.core.sweep.scores import stabilities
 from bacdl_cli.core.sweep.store import Record, labels_file, read_labels
+from bacdl_cli.core.utils.messages import counted, listed
 from bacdl_cli.core.utils.spreadsheet import csv_bytes
-from bacdl_cli.core.utils.wording import counted, listed
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

@@ -11,11 +11,11 @@ import numpy as np
 
 from bacdl_cli.core.analysis.metrics import scores
 from bacdl_cli.core.data.dataset import Dataset, View
-from bacdl_cli.core.data.representations import angles_of, components_of
+from bacdl_cli.core.data.pca import angles_of, components_of
 from bacdl_cli.core.model.batches import without_batches
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.neighbours import nearest_neighbours
-from bacdl_cli.core.utils.threads import parallel_map
+from bacdl_cli.core.utils.parallel import parallel_map
 
 SAMPLE = 2500
 """The samples of a view that its graph holds, at most."""
@@ -50,14 +50,14 @@ class Graph:
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
+class NeighbourGraphs:
     """The views' graphs. They depend on the data and the mask alone: on no method, k or seed."""
 
     graphs: list[Graph]
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Yardstick":
-        """The yardstick of all partitions of this dataset."""
+    def of(cls, dataset: Dataset) -> "NeighbourGraphs":
+        """The graphs of all partitions of this dataset."""
         return cls([graph for graph in parallel_map(Graph.of, without_batches(dataset).views) if graph])
 
     def quality(self, labels: Array) -> float:

@@ -1,18 +1,21 @@
-"""A sweep from end to end: check the plan, do the runs that the folder lacks, write the tables."""
+"""A sweep from end to end: check the plan, do the runs that the folder lacks, and write the tables."""
 
 import hashlib
 import json
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bacdl_cli import __version__
-from bacdl_cli.core.runs.folder import RUNS as DEFAULT_PARENT
+from bacdl_cli.core.runs.write import RUNS as DEFAULT_PARENT
 from bacdl_cli.core.sweep import store
-from bacdl_cli.core.sweep.compute import Compute, Workers
-from bacdl_cli.core.sweep.inputs import Source
-from bacdl_cli.core.sweep.manifest import (
+from bacdl_cli.core.sweep.external import identified
+from bacdl_cli.core.sweep.inputs import DataFiles, Outline
+from bacdl_cli.core.sweep.plan import Plan, Run, require_few
+from bacdl_cli.core.sweep.results import TABLES, Tables
+from bacdl_cli.core.sweep.store import (
     FORMAT_VERSION,
     MANIFEST,
     Manifest,
@@ -21,19 +24,62 @@ from bacdl_cli.core.sweep.manifest import (
     require_same_study,
     write_manifest,
 )
-from bacdl_cli.core.sweep.outline import Outline
-from bacdl_cli.core.sweep.outside.identity import identified
-from bacdl_cli.core.sweep.plan import Plan, Run, require_few
-from bacdl_cli.core.sweep.results import TABLES, Tables
-from bacdl_cli.core.sweep.tasks import by_stage
-from bacdl_cli.core.sweep.worker import reason_for
-from bacdl_cli.core.utils.daskclient import ClusterError
+from bacdl_cli.core.sweep.worker import Result, Task, WorkerCache, by_stage, reason_for
+from bacdl_cli.core.utils.atomic import HeldFolder, holding
+from bacdl_cli.core.utils.dask import ClusterError, connect
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.folders.write import HeldFolder, holding
-from bacdl_cli.core.utils.progress import Progress
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.utils.messages import Progress, counted
 
-Outlines = Sequence[tuple[Source, Outline]]
+if TYPE_CHECKING:
+    from bacdl_cli.core.sweep.remote import Remote
+
+
+Outlines = Sequence[tuple[DataFiles, Outline]]
+
+
+@dataclass(frozen=True)
+class Compute:
+    """What the user asked for."""
+
+    cores: int
+    jobs: int = 1
+    """Processes that share the cores."""
+    scheduler: str | None = None
+
+    @contextmanager
+    def workers(self, progress: Progress) -> Iterator["Workers"]:
+        """The workers, for as long as the sweep lasts."""
+        cache = WorkerCache()
+        with ExitStack() as stack:
+            cluster = None
+            if address := self.scheduler:
+                from bacdl_cli.core.sweep.remote import Remote
+
+                cluster = Remote(stack.enter_context(connect(address, progress)), cache)
+            yield Workers(self, cache, cluster)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Those who read the data and do the runs."""
+
+    compute: Compute
+    cache: WorkerCache
+    cluster: "Remote | None"
+
+    def outline(self, source: DataFiles, plan: Plan) -> Outline:
+        """Read a data set and check the plan against it."""
+        return (self.cluster or self.cache).outline(source, plan, self.compute.cores)
+
+    def perform(self, tasks: Sequence[Task], scratch: Path) -> Generator[Result, None, None]:
+        """Each run's result as it ends. Closing the generator stops the work."""
+        if self.cluster:
+            return self.cluster.perform(tasks)
+        if (count := min(self.compute.jobs, sum(len(task.runs) for task in tasks))) > 1:
+            from bacdl_cli.core.sweep.jobs import Jobs
+
+            return Jobs(count, self.compute.cores, scratch.resolve()).perform(tasks, self.cache)
+        return (result for task in tasks for result in self.cache.perform(task, self.compute.cores))
 
 
 class SweepProgress(Progress):
@@ -50,7 +96,7 @@ class SweepProgress(Progress):
 class Request:
     """What to sweep, and where to keep it."""
 
-    sources: Sequence[Source]
+    sources: Sequence[DataFiles]
     plan: Plan
     each: bool = False
     """Whether data sets may come, go, change and fail, each without harm to the others."""

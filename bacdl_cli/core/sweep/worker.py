@@ -2,37 +2,75 @@
 
 import importlib
 import math
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import asdict, replace
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from itertools import groupby
 from typing import Any, TypeVar
 
 from bacdl_cli.core.analysis.stability import stability
-from bacdl_cli.core.data.dataset import Dataset
-from bacdl_cli.core.data.digest import digest
-from bacdl_cli.core.data.masks import hide_views, missing_shares
+from bacdl_cli.core.data.dataset import Dataset, digest
+from bacdl_cli.core.data.missing import hide_views, missing_shares
 from bacdl_cli.core.methods.default.warnings import check_data
 from bacdl_cli.core.methods.settings import AUTO
 from bacdl_cli.core.model.batches import without_batches
-from bacdl_cli.core.model.fit import Fit, PreparedFit, count_clusters
-from bacdl_cli.core.model.warnings import follows_missing_pattern
+from bacdl_cli.core.model.fit import Fit, PreparedFit, count_clusters, follows_missing_pattern
 from bacdl_cli.core.numeric.arrays import Array
-from bacdl_cli.core.sweep.inputs import Source
+from bacdl_cli.core.sweep.external import cluster_with
+from bacdl_cli.core.sweep.inputs import DataFiles, Outline
 from bacdl_cli.core.sweep.meter import Cost, memory_in_use, metered
-from bacdl_cli.core.sweep.outline import Outline
-from bacdl_cli.core.sweep.outside.exchange import cluster_with
-from bacdl_cli.core.sweep.outside.user_method import UserMethod
-from bacdl_cli.core.sweep.plan import Plan, Run
-from bacdl_cli.core.sweep.scores import Yardstick
-from bacdl_cli.core.sweep.tasks import Result, Task
+from bacdl_cli.core.sweep.plan import Plan, Run, UserMethod
+from bacdl_cli.core.sweep.scores import NeighbourGraphs
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.notices import with_code
-from bacdl_cli.core.utils.threads import threads
+from bacdl_cli.core.utils.messages import with_code
+from bacdl_cli.core.utils.parallel import threads
+
+LONGEST = 25
+"""Runs in a task. Longer tasks would repeat less of the shared work, but leave workers idle that join late."""
 
 T = TypeVar("T")
 
 
-class Bench:
+@dataclass(frozen=True)
+class Task:
+    """Runs that share the work before the solver. Any worker can do any task."""
+
+    source: DataFiles
+    digest: str
+    """Of the data as the sweep first read them."""
+    runs: tuple[Run, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A run's labels and measures, or why there are none."""
+
+    run: Run
+    labels: Array | None = None
+    confidence: Array | None = None
+    """None for a user's method."""
+    measures: Mapping[str, Any] = field(default_factory=dict)
+    error: str | None = None
+
+
+def by_stage(source: DataFiles, digest: str, runs: Iterable[Run]) -> list[Task]:
+    """A task for each stage of one data set's runs."""
+    return [Task(source, digest, tuple(group)) for _, group in groupby(runs, lambda run: run.stage)]
+
+
+def divided(tasks: Sequence[Task], workers: int) -> list[Task]:
+    """The tasks, cut where they are too long, or too few for this many workers."""
+    size = min(LONGEST, -(-sum(len(task.runs) for task in tasks) // max(workers, 1)))
+    return [replace(task, runs=task.runs[at : at + size]) for task in tasks for at in range(0, len(task.runs), size)]
+
+
+def left_of(tasks: Iterable[Task], ended: Container[Run]) -> list[Task]:
+    """The tasks without the runs that have ended."""
+    rests = (replace(task, runs=tuple(run for run in task.runs if run not in ended)) for task in tasks)
+    return [task for task in rests if task.runs]
+
+
+class WorkerCache:
     """One data set at a time, and the latest of each stage that its runs can share."""
 
     def __init__(self) -> None:
@@ -49,7 +87,7 @@ class Bench:
         self._when_empty = memory_in_use()
         self._at_first = self._at_first or self._when_empty
 
-    def outline(self, source: Source, plan: Plan, cores: int) -> Outline:
+    def outline(self, source: DataFiles, plan: Plan, cores: int) -> Outline:
         """Read a data set and check the plan against it. It stays at hand for its runs."""
         self.clear()
         with threads(cores):
@@ -97,11 +135,11 @@ class Bench:
             shared += preparing
             peak = (preparing + cost).peak_bytes - (self._when_empty - self._at_first)
         assert result.labels is not None
-        yardstick, _ = self._shared("yardstick", run.mask, lambda: Yardstick.of(dataset))
+        graphs, _ = self._shared("graphs", run.mask, lambda: NeighbourGraphs.of(dataset))
         measures = {
             "k": k,
             **{f"missing_{name}": share for name, share in missing_shares(dataset.mask).items()},
-            "quality": yardstick.quality(result.labels),
+            "quality": graphs.quality(result.labels),
             "seconds": round(shared.seconds + cost.seconds, 4),
             "shared_seconds": round(shared.seconds, 4),
             "peak_mb": round(peak / 1e6, 1),

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from bacdl_cli.core.io.common.options import ReadOptions
-from bacdl_cli.core.io.labels_to_score import read_truth
-from bacdl_cli.core.io.per_sample.annotations import read_annotations
+from bacdl_cli.core.io.known import read_truth
+from bacdl_cli.core.io.tables.sample_table import read_annotations
 from bacdl_cli.core.utils.errors import InputError
 
 CLINICAL = (

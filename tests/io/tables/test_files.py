@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 from openpyxl.styles import Font
 
-from bacdl_cli.core.io.tables import files, records
+from bacdl_cli.core.io.tables import files
+from bacdl_cli.core.io.tables import grid as records
 from bacdl_cli.core.utils.errors import InputError
 
 
@@ -195,5 +196,5 @@ def test_parquet_refusals(frame, refusal, monkeypatch):
     Path("b.parquet").write_bytes(Path("a.parquet").read_bytes()[:-20])
     assert "damaged" in refusal("b.parquet")
     about = SimpleNamespace(num_rows=10**12, num_columns=100, num_row_groups=0)
-    monkeypatch.setattr("bacdl_cli.core.io.tables.parquet.read_metadata", lambda path: about)
+    monkeypatch.setattr("bacdl_cli.core.io.tables.frames.read_metadata", lambda path: about)
     assert "GB of memory" in refusal("a.parquet")

@@ -312,7 +312,7 @@ def test_ids_with_a_point_are_no_feature(read, refusal):
 
 @pytest.mark.parametrize("turn", [False, True])
 def test_values_are_exact_in_every_block(turn, read, refusal, monkeypatch):
-    monkeypatch.setattr("bacdl_cli.core.utils.threads.BLOCK_CELLS", 64)
+    monkeypatch.setattr("bacdl_cli.core.utils.parallel.BLOCK_CELLS", 64)
     values = np.random.default_rng(0).normal(size=(30, 8))
     values[:10], values[20:] = values[:10].round(9), values[20:] * 1e-40
     table = pd.DataFrame(values).add_prefix("f").rename("s{}".format)

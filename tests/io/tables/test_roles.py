@@ -34,7 +34,7 @@ def test_text_is_an_annotation(cells, place, frame, read, holds):
 
 
 def test_text_far_down_a_wide_table(frame, read, holds, monkeypatch):
-    monkeypatch.setattr("bacdl_cli.core.io.tables.column_types._FIRST_CELLS", 1)
+    monkeypatch.setattr("bacdl_cli.core.io.tables.spec._FIRST_CELLS", 1)
     frame.assign(about=[""] * 22 + ["x", "y"]).to_csv("a.csv")
     assert holds(read("a.csv"), frame)
 

@@ -1,38 +1,156 @@
-"""From the variables of MATLAB, NumPy and Zarr files to a builder: which is what, and which way up."""
+"""From the variables of MATLAB, NumPy and Zarr files to the views, labels and mask of a dataset."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.data.scan import as_matrix
+from bacdl_cli.core.data.checks import as_matrix
 from bacdl_cli.core.io import side_files
-from bacdl_cli.core.io.arrays import matlab_tables, members
-from bacdl_cli.core.io.arrays.candidates import Found
-from bacdl_cli.core.io.arrays.compact import compact_sides, row_numbers
-from bacdl_cli.core.io.arrays.gather import gather_views, require_same_order, taken
-from bacdl_cli.core.io.arrays.label_variables import (
+from bacdl_cli.core.io.arrays import labels_and_masks, variables
+from bacdl_cli.core.io.arrays.labels_and_masks import (
+    gather_marks,
     is_measured,
     label_variable,
     labels_per_view,
+    stored_marks,
     unnamed_labels,
     variable_labels,
+    variable_marks,
 )
-from bacdl_cli.core.io.arrays.mask_variables import gather_marks, stored_marks, variable_marks
-from bacdl_cli.core.io.arrays.sample_axis import orient
-from bacdl_cli.core.io.arrays.triplets import from_triplets
-from bacdl_cli.core.io.arrays.variables import Files, Variables, is_measurement
+from bacdl_cli.core.io.arrays.variables import Files, Variables, is_measurement, stored_ids
+from bacdl_cli.core.io.arrays.views import (
+    Found,
+    compact_sides,
+    find_views,
+    from_triplets,
+    orient,
+    pick_views,
+    row_numbers,
+)
 from bacdl_cli.core.io.common import classes, names
-from bacdl_cli.core.io.common.builder import DatasetBuilder, RawView
+from bacdl_cli.core.io.common.assemble import DatasetBuilder, RawView, without_codes
 from bacdl_cli.core.io.common.classes import Labels
-from bacdl_cli.core.io.common.missing_codes import without_codes
-from bacdl_cli.core.io.common.options import NONE, Fitted, Input, ReadOptions
-from bacdl_cli.core.io.common.presence import Marks, apply_marks, explains_zeros, place_rows, require_one_order
-from bacdl_cli.core.io.common.shapes import is_numeric, is_vector
+from bacdl_cli.core.io.common.masks import (
+    Marks,
+    apply_marks,
+    explains_zeros,
+    is_numeric,
+    is_vector,
+    place_rows,
+    require_one_order,
+)
+from bacdl_cli.core.io.common.options import NONE, Fitted, Input, Reading, ReadOptions, format_of
 from bacdl_cli.core.numeric.arrays import is_sparse
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.errors import Ambiguous, InputError
+from bacdl_cli.core.utils.messages import listed
+
+
+def gather_views(
+    inputs: Sequence[Input], options: ReadOptions, files: Files, widths: Sequence[int] | None
+) -> list[Found]:
+    """Each view with its name, and with what the flags for its file alone say."""
+    wanted = _wanted(inputs, options, files)
+    groups = [
+        _views_of(entries, variables, options, files, widths, len(wanted) > 1) for entries, variables in wanted.items()
+    ]
+    if not any(entry.options.views for entry in inputs) and len(inputs) > 1:
+        _require_one_data_set([files.open(entry.path) for entry in wanted], groups)
+    views = list(itertools.chain(*groups))
+    if len(wanted) > 1:
+        views = [replace(view, slot=slot, slots=len(views)) for slot, view in enumerate(views)]
+    # A bare vector is one feature, unless it is as long as a fitted view is wide: then it is one sample.
+    for at, view in enumerate(views):
+        if view.values.ndim == 1:
+            one_sample = widths and 1 not in widths and len(view.values) in widths
+            views[at] = replace(view, values=view.values.reshape((1, -1) if one_sample else (-1, 1)))
+    return views
+
+
+def _require_one_data_set(files: Sequence[Variables], groups: Sequence[list[Found]]) -> None:
+    """A file with several views is a data set, and so is one with labels beside such a file or beside its like."""
+    shapes = [group[0].values.shape for group in groups]
+    several = any(len(group) > 1 for group in groups)
+    whole = [
+        file.path
+        for file, group, shape in zip(files, groups, shapes, strict=True)
+        if len(group) > 1 or ((several or shapes.count(shape) > 1) and any(map(names.is_label, file.values)))
+    ]
+    if len(whole) > 1:
+        raise InputError(
+            f"{listed(whole)} look like whole data sets, not views of the same samples; give one at a time, or "
+            "compare them with sweep --each; if they are views, name them with --views FILE,... or FILE:VARIABLE,..."
+        )
+
+
+def taken(path: Path, options: ReadOptions, files: Files) -> set[str]:
+    """The variables of this file that ``--labels``, ``--mask`` and ``--batch`` name."""
+    places = [files.locate(source) for source in (options.labels, options.mask, *options.groupings) if source]
+    return {variable for place, variable in places if variable and place and place.resolve() == path.resolve()}
+
+
+def _wanted(inputs: Sequence[Input], options: ReadOptions, files: Files) -> dict[Input, list[str]]:
+    """Per file, the variables that ``--views`` names in it."""
+    if not options.views:
+        return {entry: list(entry.options.views) for entry in inputs}
+    given = {entry.path.resolve(): entry for entry in inputs}
+    wanted: dict[Input, list[str]] = {}
+    for source in options.views:
+        path, variable = files.locate(source)
+        if path is None or format_of(path).kind is not Reading.VARIABLES:
+            raise InputError(f"--views {source}: write FILE:VARIABLE, with a .mat, .npz, .npy or .zarr file")
+        wanted.setdefault(given.get(path.resolve(), Input(path, options)), []).extend([variable] if variable else [])
+    return wanted
+
+
+def _views_of(
+    entry: Input, variables: list[str], options: ReadOptions, files: Files, widths: Sequence[int] | None, several: bool
+) -> list[Found]:
+    file, others = files.open(entry.path), taken(entry.path, options, files)
+    if several and file.is_ours:
+        raise InputError(f"{entry} is a whole dataset; give it alone")
+    variables = variables or _one_sample(file, others, widths or ())
+    found = pick_views(file, variables, others) if variables else find_views(file, others)
+    if several or entry.path.suffix.lower() == ".npy" or (entry.name and len(found) == 1):
+        found = [
+            replace(view, name=(entry.name or entry.path.stem) + f":{view.name}" * (len(found) > 1)) for view in found
+        ]
+    if entry.options.samples_in != options.samples_in:
+        sides = entry.options.in_columns(len(found)) or ()
+        found = [replace(view, in_columns=side) for view, side in zip(found, sides, strict=True)]
+    return [replace(view, zero_rows=entry.options.zero_rows) for view in found]
+
+
+def _one_sample(file: Variables, others: set[str], widths: Sequence[int]) -> list[str]:
+    """In a file with no matrix, the vectors that are as long as a fitted view is wide."""
+    numeric = {name: value for name, value in file.values.items() if is_numeric(value) or isinstance(value, list)}
+    if file.is_ours or not all(map(is_vector, numeric.values())) or any(map(names.is_view, file.families())):
+        return []
+    usable = [
+        name for name in numeric if name not in others and not names.is_label(name) and not names.may_be_mask(name)
+    ]
+    return [name for name in usable if max(numeric[name].shape, default=0) in widths]
+
+
+def require_same_order(builder: DatasetBuilder, files: Sequence[Variables], options: ReadOptions) -> None:
+    """Array files are matched row by row, so nothing in them may say that their rows differ."""
+    if len({stored_ids(file, options.id_pattern) for file in files} - {None}) > 1:
+        raise InputError(f"{builder.where} have different IDs, but only tables are joined on IDs")
+    for file in files if options.mask is None else ():
+        if marked := [name for name in file.values if names.may_be_mask(name)]:
+            raise Ambiguous(
+                f"{file.where(marked[0])} may say which samples are missing, but each file is read as whole "
+                "views; save the views in one file, unless it is no mask",
+                {"--mask": "none"},
+            )
+    named = [(file, name) for file in files if not options.labels and (name := label_variable(file, set()))]
+    copies = [classes.align(variable_labels(*entry), builder.count(), None, builder.where) for entry in named]
+    if copies:
+        builder.labels = classes.merge(copies, listed(copy.where for copy in copies))
 
 
 def read_arrays(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted) -> DatasetBuilder:
@@ -95,7 +213,7 @@ class _Layout:
         """From where ``--labels`` points, or from the variable with a label's name."""
         main, options = self.main, self.options
         self.used = {view.variable.partition("{")[0] for view in self.views}
-        self.ids = members.stored_ids(main, options.id_pattern)
+        self.ids = variables.stored_ids(main, options.id_pattern)
         if options.labels is None:
             batch = taken(main.path, options, self.files)
             self.label_source = label_variable(main, self.used | batch)
@@ -112,9 +230,9 @@ class _Layout:
     def read_tables(self) -> None:
         """Join the views that are MATLAB tables. A bare vector of labels cannot follow where that reorders rows."""
         builder = self.builder
-        if not matlab_tables.has_names(self.views, self.main, self.options):
+        if not labels_and_masks.has_names(self.views, self.main, self.options):
             return
-        self.views = matlab_tables.join_tables(builder, self.views, self.main, self.options, self.fitted)
+        self.views = labels_and_masks.join_tables(builder, self.views, self.main, self.options, self.fitted)
         labels = builder.labels
         if labels and not labels.ids and self.ids and builder.ids and len(self.ids) == len(labels.codes):
             builder.labels = replace(labels, ids=self.ids)
@@ -157,12 +275,12 @@ class _Layout:
         marks = self.marks = self.marks or row_numbers(self.views, self.others, n, given, options)
         compact = compact_sides(self.views, marks, n, given, options) if marks else None
         if not compact and self.alone and len(self.views) > 1:
-            members.require_same_ids(main, self.count)
+            variables.require_same_ids(main, self.count)
         sides = compact or given or self._inferred_sides()
         builder.parts = [self._part(view, side) for view, side in zip(self.views, sides, strict=True)]
         if main.is_ours:
             saved = variable_marks(main, "index" if main.is_matlab else "mask", self.count, None)
-            members.restore(builder, main, saved.for_views(self.slots), options)
+            variables.restore(builder, main, saved.for_views(self.slots), options)
         if marks and compact:
             rows = place_rows(builder, marks, n, options)
             if self.per_view and [len(per_view.codes) for per_view in self.per_view] == [
@@ -190,7 +308,7 @@ class _Layout:
             return
         self.used |= set(main.members(self.marks.name)) if self.marks and not options.mask else set()
         self.used |= taken(main.path, options, self.files)
-        matlab_tables.annotate(builder, main, self.used, options)
+        labels_and_masks.annotate(builder, main, self.used, options)
         if not options.labels and not builder.labels:
             builder.notices += [
                 f"{main.where(name)} does not look like classes; if it holds them, pass --labels {name}"
@@ -202,7 +320,7 @@ class _Layout:
                 self._mention_classes()
         if builder.ordered:
             as_labels = {name for name in main.values if builder.labels and main.where(name) == builder.labels.where}
-            builder.annotations |= members.vector_annotations(
+            builder.annotations |= variables.vector_annotations(
                 main, self.used | as_labels, builder.count(), options.groupings
             )
         if self.alone and not options.views:
@@ -231,7 +349,7 @@ class _Layout:
         values = as_matrix(view.values.T if in_columns else view.values, view.where)
         if self.main.is_matlab and not is_sparse(values):
             values = np.ascontiguousarray(values)
-        features = members.feature_names(self.main, view.slot, view.slots, values.shape[1])
+        features = variables.feature_names(self.main, view.slot, view.slots, values.shape[1])
         side = "columns" if in_columns else "rows"
         return RawView(view.name, view.where, values, features, samples_in=side, zero_rows=view.zero_rows)
 

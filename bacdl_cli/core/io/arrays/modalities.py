@@ -9,18 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.data.scan import as_matrix
+from bacdl_cli.core.data.checks import as_matrix
 from bacdl_cli.core.io.common import classes, names
-from bacdl_cli.core.io.common.builder import RawView
+from bacdl_cli.core.io.common.assemble import RawView
 from bacdl_cli.core.io.common.classes import Labels
-from bacdl_cli.core.io.common.formats import require_extra
 from bacdl_cli.core.io.common.ids import Ids, cut, rows_of, unify
-from bacdl_cli.core.io.common.options import NONE, ReadOptions
+from bacdl_cli.core.io.common.options import NONE, ReadOptions, require_extra
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import reading, require_hdf5_fits
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.messages import listed
 
 RAW = "raw"
 

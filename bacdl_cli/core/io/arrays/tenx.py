@@ -10,10 +10,10 @@ from scipy import sparse
 from scipy.io import mminfo, mmread
 
 from bacdl_cli.core.io.arrays.modalities import Modalities, by_feature_type
-from bacdl_cli.core.io.common.formats import MATRIX, require_extra
+from bacdl_cli.core.io.common.options import MATRIX, require_extra
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_hdf5_fits, require_memory, require_shape
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.messages import listed
 
 _BYTES_PER_ENTRY = 40
 

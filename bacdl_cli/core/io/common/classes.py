@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bacdl_cli.core.io.common.cells import UNKNOWN, counts_rows
 from bacdl_cli.core.io.common.ids import match, merge_rows, numbered, rows_of
+from bacdl_cli.core.io.common.names import UNKNOWN, counts_rows
 from bacdl_cli.core.numeric.arrays import Array, is_sparse
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import require_memory
-from bacdl_cli.core.utils.wording import counted, sized
+from bacdl_cli.core.utils.messages import counted, sized
 
 _FEWEST_TELLING = 8
 """So few whole numbers may be classes, whatever they are."""

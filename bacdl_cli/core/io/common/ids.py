@@ -12,7 +12,7 @@ import numpy as np
 
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.utils.messages import counted
 
 Ids = tuple[str, ...]
 

@@ -1,15 +1,213 @@
-"""A table's cells, with what messages need to point at them in the file."""
+"""A table as a rectangle of text cells, with what messages need to point at them in the file.
 
+A data frame of strings takes many times the time and memory, and one of numbers has lost what the roles of columns are
+told from, such as the zeros of ``007``. So the text is kept as it is, and Arrow cuts out and parses what is asked for.
+"""
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
-from bacdl_cli.core.io.common.cells import UNCALCULATED
+from bacdl_cli.core.io.common.names import EMPTY, UNCALCULATED
 from bacdl_cli.core.io.common.options import ReadOptions
-from bacdl_cli.core.io.tables.records import Cells, Selection
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
+
+JOINT, BREAK = "\x01", "\0"
+"""Between the cells of a line, and for a line break inside a cell. No text holds them, so nothing needs quotes."""
+IN_MEMORY = 1 << 25
+"""Bytes. More text waits in a temporary file, since it can be twice the size of its numbers."""
+_GAPS = ["NaN", *(spell(word) for word in EMPTY for spell in (str.lower, str.upper, str.title))]
+
+Selection = Array | Sequence[int] | slice
+_ALL = slice(None)
+
+
+def spelled(value: object) -> str:
+    """A workbook's or a data frame's value as the cell that a text table would have."""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(float(value))
+    if isinstance(value, bytes):
+        return value.decode() if value.isascii() and value.decode().isprintable() else value.hex()
+    return "" if value is None else str(value).replace(JOINT, " ").replace(BREAK, " ").strip()
+
+
+def line_of(cells: Iterable[str]) -> str:
+    """Cells as a line that is not blank, even if its one cell is empty."""
+    return (JOINT.join(cells).replace("\n", BREAK) or BREAK) + "\n"
+
+
+class Store(Protocol):
+    """Where a table's cells are."""
+
+    size: int
+    """The number of fields in every record."""
+
+    def cells(self, records: Array, fields: Array) -> list[str]:
+        """The trimmed cells, record by record."""
+
+    def may_hold(self, mark: str, records: Array, fields: Array) -> bool:
+        """False, if none of the cells has this mark in it."""
+
+    def numbers(self, records: Array, fields: Array, mark: str, na: Sequence[str]) -> Array | None:
+        """The cells as floats, or None unless all are gaps or plain numbers with this decimal mark."""
+
+
+class Records:
+    """UTF-8 text with a cell a line."""
+
+    def __init__(self) -> None:
+        self.size, self._has_commas = 0, False
+        self.spans = np.zeros((0, 2), int)
+        """Per record, where it starts and stops."""
+        self._file, self._lock = tempfile.SpooledTemporaryFile(IN_MEMORY), threading.Lock()  # noqa: SIM115
+        self._columns: dict[int, Array] = {}
+        weakref.finalize(self, self._file.close)
+
+    def append(self, text: bytes | bytearray) -> int:
+        """Add text at the end, and say where it starts."""
+        start = self._file.seek(0, 2)
+        self._file.write(text)
+        self._has_commas = self._has_commas or b"," in text
+        return start
+
+    def __getitem__(self, row: int) -> list[str]:
+        return self._read(self.spans[[row]]).decode().split("\n")[:-1]
+
+    def __setitem__(self, row: int, cells: list[str]) -> None:
+        """Replace a record, cut or padded to ``size``."""
+        text = "\n".join([*(cells + [""] * self.size)[: self.size], ""]).encode()
+        self.spans[row] = self.append(text) + np.array([0, len(text)])
+        self._columns.clear()
+
+    def cells(self, records: Array, fields: Array) -> list[str]:
+        """A whole column takes a pass over all the text, and is asked for again and again. So it is kept."""
+        if len(fields) > 1 or 2 * len(records) < len(self.spans):
+            return _trimmed(self._cut(records, fields).decode())
+        if (field := int(fields[0])) not in self._columns:
+            self._columns[field] = np.array(_trimmed(self._cut(np.arange(len(self.spans)), fields).decode()), object)
+        cells: list[str] = self._columns[field][records].tolist()
+        return cells
+
+    def may_hold(self, mark: str, records: Array, fields: Array) -> bool:
+        """Most tables have no comma at all, which spares a pass."""
+        return (mark != "," or self._has_commas) and mark.encode() in self._cut(records, fields)
+
+    def numbers(self, records: Array, fields: Array, mark: str, na: Sequence[str]) -> Array | None:
+        """Parsed as one long column, since a reader pays for every column."""
+        text = self._cut(records, fields)
+        try:
+            column = csv.read_csv(
+                pa.py_buffer(text),
+                csv.ReadOptions(column_names=["cell"], use_threads=False, block_size=len(text) + 1),
+                csv.ParseOptions(delimiter=JOINT, quote_char=False, ignore_empty_lines=False),
+                csv.ConvertOptions(column_types={"cell": pa.float64()}, null_values=[*_GAPS, *na], decimal_point=mark),
+                pa.system_memory_pool(),
+            )[0]
+        except pa.ArrowInvalid:
+            return None
+        if (count := len(column)) != len(records) * len(fields):
+            return None
+        # Arrow's own to_numpy would import pandas.
+        known, values = column.chunk(0).buffers()
+        numbers = np.frombuffer(values, np.float64, count)
+        if column.null_count:
+            numbers = np.where(np.unpackbits(np.frombuffer(known, np.uint8), 0, count, "little"), numbers, np.nan)
+        return numbers.reshape(len(records), len(fields))
+
+    def _cut(self, records: Array, fields: Array) -> bytes:
+        def cut(at: slice) -> bytes:
+            places = np.arange(at.stop - at.start)[:, None] * self.size + fields
+            return _lines(self._read(self.spans[records[at]]), places.ravel())
+
+        return b"".join(parallel_map(cut, row_blocks(len(records), 4 * self.size)))
+
+    def _read(self, spans: Array) -> bytes:
+        """Records that follow one another are read at once."""
+        edges, pieces = spans.ravel(), []
+        apart = np.concatenate([[True], np.repeat(spans[1:, 0] != spans[:-1, 1], 2), [True]])
+        with self._lock:
+            for start, stop in edges[apart].reshape(-1, 2).tolist():
+                self._file.seek(start)
+                pieces.append(self._file.read(stop - start))
+        return b"".join(pieces)
+
+
+def _trimmed(text: str) -> list[str]:
+    cells = text.split("\n")[:-1]
+    return list(map(str.strip, (cell.replace(BREAK, "\n") for cell in cells) if BREAK in text else cells))
+
+
+def _lines(text: bytes, places: Array) -> bytes:
+    """These lines of the text."""
+    edges = np.flatnonzero(np.frombuffer(b"\n" + text, np.uint8) == ord("\n"))
+    lines = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, [None, pa.py_buffer(edges), pa.py_buffer(text)])
+    chosen = pa.Array.from_buffers(
+        pa.int64(), len(places), [None, pa.py_buffer(np.ascontiguousarray(places, np.int64))]
+    )
+    return bytes(lines.take(chosen).buffers()[2])
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Some fields of some records. Choosing rows or columns and transposing split nothing."""
+
+    store: Store
+    records: Array
+    fields: Array
+    transposed: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return (len(self.fields), len(self.records)) if self.transposed else (len(self.records), len(self.fields))
+
+    def transpose(self) -> "Cells":
+        """With columns for rows."""
+        return replace(self, transposed=not self.transposed)
+
+    def pick(self, rows: Selection = _ALL, columns: Selection = _ALL) -> "Cells":
+        """Some rows and columns."""
+        records, fields = (columns, rows) if self.transposed else (rows, columns)
+        return replace(self, records=self.records[records], fields=self.fields[fields])
+
+    def with_all_fields(self) -> "Cells":
+        """With every field of these records."""
+        return replace(self, fields=np.arange(self.store.size))
+
+    def flat(self) -> list[str]:
+        """The trimmed cells, in the file's order."""
+        return self.store.cells(self.records, self.fields) if all(self.shape) else []
+
+    def text(self) -> Array:
+        """The trimmed cells as a matrix, for a few rows or columns."""
+        cells = np.array(self.flat(), object).reshape(len(self.records), len(self.fields))
+        return cells.T if self.transposed else cells
+
+    def row(self, at: int) -> list[str]:
+        """One row."""
+        return self.pick(rows=[at]).flat()
+
+    def column(self, at: int) -> list[str]:
+        """One column."""
+        return self.pick(columns=[at]).flat()
+
+    def filled_columns(self) -> Array:
+        """Per column, whether it holds anything. The first rows usually tell."""
+        filled, start = np.zeros(self.shape[1], bool), 0
+        while start < self.shape[0] and not filled.all():
+            filled[~filled] = (self.pick(slice(start, 2 * start + 1), ~filled).text() != "").any(0)
+            start = 2 * start + 1
+        return filled
 
 
 @dataclass(frozen=True)

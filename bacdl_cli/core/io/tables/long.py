@@ -6,19 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bacdl_cli.core.io.common import names
-from bacdl_cli.core.io.common.builder import NOT_IN_LONG, RawView
-from bacdl_cli.core.io.common.cells import is_number, is_whole, is_word
+from bacdl_cli.core.io.common.assemble import NOT_IN_LONG, RawView
+from bacdl_cli.core.io.common.names import is_number, is_whole, is_word
 from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.io.tables.checks import long_form
-from bacdl_cli.core.io.tables.column_types import annotation_columns
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, has_header_above_classes
 from bacdl_cli.core.io.tables.roles import Context, is_batch, label_roles
 from bacdl_cli.core.io.tables.selection import ignored
-from bacdl_cli.core.io.tables.spec import ANNOTATIONS, Role, TableSpec
+from bacdl_cli.core.io.tables.spec import ANNOTATIONS, Role, TableSpec, annotation_columns
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import Ambiguous, InputError, require_none
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.messages import listed
 
 HEADERS = ("sample", "feature", "value", "view")
 MOST_NUMBERED_VIEWS = 20

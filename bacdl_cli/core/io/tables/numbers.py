@@ -1,4 +1,4 @@
-"""A table's body as numbers.
+"""Whether a column holds text or numbers, and a table's body as numbers.
 
 Arrow parses them. It has to be told the decimal mark, knows no thousands, and does not say which cell it refuses; so
 the mark is inferred here, and a block that Arrow refuses is read cell by cell.
@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from bacdl_cli.core.io.common.cells import MINUS, TRUTH, is_empty, is_number, is_word
-from bacdl_cli.core.io.tables.records import Cells
+from bacdl_cli.core.io.common.names import MINUS, TRUTH, is_empty, is_number, is_word
+from bacdl_cli.core.io.tables.grid import Cells
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
-from bacdl_cli.core.utils.threads import parallel_map, row_blocks
+from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
 
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?") for mark, other in (",.", ".,")}
 _WITH_UNIT = re.compile(r"(?P<sign>[-+]?)(?P<before>[$€£]\s?)?(?P<number>-?[\d.,]+)\s?(?P<after>[%€$£]|[^\W\d][\w/]*)?")

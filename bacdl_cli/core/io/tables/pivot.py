@@ -10,13 +10,13 @@ import pandas as pd
 from scipy import sparse
 
 from bacdl_cli.core.io.common import names
-from bacdl_cli.core.io.common.builder import RawView
+from bacdl_cli.core.io.common.assemble import RawView
 from bacdl_cli.core.io.tables.spec import TableSpec
 from bacdl_cli.core.io.tables.views import sample_ids
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory
-from bacdl_cli.core.utils.wording import counted
+from bacdl_cli.core.utils.messages import counted
 
 DENSE_CELLS = 1_000_000
 """A larger matrix is kept sparse, if three quarters of it are zeros that have no row."""

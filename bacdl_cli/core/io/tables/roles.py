@@ -11,14 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from bacdl_cli.core.io.common import classes, names
-from bacdl_cli.core.io.common.cells import counts_rows, is_date, is_empty, is_number, is_whole, mostly_words
-from bacdl_cli.core.io.common.formats import split_source
-from bacdl_cli.core.io.common.options import NONE
-from bacdl_cli.core.io.tables.column_types import is_quantity, is_text, text_columns
+from bacdl_cli.core.io.common.names import counts_rows, is_date, is_empty, is_number, is_whole, mostly_words
+from bacdl_cli.core.io.common.options import NONE, split_source
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, TELLING_COLUMNS, has_header, is_unnamed
 from bacdl_cli.core.io.tables.selection import ALL, ignored, selected
-from bacdl_cli.core.io.tables.spec import Role, TableSpec
+from bacdl_cli.core.io.tables.spec import Role, TableSpec, is_quantity, is_text, text_columns
 from bacdl_cli.core.utils.errors import InputError
 
 FEWEST_TELLING = 8
@@ -248,7 +246,7 @@ def _role_by_name(spec: TableSpec, at: int) -> Role | None:
     is_first_index = at == 0 and bool(name) and (name.lower().startswith("id") or _is_panel_index(cells))
     if are_codes and (names.is_record_number(name) or is_first_index):
         return Role.RECORD_NUMBER
-    if names.is_date(name) and (min(map(len, cells)) >= len("991231") or len(set(cells)) > FEWEST_TELLING):
+    if names.is_date_name(name) and (min(map(len, cells)) >= len("991231") or len(set(cells)) > FEWEST_TELLING):
         return Role.DATE
     return Role.WEIGHT if names.is_sampling_weight(name) or _is_normalised_weight(name, cells) else None
 

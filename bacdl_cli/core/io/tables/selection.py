@@ -8,10 +8,10 @@ import numpy as np
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.options import NONE
-from bacdl_cli.core.io.tables.data_block import is_corner
 from bacdl_cli.core.io.tables.grid import Grid
+from bacdl_cli.core.io.tables.text import is_corner
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.messages import listed
 
 ALL = "all"
 """The value of ``--categorical`` that takes every column of text."""

@@ -1,4 +1,7 @@
-"""Text as a grid.
+"""Text as a grid: find the table among a file's lines, below its title and comments and above its footnotes.
+
+Hand-written because pandas pads a short line silently, needs to be told how many lines to skip, and with
+``comment="#"`` also drops a header such as ``#OTU ID`` and the rest of a line after ``#N/A``.
 
 The separator is chosen by hand, since ``csv.Sniffer`` (pandas' ``sep=None``) looks at one line and is misled by
 titles, decimal commas and IDs such as ``TP53|7157``. Quoted cells are left to ``csv``.
@@ -7,20 +10,204 @@ titles, decimal commas and IDs such as ``TP53|7157``. Quoted cells are left to `
 import csv
 import io
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import IO
 
-from bacdl_cli.core.io.common.cells import is_number, is_word
-from bacdl_cli.core.io.tables.data_block import COMMENT_MARKS, HEAD, rectangle
-from bacdl_cli.core.io.tables.grid import Grid
-from bacdl_cli.core.io.tables.records import BREAK, JOINT, line_of
+import numpy as np
+
+from bacdl_cli.core.io.common import names
+from bacdl_cli.core.io.common.names import ERRORS, is_empty, is_number, is_word
+from bacdl_cli.core.io.tables.grid import BREAK, JOINT, Cells, Fault, Grid, Metadata, Records, line_of
+from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.limits import require_memory
+from bacdl_cli.core.utils.messages import counted, listed
+
+HEAD = 100
+"""Lines that show what kind of file this is."""
+COMMENT_MARKS = ("#", "!")
+"""GEO's series matrices use the second."""
+_BLANK = BREAK + " \t\n\N{NO-BREAK SPACE}"
 
 _BLOCK = 1 << 21
 """Characters."""
 _FEWEST_LINES = 5
 _END = "\x02"
 """Follows the last line, so that only a cell whose quote is never closed takes it in."""
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """The lines that are not blank."""
+
+    records: Records
+    numbers: Array
+    fields: Array
+    reach: Array
+    """The fields up to the last that holds anything."""
+    marked: Array
+    """Whether the line begins as a comment does."""
+    faults: tuple[Fault, ...]
+
+
+def rectangle(
+    blocks: Iterable[tuple[str, str]], where: str, separator: str = "", address: Callable[[int, int], str] | None = None
+) -> Grid:
+    """The table in blocks of whole lines, each with its separator. ``address`` names a cell by line and column."""
+    found = _collect(blocks, where, address or "line {}, column {}".format)
+    records, lines, fields, reach = found.records, found.numbers, found.fields, found.reach
+    if not reach.any():
+        raise InputError(f"{where} is empty")
+    plain = (reach > 0) & ~found.marked
+    widths = np.bincount(fields[plain if plain.any() else reach > 0])
+    usual = int(np.flatnonzero(widths == widths.max())[-1])
+    require_memory(8.0 * len(lines) * usual, where)
+    gct = _gct_metadata(found)
+    records.size = usual
+    for row in np.flatnonzero(fields != usual).tolist():
+        records[row] = records[row]  # Cut or padded.
+    cells = Cells(records, np.arange(len(lines)), np.arange(usual))
+    grid = Grid(where, where, cells, reach > 0, lines, separator, headed=bool(gct), gct=gct, faults=found.faults)
+
+    skipped = np.arange(len(lines)) < 2 if gct else _comments(found, cells)
+    if skipped.any() and not gct:
+        grid.notices.append(f"{where}: skipped {counted(int(skipped.sum()), 'comment line')}")
+    grid, fields, reach = grid.rows(~skipped), fields[~skipped], reach[~skipped]
+    if not reach.any():
+        raise InputError(f"{where} is empty")
+    top = _below_title(grid.cells, fields, reach) if usual > 1 else _below_lone_title(grid, reach)
+    if title := grid.lines[np.flatnonzero(reach[:top])].tolist():
+        grid.notices.append(f"{where}: skipped line {listed(title)} as a title")
+    bottom = _above_footnotes(grid.cells, reach) if usual > 2 else len(reach)
+    if footnotes := grid.lines[bottom:][reach[bottom:] > 0].tolist():
+        grid.note(f"skipped line {listed(footnotes)} as a footnote")
+    grid = replace(grid.rows(slice(top, bottom)), margin=0 if title or skipped[: top + 1].any() else top)
+    return _squared(grid, records, fields[top:bottom], reach[top:bottom])
+
+
+def _collect(blocks: Iterable[tuple[str, str]], where: str, address: Callable[[int, int], str]) -> _Lines:
+    records, faults, measures, first = Records(), [], [np.zeros((6, 0), int)], 1
+    for block, separator in blocks:
+        letters = np.frombuffer(text := bytearray(block, "utf-8"), np.uint8)
+        stops, joints = np.flatnonzero(letters == ord("\n")), np.flatnonzero(letters == ord(separator))
+        starts, fields = np.append(0, stops[:-1] + 1), np.diff(np.searchsorted(joints, stops), prepend=0) + 1
+        letters[joints] = ord("\n")
+        reach, marked, kept = fields.copy(), np.zeros(len(stops), bool), starts < stops
+        # Only lines that hold a #, or begin or end with a mark or a blank, need a closer look.
+        odd = (letters[starts] <= ord("!")) | (letters[stops - 1] <= ord(" ")) | (letters[stops - 1] == 0xA0)
+        odd[np.searchsorted(stops, np.flatnonzero(letters == ord("#")) if "#" in block else [])] = True
+        for row in np.flatnonzero(odd & kept).tolist():
+            line = text[starts[row] : stops[row]].decode()
+            used, start = line.rstrip(_BLANK), line.partition("\n")[0].strip()
+            reach[row], kept[row] = used.count("\n") + bool(used), bool(line.strip(" "))
+            marked[row] = start.startswith(COMMENT_MARKS) and start not in ERRORS and not is_empty(start)
+            for at, cell in enumerate(map(str.strip, line.split("\n")) if "#" in line else ()):
+                if cell in ERRORS:
+                    faults.append(Fault(first + row, at, f"{where}, {address(first + row, at + 1)}", cell))
+        spans = records.append(text) + np.array([starts, stops + 1])
+        measures.append(np.vstack([first + np.arange(len(stops)), fields, reach, marked, spans])[:, kept])
+        first += len(stops)
+    numbers, fields, reach, marks, *edges = np.hstack(measures)
+    records.spans = np.column_stack(edges)
+    faults = [replace(fault, record=int(np.searchsorted(numbers, fault.record))) for fault in faults]
+    return _Lines(records, numbers, fields, reach, marks > 0, tuple(faults))
+
+
+def _gct_metadata(found: _Lines) -> Metadata | None:
+    """A GCT file begins with its version and its sizes; version 1.2 has one column of descriptions."""
+    if len(found.numbers) < 3 or "".join(found.records[0]).strip() not in ("#1.2", "#1.3"):
+        return None
+    sizes = " ".join(found.records[1]).split()
+    if len(sizes) not in (2, 4) or not all(map(str.isdecimal, sizes)):
+        return None
+    return Metadata(*map(int, sizes[2:] or (1, 0)))
+
+
+def _comments(found: _Lines, cells: Cells) -> Array:
+    """Per line, whether it is a comment. A marked line may also be the header, or begin with an ID like ``#12``."""
+    comments = np.zeros(len(found.marked), bool)
+    plain = np.flatnonzero((found.reach > 0) & ~found.marked)
+    if not found.marked.any() or not len(plain):
+        return comments
+    width = cells.shape[1]
+    above_header = _is_names(cells, plain[:HEAD]) or is_corner(cells.row(plain[0])[0])
+    for row in np.flatnonzero(found.marked).tolist():
+        start = cells.pick([row], [0]).flat()[0]
+        alone = found.reach[row] == 1 and not start[1:].isdecimal()
+        if row < plain[0]:
+            comments[row] = alone or (width > 1 and (above_header or found.fields[row] != width))
+        else:
+            comments[row] = start == "#" or start.startswith("# ") or (alone and width > 1)
+    return comments
+
+
+def is_corner(cell: str) -> bool:
+    """Whether a cell is the name of a column of IDs or features, and not an ID itself."""
+    return not any(map(str.isdigit, cell)) and (names.is_id(cell) or names.is_feature_axis(cell))
+
+
+def _is_names(cells: Cells, rows: Array) -> bool:
+    """Whether the first of these rows holds words that do not recur below, as classes would."""
+    if not all(map(is_word, filter(None, cells.pick(rows[:1], slice(HEAD)).flat()))):
+        return False
+    text = cells.pick(rows, slice(HEAD)).text()
+    return not ((text[1:] == text[0]) & (text[0] != "")).any()
+
+
+def _below_title(cells: Cells, fields: Array, reach: Array) -> int:
+    """The first row of the table proper."""
+    rows = np.flatnonzero(reach)[:HEAD]
+    width = min(cells.shape[1], reach[rows].max())
+    for at, row in enumerate(rows[:-1]):
+        filled = list(filter(None, cells.row(row)))
+        marked = bool(filled) and filled[0].startswith(("#", "%"))
+        short = fields[row] < width - 1 and any(map(is_word, filled))
+        alone = len(filled) == 1 and is_word(filled[0])
+        odd = short or (marked and fields[row] != cells.shape[1])
+        if not (odd or ((marked or alone) and _is_names(cells, rows[at + 1 :]))):
+            return int(row)
+    return int(rows[-1])
+
+
+def _above_footnotes(cells: Cells, reach: Array) -> int:
+    """The end of the table proper. A footnote is a sentence alone in its line, and longer than the names above it."""
+    rows = np.flatnonzero(reach)
+    count = 0
+    while count < min(len(rows) // 2, HEAD) and sum(map(bool, cells.row(rows[-1 - count]))) == 1:
+        count += 1
+    if count == 0:
+        return len(reach)
+    most_spaces = max(cell.count(" ") for cell in cells.pick(rows[:-count][-HEAD:], slice(2)).flat())
+    sentences = [row for row in rows[-count:] if "".join(cells.row(row)).count(" ") > most_spaces + 1]
+    return int(rows[rows < sentences[0]][-1]) + 1 if sentences and sentences[-1] == rows[-1] else len(reach)
+
+
+def _below_lone_title(grid: Grid, reach: Array) -> int:
+    """In a single column, a title is text that never recurs, with the column's only blank line below it."""
+    cells, rows = grid.cells.flat(), np.flatnonzero(reach)
+    breaks = np.flatnonzero(np.diff(grid.lines[rows[:4]]) > 1)
+    above = [cells[row] for row in rows[: breaks[0] + 1 if len(breaks) == 1 else 0]]
+    if above and all(is_word(text) and " " in text and cells.count(text) == 1 for text in above):
+        return int(rows[len(above)])
+    return int(rows[1] if len(rows) > 1 and cells[rows[0]].startswith("sep=") else rows[0])
+
+
+def _squared(grid: Grid, records: Records, fields: Array, reach: Array) -> Grid:
+    """Refuse a line of another length, and cut off the empty columns on either side."""
+    usual = records.size
+    width = min(int(reach.max()), usual)
+    if fields[0] < usual and reach[0] == width - 1 and any(map(is_word, grid.head(2).text()[:, : reach[0]].flat)):
+        # R writes no name above the row names.
+        header = int(grid.cells.records[0])
+        records[header], fields[0] = ["", *records[header]], usual
+    if len(odd := np.flatnonzero((reach > usual) | ((fields < width) & (reach > 0)))):
+        hint = "is it cut off?" if fields[odd[0]] < usual else "a cell that holds the separator needs quotes"
+        raise InputError(f"{grid.place(odd[0])} has {counted(fields[odd[0]], 'field')} where most have {usual}; {hint}")
+    if usual == 1:
+        grid = grid.rows((reach > 0) | (fields == 1))
+    left = 0 if any(grid.head(3).column(0)) else int(grid.cells.pick(columns=slice(width)).filled_columns().argmax())
+    return replace(grid.columns(slice(left, width)), indented=left > 0)
 
 
 def parse_text(file: IO[bytes], where: str, decimal: str | None = None) -> Grid:

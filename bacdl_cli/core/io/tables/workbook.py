@@ -15,14 +15,13 @@ from typing import Any
 import openpyxl
 from openpyxl.utils import get_column_letter
 
-from bacdl_cli.core.io.common.cells import UNCALCULATED
-from bacdl_cli.core.io.common.formats import require_extra
-from bacdl_cli.core.io.tables.data_block import rectangle
-from bacdl_cli.core.io.tables.grid import Grid
-from bacdl_cli.core.io.tables.records import JOINT, line_of, spelled
+from bacdl_cli.core.io.common.names import UNCALCULATED
+from bacdl_cli.core.io.common.options import require_extra
+from bacdl_cli.core.io.tables.grid import JOINT, Grid, line_of, spelled
+from bacdl_cli.core.io.tables.text import rectangle
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.limits import reading, require_memory
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.messages import listed
 
 Sheet = dict[int, dict[int, str]]
 """The text of the cells that hold anything, by row and column from 1."""

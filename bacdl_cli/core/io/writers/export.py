@@ -1,8 +1,10 @@
-"""What goes into a data file that bacdl writes, in blocks of rows and whatever the format."""
+"""Write a dataset, in blocks of rows, in the format that the output's suffix names."""
 
 import json
+import pkgutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,12 @@ from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.normalize import PaperScaling
+from bacdl_cli.core.io.common.options import require_extra
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import dense
-from bacdl_cli.core.utils.threads import row_blocks
+from bacdl_cli.core.utils.atomic import atomic_write, check_replaceable, replacing, require_replaceable
+from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.parallel import row_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,3 +101,65 @@ def _storable(value: Any) -> Array:
     """Text of a fixed width, since NumPy would pickle any other."""
     array = np.asarray(value)
     return np.array(array.tolist(), str) if array.dtype.kind in "OT" else array
+
+
+@dataclass(frozen=True)
+class Writer:
+    """An output format."""
+
+    function: str
+    """``module:function`` in this package, which takes an ``Export`` and the path to create."""
+    folder: str | None = None
+    """The noun for the output, where it is a folder. The function then gets that, empty."""
+    extra: tuple[str, str] | None = None
+    """The library that it needs, and the extra that brings it."""
+
+
+WRITERS = {
+    ".npz": Writer("arrays:write_npz"),
+    ".mat": Writer("arrays:write_mat"),
+    ".zarr": Writer("arrays:write_zarr", folder="zarr", extra=("zarr", "zarr")),
+    ".h5mu": Writer("frames:write_h5mu", extra=("mudata", "h5mu")),
+    "": Writer("frames:write_tables", folder="table"),
+}
+
+
+def check_target(target: Path, inputs: Sequence[Path], force: bool) -> None:
+    """Refuse an output of another format, one that is an input, or one that exists without ``force``."""
+    if str(target) == "-":
+        raise InputError("-o cannot be standard output, as a dataset has several tables; name a file or a folder")
+    writer = _writer(target)
+    if writer.folder:
+        check_replaceable(target, writer.folder, force, inputs)
+    else:
+        require_replaceable(target, force, inputs)
+    if writer.extra:
+        require_extra(*writer.extra, target)
+
+
+def write_dataset(
+    dataset: Dataset,
+    target: Path,
+    normalize: bool = False,
+    record: Mapping[str, Any] | None = None,
+    measured: Dataset | None = None,
+    force: bool = False,
+) -> None:
+    """Write the observed values, whole or not at all. ``record`` is saved as JSON text.
+
+    Where ``dataset`` holds estimates, ``measured`` has the same views as they were observed, and gives the mask.
+    Call ``check_target`` first. A folder is checked again, and gives way only with ``force``.
+    """
+    scalings = [PaperScaling.fit(view) for view in dataset.views if normalize]
+    writer = _writer(target)
+    write = pkgutil.resolve_name(f"{__package__}.{writer.function}")
+    with replacing(target, writer.folder, force) if writer.folder else atomic_write(target) as path:
+        write(Export(dataset, measured, scalings, record or {}), path)
+
+
+def _writer(target: Path) -> Writer:
+    if (writer := WRITERS.get(target.suffix.lower())) is None:
+        *first, last = filter(None, WRITERS)
+        suffixes = f"{', '.join(first)} or {last}"
+        raise InputError(f"-o takes a name that ends in {suffixes}, or a folder's name with no suffix; not {target}")
+    return writer

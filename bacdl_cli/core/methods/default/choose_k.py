@@ -10,15 +10,14 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.default import selection
+from bacdl_cli.core.methods.default.ensemble import measure
 from bacdl_cli.core.methods.default.partitions import MANY_CLUSTERS, QUICK_PLAN, base_partitions
-from bacdl_cli.core.methods.default.scoring import measure
-from bacdl_cli.core.methods.default.subsample import SIZE, Subsample
-from bacdl_cli.core.methods.default.walk import Walk
+from bacdl_cli.core.methods.default.subsample import SIZE, Subsample, Walk
 from bacdl_cli.core.methods.default.warnings import has_clear_structure
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array, row_squares, unit_rows
 from bacdl_cli.core.numeric.partitions import silhouette
-from bacdl_cli.core.utils.threads import parallel_map
+from bacdl_cli.core.utils.parallel import parallel_map
 
 CANDIDATES = (*range(2, 13), 14, 16, 20, 25, 30, 40, 50, 64, 80, 100, 128)
 """They get coarser as k grows, since the score then changes slowly. The search closes in on the best."""

@@ -13,8 +13,8 @@ import numpy as np
 from bacdl_cli.core.methods.default.mixture import Mixture
 from bacdl_cli.core.numeric.arrays import Array, indicators, row_squares
 from bacdl_cli.core.numeric.linalg import spectrum, squared_distances
+from bacdl_cli.core.numeric.neighbours import Points
 from bacdl_cli.core.numeric.partitions import renumbered
-from bacdl_cli.core.numeric.points import Points
 
 APART = 5.5
 """The least distance across a gap. The halves of a Gaussian are 2.7 apart, and those of a uniform sample 3.5."""

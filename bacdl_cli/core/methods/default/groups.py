@@ -16,12 +16,10 @@ import numpy as np
 from bacdl_cli.core.data.kinds import WIDE
 from bacdl_cli.core.methods.default.gaps import APART, BEYOND_DOUBT, TELLS_APART, Clusters, dithered
 from bacdl_cli.core.methods.default.sources import Sources
-from bacdl_cli.core.numeric.arrays import Array, indicators, row_squares
-from bacdl_cli.core.numeric.neighbours import fit_anchors, link
+from bacdl_cli.core.numeric.arrays import Array, draw, indicators, row_squares
+from bacdl_cli.core.numeric.neighbours import Points, fit_anchors, link
 from bacdl_cli.core.numeric.partitions import numbered_by_size
-from bacdl_cli.core.numeric.points import Points
-from bacdl_cli.core.numeric.sampling import draw
-from bacdl_cli.core.utils.threads import parallel_map
+from bacdl_cli.core.utils.parallel import parallel_map
 
 SIZE = 1200
 """The samples that are searched, or 30 for each expected cluster if that is more."""

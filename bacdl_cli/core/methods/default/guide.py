@@ -10,12 +10,11 @@ import numpy as np
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.default.ensemble import Ensemble
 from bacdl_cli.core.methods.default.mixture import Mixture
-from bacdl_cli.core.methods.default.subsample import Subsample
-from bacdl_cli.core.methods.default.walk import Walk, embedding_width
+from bacdl_cli.core.methods.default.subsample import Subsample, Walk, embedding_width
 from bacdl_cli.core.numeric.arrays import Array, indicators, one_hot, row_squares, softmax, unit_rows
 from bacdl_cli.core.numeric.linalg import squared_distances
+from bacdl_cli.core.numeric.neighbours import Points
 from bacdl_cli.core.numeric.partitions import best_matching
-from bacdl_cli.core.numeric.points import Points
 from bacdl_cli.core.utils.errors import InputError
 
 RIDGE = 1.0

@@ -11,30 +11,25 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.base import Outcome
-from bacdl_cli.core.methods.default.classifier import train_classifier
-from bacdl_cli.core.methods.default.confidence import calibrate
-from bacdl_cli.core.methods.default.consensus import consensus_solver
-from bacdl_cli.core.methods.default.ensemble import Ensemble, build_ensemble
+from bacdl_cli.core.methods.default.classifier import calibrate, train_classifier
+from bacdl_cli.core.methods.default.ensemble import Ensemble, build_ensemble, consensus_solver
 from bacdl_cli.core.methods.default.guide import guide_classes, guided_labels
 from bacdl_cli.core.methods.default.partitions import FULL_PLAN, MANY_CLUSTERS, QUICK_PLAN, base_partitions
 from bacdl_cli.core.methods.default.selection import partition_along_gaps
-from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT, SIZE, Subsample
-from bacdl_cli.core.methods.default.walk import Walk
+from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT, SIZE, Subsample, Walk
 from bacdl_cli.core.methods.default.warnings import (
     cluster_warnings,
     clusters_in_one_group,
     data_warnings,
     has_clear_structure,
 )
-from bacdl_cli.core.methods.predictors.base import Prediction, in_blocks
-from bacdl_cli.core.methods.predictors.classifier import ClassifierPredictor, ClassifierState
+from bacdl_cli.core.methods.predictors import ClassifierPredictor, ClassifierState, Prediction, in_blocks
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.partitions import numbered_by_size
-from bacdl_cli.core.solvers import loop
+from bacdl_cli.core.solvers import base
 from bacdl_cli.core.solvers.bacdl import Solver
-from bacdl_cli.core.utils.progress import Progress, Step
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.messages import Progress, Step, listed
 
 REPLICATES = 3
 """Of each base partition. With one, two seeds agree by 5 points of ARI less. Six gain nothing."""
@@ -85,7 +80,7 @@ class PreparedDefault:
         subsample, sources, k = self.subsample, self.subsample.sources, self.ensemble.k
         progress.stage("Fitting")
         solver = consensus_solver(subsample, self.ensemble, settings)
-        history = loop.run(_ReportedByView(solver, sources.view_shares), *settings.stop, progress)
+        history = base.run(_ReportedByView(solver, sources.view_shares), *settings.stop, progress)
         labels = numbered_by_size(solver.votes().argmax(axis=1), k)
         class_names, classes = guide_classes(self.dataset, subsample)
         if class_names:

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bacdl_cli.core.methods.predictors.classifier import Discriminant, log_odds
+from bacdl_cli.core.methods.predictors import Discriminant, log_odds
 from bacdl_cli.core.numeric.arrays import Array, softmax, unit_rows
 from bacdl_cli.core.numeric.linalg import gram, top_directions
-from bacdl_cli.core.numeric.points import Points
+from bacdl_cli.core.numeric.neighbours import Points
 
 SHRINKAGE = 5
 """Each covariance is shrunk towards a multiple of the identity, which counts as so many samples per dimension."""

@@ -9,18 +9,16 @@ from functools import cached_property
 
 import numpy as np
 
-from bacdl_cli.core.data.categories import with_weighted_categories
 from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.feature_groups import panels_of, with_weighted_categories
 from bacdl_cli.core.data.kinds import NARROW
-from bacdl_cli.core.data.panels import panels_of
 from bacdl_cli.core.data.pca import COMPONENTS, VERY_WIDE, Reducer, Reduction, fit_reduction, project, reduce_view
-from bacdl_cli.core.data.sample import guiding_rows
-from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.data.sampling import guiding_rows
+from bacdl_cli.core.numeric.arrays import Array, draw, stream
 from bacdl_cli.core.numeric.linalg import dense, gram, inverse_root
-from bacdl_cli.core.numeric.points import Points
-from bacdl_cli.core.numeric.sampling import draw, stream
+from bacdl_cli.core.numeric.neighbours import Points
 from bacdl_cli.core.utils.errors import InputError
-from bacdl_cli.core.utils.threads import parallel_map
+from bacdl_cli.core.utils.parallel import parallel_map
 
 REPEATS = 0.75
 """The mean squared canonical correlation, beyond chance, from which one view repeats another."""

@@ -1,4 +1,7 @@
-"""The bounded sample on which the base partitions are built and scored, and its sources' weights."""
+"""The bounded sample on which the base partitions are built and scored, and the random walks on its graphs.
+
+One step goes from a sample to one of its neighbours, and from there back to another sample that has this neighbour.
+"""
 
 import itertools
 from collections.abc import Iterable
@@ -7,20 +10,26 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import NARROW
-from bacdl_cli.core.data.representations import Representation, fit_representation, represented
-from bacdl_cli.core.data.sample import guiding_rows
+from bacdl_cli.core.data.pca import Representation, fit_representation, project, represented
+from bacdl_cli.core.data.sampling import guiding_rows
 from bacdl_cli.core.methods.default.groups import Groups, find_groups, groups_from_partition
 from bacdl_cli.core.methods.default.sources import Sources
-from bacdl_cli.core.methods.default.walk import Walk
-from bacdl_cli.core.numeric.arrays import Array, row_squares
-from bacdl_cli.core.numeric.linalg import dense, gram
-from bacdl_cli.core.numeric.neighbours import nearest_neighbours
-from bacdl_cli.core.numeric.points import Points
-from bacdl_cli.core.numeric.sampling import POOL, by_group, draw
-from bacdl_cli.core.utils.threads import parallel_map
+from bacdl_cli.core.methods.predictors import PREDICTED_AT_ONCE
+from bacdl_cli.core.numeric.arrays import POOL, Array, Matrix, by_group, draw, row_squares, stochastic_rows, unit_rows
+from bacdl_cli.core.numeric.linalg import dense, gram, top_directions
+from bacdl_cli.core.numeric.neighbours import Anchors, Points, fit_anchors, link, nearest_neighbours
+from bacdl_cli.core.utils.parallel import parallel_map
+
+STEPS = 4
+"""Enough to cross a cluster of a few hundred samples, and too few to leave it."""
+TARGETS = 1000
+"""A walk is described by its chances of ending at so many samples. Fewer make the result depend on the seed."""
+POWER = 0.4
+"""The chances are raised to this power. Without it, a few tight cliques take all the leading directions."""
 
 SIZE = 3000
 """The graphs take time in the square of this. A large input gets half, since its fit goes on to more samples."""
@@ -32,6 +41,42 @@ AGREES = 3.0
 """The standard deviations beyond chance from which two sources agree."""
 NOISE_WEIGHT = 0.01
 """The weight of a source of noise. It is only enough to place a sample that has no other source."""
+
+DONOR_WEIGHT = 0.8
+
+
+def embedding_width(k: int) -> int:
+    """The number of directions of the embedding that serve k clusters."""
+    return min(2 * k + 6, k + 30, 200)
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    """The walk among some samples. Each of them is also an anchor, to which new samples can be linked."""
+
+    anchors: Anchors
+    outward: Matrix
+    backward: Matrix
+    """The transition probabilities of the two halves of a step, samples by samples."""
+    embedding: Array
+    """Samples by directions, the leading ones first. Two samples are close if their walks end in the same places."""
+
+    @classmethod
+    def among(cls, points: Points, weights: Array, neighbours: int, k: int, rng: np.random.Generator) -> "Walk":
+        """The walk over these points, embedded for up to k clusters. ``weights`` are those of the sources."""
+        anchors = fit_anchors(points, weights, neighbours)
+        outward = link(anchors, points)
+        degrees = outward.sum(axis=0)
+        backward = sparse.csr_array(sparse.diags_array(1 / np.where(degrees > 0, degrees, 1)) @ outward.T)
+
+        targets = rng.permutation(len(points))[:TARGETS]
+        chances = (backward @ outward[:, targets]).toarray()
+        for _ in range(STEPS - 1):
+            chances = backward @ (outward @ chances)
+        chances = stochastic_rows(chances) ** POWER
+        singular_values, directions = top_directions(chances, embedding_width(k), rng)
+        of_anchors = chances @ (directions / np.sqrt(singular_values).astype(np.float32))
+        return cls(anchors, outward, backward, outward @ of_anchors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,3 +250,28 @@ def _agreement(points: Points) -> Array:
         deviation = np.sqrt(2) * np.linalg.norm(xx) * np.linalg.norm(yy) / (3 * total_squares) + 1e-30
         z_scores[r, s] = z_scores[s, r] = (np.cbrt(ratio_to_chance) - 1 + deviation**2) / deviation
     return z_scores
+
+
+def joint_embedding(dataset: Dataset, k: int) -> Array:
+    """Samples by directions: where each sample's random walk ends, at unit length.
+
+    A sample that lacks a view would lie at the mean of all that the view could show, together with the others that
+    lack it. So it is drawn towards a donor, as in hot-deck imputation: a random neighbour that has more views.
+    """
+    subsample = Subsample.of(dataset, k, 0)
+    walk = subsample.walks(["angles"], k, k, np.random.default_rng(0))["angles"]
+    anchor_positions = unit_rows(walk.outward @ walk.embedding)
+    anchor_source_counts = subsample.points["angles"].present.sum(axis=1)
+
+    def place(start: int) -> Array:
+        rows = np.arange(start, min(start + PREDICTED_AT_ONCE, dataset.samples))
+        points = project(dataset, subsample.sources.reducers, rows)
+        links = link(walk.anchors, represented(points, subsample.representations["angles"]))
+        source_counts = points.present.sum(axis=1, keepdims=True)
+        can_donate = dense(links > 0) & (anchor_source_counts > source_counts)
+        donors = (can_donate * np.random.default_rng(start).random(links.shape, np.float32)).argmax(axis=1)
+        weights = DONOR_WEIGHT * can_donate.any(axis=1, keepdims=True)
+        positions = (1 - weights) * unit_rows(links @ walk.embedding) + weights * anchor_positions[donors]
+        return unit_rows(positions * (source_counts > 0))
+
+    return np.concatenate(parallel_map(place, range(0, dataset.samples, PREDICTED_AT_ONCE)), dtype=np.float32)

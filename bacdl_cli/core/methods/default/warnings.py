@@ -6,13 +6,12 @@ from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.default import selection
 from bacdl_cli.core.methods.default.groups import valley_between
 from bacdl_cli.core.methods.default.partitions import MANY_CLUSTERS
+from bacdl_cli.core.methods.default.selection import has_structure
 from bacdl_cli.core.methods.default.sources import NothingVaries
-from bacdl_cli.core.methods.default.structure import has_structure
 from bacdl_cli.core.methods.default.subsample import AGREES, SIZE, Subsample
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.partitions import cross_table
-from bacdl_cli.core.utils.notices import Notice
-from bacdl_cli.core.utils.wording import listed
+from bacdl_cli.core.utils.messages import Notice, listed
 
 STABLE = 0.5
 """The adjusted Rand index between replicates below which another seed is likely to give other clusters."""

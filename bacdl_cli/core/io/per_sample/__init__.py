@@ -1,1 +1,0 @@
-"""Tables that describe the samples of an input: labels, annotations, batches and masks."""

@@ -1,1 +1,0 @@
-"""What labels new samples. Fitting imports these modules, never the reverse."""

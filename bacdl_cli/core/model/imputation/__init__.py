@@ -1,1 +1,0 @@
-"""Estimate missing views and cells from the reference of a model."""

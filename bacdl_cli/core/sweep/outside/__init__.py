@@ -1,1 +1,0 @@
-"""Users' own methods. Their code runs in processes of its own, and never in bacdl's."""
