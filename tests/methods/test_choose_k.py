@@ -46,3 +46,14 @@ def test_noise_gets_a_warning_even_when_quiet(bacdl, blobs, save):
     done = bacdl("cluster", save("data.npz", blobs(apart=0)[0]), "--no-save", "--quiet")
     assert len(done.labels) == 120
     assert done.err.startswith("warning: no clear structure")
+
+
+@pytest.mark.parametrize("levels", [2, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_category_that_goes_with_the_classes_does_not_split_them(levels, seed):
+    rng = np.random.default_rng(seed)
+    classes = rng.choice(3, 600, p=[0.45, 0.35, 0.2])
+    is_important = np.arange(9) // 3 == classes[:, None]
+    ratings = np.rint(2.1 + 2.3 * is_important + 0.65 * rng.normal(size=(600, 9))).clip(1, 5)
+    category = np.where(rng.random(600) < 0.6, classes % levels, rng.integers(levels, size=600))
+    assert choose_k(from_arrays([np.hstack([ratings, np.eye(levels)[category]])])).k == 3

@@ -22,6 +22,8 @@ TELLS_APART = 4.0
 """A sample counts in the test for a gap only if the two means are this far apart in the sources that it has."""
 MOST_IN_GAP = 0.1
 """The samples that may lie in a gap, as a share of the smaller cluster."""
+NO_RIPPLE = 3
+"""Noise with this many times the variance of rounding makes neighbouring values of a discrete feature one mode."""
 BEYOND_DOUBT = 3.0
 """The standard errors from which a valley is real. Clustering seeks out sparse places, so chance gives nearly that."""
 BANDWIDTH = 0.15

@@ -15,7 +15,7 @@ from functools import lru_cache
 import numpy as np
 
 from bacdl_cli.core.methods.default.ensemble import measure, neighbours_kept
-from bacdl_cli.core.methods.default.gaps import BEYOND_DOUBT, Clusters, dithered
+from bacdl_cli.core.methods.default.gaps import BEYOND_DOUBT, NO_RIPPLE, Clusters, dithered
 from bacdl_cli.core.methods.default.groups import MOST_OUTLIERS, SMALLEST_GROUP, valley_between
 from bacdl_cli.core.methods.default.subsample import Subsample
 from bacdl_cli.core.numeric.arrays import Array, row_squares, unit_rows
@@ -51,7 +51,9 @@ def has_structure(subsample: Subsample, k: int) -> bool:
     unrelated features that are each uniform. If no features are related, the valley must be beyond doubt.
     """
     standard_errors = 0 if subsample.has_signal else BEYOND_DOUBT
-    for z, labels in _cuts_that_beat_the_null(subsample, subsample.rows, subsample.sources.signals, k):
+    # Smoothing away every ripple of discrete values costs power, so only unrelated features get it.
+    smoothing = 1 if subsample.has_signal else NO_RIPPLE
+    for z, labels in _cuts_that_beat_the_null(subsample, subsample.rows, subsample.sources.signals, k, smoothing):
         points, no_rounding = Points(len(z), [np.arange(len(z))], [z]), np.zeros((z.shape[1], z.shape[1]))
         if Clusters.fit(points, [no_rounding], labels).have_valley(standard_errors):
             return True
@@ -61,20 +63,22 @@ def has_structure(subsample: Subsample, k: int) -> bool:
 def may_have_structure(subsample: Subsample, rows: Array, signals: Array, k: int) -> bool:
     """Whether k-means fits these training samples better than the null, with or without a valley.
 
-    ``signals`` is the number of components that stand out from noise among these samples, for each source.
+    ``signals`` is the number of components that stand out from noise among these samples, for each source. The
+    levels of one category do not count as structure, since a category splits any samples cleanly.
     """
-    return any(True for _ in _cuts_that_beat_the_null(subsample, rows, signals, k))
+    return any(True for _ in _cuts_that_beat_the_null(subsample, rows, signals, k, NO_RIPPLE))
 
 
 def _cuts_that_beat_the_null(
-    subsample: Subsample, rows: Array, signals: Array, k: int
+    subsample: Subsample, rows: Array, signals: Array, k: int, smoothing: float
 ) -> Iterator[tuple[Array, Array]]:
-    """The whitened coordinates and the labels of k-means, for each space in which the comparison is significant."""
+    """The whitened coordinates and the labels of k-means, for each space in which the comparison is significant.
+
+    Discrete values first get noise with ``smoothing`` times the variance of their rounding.
+    """
     sources, rng = subsample.sources, np.random.default_rng(0)
     points = sources.points[rng.permutation(rows)[: 2 * SIZE]]
-    # Three times the variance of rounding leaves no ripple at all. It costs power, so only unrelated features get it.
-    factor = 1 if subsample.has_signal else 3
-    points = dithered(points, [factor * reduction.rounding for reduction in sources.reductions], rng)
+    points = dithered(points, [smoothing * reduction.rounding for reduction in sources.reductions], rng)
     for x, dimensions in _spaces(points, subsample, signals, k):
         x = x[:SIZE]
         if len(x) < 2 * SAMPLES_PER_DIMENSION:
