@@ -15,7 +15,7 @@ SHOWN_OVERLAPS = 8
 def inspect(inputs: Inputs, reading: InputFlags, as_json: Json = False, quiet: Quiet = False) -> None:
     """Show how the input is read: views, missing samples, classes.
 
-    INPUT is one .mat, .npz, .zarr or .h5mu, or a table or .h5ad per view. Every command takes these input flags.
+    INPUT is one .mat, .npz, .zarr or .h5mu, or a table or .h5ad per view. All commands that read views take these.
 
     \b
     bacdl inspect data.mat
@@ -32,7 +32,7 @@ def inspect(inputs: Inputs, reading: InputFlags, as_json: Json = False, quiet: Q
     if summary["problem"]:
         console.warn(f"this cannot be clustered: {summary['problem']}")
     if as_json:
-        screen.print_json(summary)
+        console.print_json(summary)
     else:
         _show(summary)
 

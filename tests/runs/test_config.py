@@ -57,7 +57,7 @@ def test_what_is_written_reads_back(config, tmp_path, monkeypatch):
     options = ReadOptions(labels="NO", header=False, index_base=0, batch="about.csv:lane 1", sheet="~")
     asked = config(config_text(inputs, options, {"seed": 3}))
     assert (asked["input"], asked["seed"]) == (inputs, "3")
-    located = options.given() | {"batch": f"{tmp_path}/about.csv:lane 1"}
+    located = options.given() | {"batch": (f"{tmp_path}/about.csv:lane 1",)}
     assert picked(asked, READ_KEYS).keys() == located.keys()
     assert ReadOptions(**picked(asked, READ_KEYS)).given() == located
 

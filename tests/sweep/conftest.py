@@ -1,5 +1,6 @@
 import csv
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -89,9 +90,12 @@ def spawn(tmp_path):
     def start(*args, cwd=tmp_path, env=None, **streams):
         streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | streams
         command = [sys.executable, "-m", *map(str, args)]
+        # A test run in a shell's background ignores Ctrl-C, and a child would inherit that. It inherits no handler.
+        earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
         started.append(
             psutil.Popen(command, cwd=cwd, env=os.environ | (env or {}), text=True, start_new_session=True, **streams)
         )
+        signal.signal(signal.SIGINT, earlier)
         return started[-1]
 
     yield start

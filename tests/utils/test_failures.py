@@ -139,7 +139,7 @@ def locks(request, monkeypatch):
 def test_a_live_commands_scratch_stays_and_a_killed_ones_goes(tmp_path, locks):
     code = """
 from pathlib import Path
-from bacdl_cli.core.utils.folders.write import holding, replacing, replacing
+from bacdl_cli.core.utils.atomic import holding, replacing
 with replacing(Path("run"), "run", False), holding(Path("sweep"), "sweep"):
     print(flush=True), input()
 """

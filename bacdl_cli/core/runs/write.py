@@ -15,12 +15,13 @@ import scipy
 from bacdl_cli import __version__
 from bacdl_cli.core.analysis.profile import Support, profile
 from bacdl_cli.core.data.dataset import Dataset
+from bacdl_cli.core.legacy.folders import adopt_figures
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import Fit
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.modelfile import FORMAT_VERSION, save_model
 from bacdl_cli.core.runs.profilefiles import write_profile
-from bacdl_cli.core.utils.atomic import replacing
+from bacdl_cli.core.utils.atomic import FIGURES, replacing
 from bacdl_cli.core.utils.ledger import Ledger
 from bacdl_cli.core.utils.messages import with_code
 from bacdl_cli.core.utils.spreadsheet import csv_bytes
@@ -43,6 +44,8 @@ def is_whole(folder: Path) -> bool:
 
 def new_run(folder: Path, force: bool, inputs: Sequence[Path]) -> AbstractContextManager[Path]:
     """Check that ``folder`` may and can be written; yield a draft, which becomes the run if all goes well."""
+    if force:
+        adopt_figures(folder / FIGURES)
     return replacing(folder, "run", force, inputs)
 
 

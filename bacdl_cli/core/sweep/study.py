@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bacdl_cli import __version__
+from bacdl_cli.core.legacy.folders import adopt_figures
 from bacdl_cli.core.runs.write import RUNS as DEFAULT_PARENT
 from bacdl_cli.core.sweep import store
 from bacdl_cli.core.sweep.external import identified
@@ -25,7 +26,7 @@ from bacdl_cli.core.sweep.store import (
     write_manifest,
 )
 from bacdl_cli.core.sweep.worker import Result, Task, WorkerCache, by_stage, reason_for
-from bacdl_cli.core.utils.atomic import HeldFolder, holding
+from bacdl_cli.core.utils.atomic import FIGURES, HeldFolder, holding
 from bacdl_cli.core.utils.dask import ClusterError, connect
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.messages import Progress, counted
@@ -197,6 +198,7 @@ def _begin(held: HeldFolder, manifest: Manifest, request: Request, progress: Swe
     stored = earlier_manifest(folder)
     held.contents.require_free(TABLES if stored else [*TABLES, MANIFEST])
     if request.force:
+        adopt_figures(folder / FIGURES)
         with held.replacing() as draft:
             write_manifest(draft, manifest)
     elif stored:
