@@ -243,9 +243,12 @@ def _fit_tf_idf(x: sparse.csr_array, scaling: Scaling) -> FittedScaling:
 
 
 def _tf_idf(x: sparse.csr_array, scaling: Scaling) -> sparse.csr_array:
-    values = np.nan_to_num(x.data, copy=False)
-    x.data = (np.sign(values) * np.log1p(np.abs(values) / scaling["typical"])).astype(np.float32)
-    x.data *= scaling["scale"][x.indices]
+    sizes = np.abs(x.data)
+    sizes[np.isnan(sizes)] = 0
+    sizes /= scaling["typical"]
+    np.log1p(sizes, out=sizes)
+    x.data = np.copysign(sizes, x.data, out=sizes).astype(np.float32, copy=False)
+    x.data *= scaling["scale"].take(x.indices)
     if x.nnz:
         cells_per_row = np.diff(x.indptr)
         has_cells = cells_per_row > 0

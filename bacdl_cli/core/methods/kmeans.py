@@ -12,10 +12,13 @@ from bacdl_cli.core.methods.predictors import CentrePredictor, CentreState, View
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import POOL, Array, Matrix, draw, stream
 from bacdl_cli.core.numeric.linalg import polar, squared_lengths
-from bacdl_cli.core.numeric.partitions import kmeans
+from bacdl_cli.core.numeric.partitions import Partition, kmeans, lloyd
 from bacdl_cli.core.solvers.base import History
 from bacdl_cli.core.utils.messages import Progress, Step
 from bacdl_cli.core.utils.parallel import parallel_map
+
+STARTS = 10
+START_SAMPLES, START_SAMPLES_PER_CLUSTER = 5000, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,7 @@ class Filled:
     def fit(self, settings: Settings, progress: Progress) -> Outcome:
         progress.stage("Fitting")
         assert settings.max_iter is not None and settings.tol is not None
-        best = kmeans(self.pool, self.k, np.random.default_rng(settings.seed), 10, settings.max_iter, settings.tol)
+        best = _best_of_starts(self.pool, self.k, np.random.default_rng(settings.seed), settings.max_iter, settings.tol)
         equal, span = np.full(len(self.means), 1 / len(self.means)), polar(best.centres.T).astype(best.centres.dtype)
         predictor = CentrePredictor(
             CentreState(
@@ -49,6 +52,16 @@ class Filled:
         progress.stage("Labelling")
         details = {"samples_fitted": self.pool.shape[0]}
         return Outcome(predictor.predict(self.dataset), predictor, History(steps, best.converged), details=details)
+
+
+def _best_of_starts(x: Matrix, k: int, rng: np.random.Generator, max_iter: int, tol: float) -> Partition:
+    """k-means. On many samples, the starts compete on a part of them, and the winner goes on with all."""
+    size = max(START_SAMPLES, START_SAMPLES_PER_CLUSTER * k)
+    if x.shape[0] <= 2 * size:
+        return kmeans(x, k, rng, STARTS, max_iter, tol)
+    rows = np.sort(rng.choice(x.shape[0], size, replace=False))
+    winner = kmeans(x[rows], k, rng, STARTS, max_iter, tol)
+    return lloyd(x, winner.centres[None], max_iter, tol)[0]
 
 
 def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Filled:

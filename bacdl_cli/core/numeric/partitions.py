@@ -1,4 +1,4 @@
-"""Make partitions by k-means, and compare them. scikit-learn takes longer to import than a small study takes to fit.
+"""Make partitions by k-means, and compare them.
 
 scikit-learn's takes longer to import than a small file takes to cluster, and needs mean-filled rows dense. Arrays here
 are runs by clusters by samples, so that one product serves all runs and the long axis is the fast one.

@@ -26,7 +26,7 @@ from bacdl_cli.core.runs.config import config_text
 from bacdl_cli.core.runs.inventory import Inventory, settle_and_take_inventory, survey_dataset
 from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, label_input, rows_of
 from bacdl_cli.core.runs.profilefiles import write_consensus
-from bacdl_cli.core.runs.write import folder_for, is_whole, new_run, record, write_description
+from bacdl_cli.core.runs.write import Description, folder_for, is_whole, new_run, record, support_of_views
 from bacdl_cli.core.utils.atomic import check_replaceable
 from bacdl_cli.core.utils.dask import checked_address
 from bacdl_cli.core.utils.errors import InputError
@@ -115,35 +115,26 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
         if 0 < len(fits_by_k) <= MOST_KEPT_K:
             job = replace(job, predict_by_k={k: _predictor(request, inventory, each) for k, each in fits_by_k.items()})
         if not inventory.is_whole or request.scheduler:
-            progress.stage("Labelling all" + " and saving" * bool(draft))
+            progress.stage("Labelling all and saving" if draft else "Labelling all")
         elif draft:
             progress.stage("Saving")
+
         labelled = label_input(source, _writing_in(draft, job, result) if draft else job)
-        # Labels that only go down a pipe need no description.
-        support = _support(inventory.sample, result) if draft or form != "lines" else None
+        described = Description.of(result, inventory.sample) if draft else None
+        # Labels that only go down a pipe need no support of the views.
+        support = described.support if described else None
+        if not described and form != "lines":
+            support = support_of_views(result, inventory.sample)
+
         summary = _summary(inventory, result, stability, labelled.tally, support)
         if by_k:
-            summary["stability"]["by_k"] = [
-                {"k": k, "pac": found.pac, "ari": found.ari} for k, (_, found) in by_k.items()
-            ]
-        if draft and support:
-            if stability:
-                write_consensus(draft, inventory.rows[stability.rows], stability.consensus, by_k)
-            settings = (
-                result.settings.record()
-                | request.extras
-                | ({"clusters": request.settings.clusters} if fits_by_k else {})
-            )
-            repeat = config_text(request.inputs, request.options, settings)
-            write_description(
-                draft,
-                result,
-                inventory.sample,
-                support,
-                summary,
-                repeat,
-                None if inventory.is_whole else inventory.rows,
-            )
+            figures = [{"k": k, "pac": found.pac, "ari": found.ari} for k, (_, found) in by_k.items()]
+            summary["stability"]["by_k"] = figures
+        if draft and stability:
+            write_consensus(draft, inventory.rows[stability.rows], stability.consensus, by_k)
+        if draft and described:
+            repeat = _config_to_repeat(request, result, has_range=bool(fits_by_k))
+            described.write(draft, summary, repeat, None if inventory.is_whole else inventory.rows)
     return Clustered(summary, folder, result.choice, labelled)
 
 
@@ -275,9 +266,12 @@ def _judge(stability: "Stability", chunk: Dataset, at: slice, labels: Array) -> 
     return stability.of_others(chunk, labels)
 
 
-def _support(dataset: Dataset, result: Fit) -> Support:
-    model = result.model
-    return Support.of(model.corrected(dataset), result.prediction.labels, len(result.sizes), model.reducers)
+def _config_to_repeat(request: Request, result: Fit, has_range: bool) -> str:
+    """The text of config.yaml. It has the settings that were really used, but a range for k stays a range."""
+    settings = result.settings.record() | request.extras
+    if has_range:
+        settings["clusters"] = request.settings.clusters
+    return config_text(request.inputs, request.options, settings)
 
 
 def _summary(

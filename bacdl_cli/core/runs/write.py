@@ -5,7 +5,7 @@ import json
 import platform
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,12 @@ import numpy as np
 import scipy
 
 from bacdl_cli import __version__
-from bacdl_cli.core.analysis.profile import Support, profile
+from bacdl_cli.core.analysis.profile import Profile, Support, profile
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.legacy.folders import adopt_figures
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import Fit
+from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.runs.modelfile import FORMAT_VERSION, save_model
 from bacdl_cli.core.runs.profilefiles import write_profile
@@ -115,21 +116,42 @@ def record(fit: Fit, dataset: Dataset, digest: str, support: Support | None) -> 
     }
 
 
-def write_description(
-    folder: Path, fit: Fit, dataset: Dataset, support: Support, summary: dict[str, Any], config: str, rows: Array | None
-) -> None:
-    """All of a run but labels.csv and embedding.npy.
+def support_of_views(fit: Fit, dataset: Dataset) -> Support:
+    """How well each view alone tells the clusters of the samples that were fitted."""
+    return Support.of(fit.model.corrected(dataset), fit.prediction.labels, len(fit.sizes), fit.model.reducers)
 
-    ``fit`` and ``dataset`` may cover only a random sample of the input. ``rows`` then gives each of their samples'
-    row in labels.csv, and ``summary`` must count the samples, sizes and views of the whole input.
-    """
-    write_weights(folder / "weights.csv", summary["views"])
-    write_history(folder / "history.csv", fit)
-    save_model(fit.model.remembering(dataset), folder / "model.npz")
-    (folder / "config.yaml").write_text(config, encoding="utf-8")
-    if fit.groups is not None and fit.groups.max() > 0:
-        write_groups(folder / "groups.csv", fit.groups, dataset.ids, rows)
-    is_clear = not with_code("no-structure", fit.warnings)
-    described = profile(dataset, fit.prediction.labels, len(fit.sizes), fit.model.corrected(dataset), support, is_clear)
-    write_profile(folder, described, rows, fit.details.get("one_group", []))
-    (folder / "run.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """What a run folder says of a fit, beside the files with a row for each sample and the consensus matrix."""
+
+    fit: Fit
+    ids: Sequence[str] | None
+    support: Support
+    profile: Profile
+    model: Model
+    """The fit's model, with the samples that new ones are compared with."""
+
+    @classmethod
+    def of(cls, fit: Fit, dataset: Dataset) -> "Description":
+        """Describe the samples that were fitted, which may be a random sample of the input."""
+        support = support_of_views(fit, dataset)
+        is_clear = not with_code("no-structure", fit.warnings)
+        corrected = fit.model.corrected(dataset)
+        described = profile(dataset, fit.prediction.labels, len(fit.sizes), corrected, support, is_clear)
+        return cls(fit, dataset.ids, support, described, fit.model.remembering(dataset))
+
+    def write(self, folder: Path, summary: dict[str, Any], config: str, rows: Array | None) -> None:
+        """Save the description, with ``summary`` as run.json and ``config`` as config.yaml.
+
+        If only a part of the input was fitted, ``rows`` gives each fitted sample's row in labels.csv.
+        """
+        fit = self.fit
+        write_weights(folder / "weights.csv", summary["views"])
+        write_history(folder / "history.csv", fit)
+        save_model(self.model, folder / "model.npz")
+        (folder / "config.yaml").write_text(config, encoding="utf-8")
+        if fit.groups is not None and fit.groups.max() > 0:
+            write_groups(folder / "groups.csv", fit.groups, self.ids, rows)
+        write_profile(folder, self.profile, rows, fit.details.get("one_group", []))
+        (folder / "run.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")

@@ -70,7 +70,7 @@ class Records:
         self.spans = np.zeros((0, 2), int)
         """Per record, where it starts and stops."""
         self._file, self._lock = tempfile.SpooledTemporaryFile(IN_MEMORY), threading.Lock()  # noqa: SIM115
-        self._columns: dict[int, Array] = {}
+        self._columns: dict[int, list[str]] = {}
         weakref.finalize(self, self._file.close)
 
     def append(self, text: bytes | bytearray) -> int:
@@ -94,9 +94,11 @@ class Records:
         if len(fields) > 1 or 2 * len(records) < len(self.spans):
             return _trimmed(self._cut(records, fields).decode())
         if (field := int(fields[0])) not in self._columns:
-            self._columns[field] = np.array(_trimmed(self._cut(np.arange(len(self.spans)), fields).decode()), object)
-        cells: list[str] = self._columns[field][records].tolist()
-        return cells
+            self._columns[field] = _trimmed(self._cut(np.arange(len(self.spans)), fields).decode())
+        column = self._columns[field]
+        if (np.diff(records) == 1).all():
+            return column[records[0] : records[-1] + 1]
+        return [column[record] for record in records.tolist()]
 
     def may_hold(self, mark: str, records: Array, fields: Array) -> bool:
         """Most tables have no comma at all, which spares a pass."""

@@ -45,8 +45,10 @@ def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> "Prepare
     progress.stage("Building partitions")
     rng = np.random.default_rng([seed, 2])
     is_costly = subsample.is_large or len(subsample) * k > SIZE * MANY_CLUSTERS
-    # With many clusters in a large input, a mixture of all training samples will beat any partition of the subsample.
-    plan = QUICK_PLAN if subsample.is_large and k > MANY_CLUSTERS else FULL_PLAN
+    # In a large input, a few partitions will do if gaps separate k groups already. They will also do for many
+    # clusters, where a mixture of all training samples will beat any partition of the subsample.
+    few_will_do = subsample.is_large and (subsample.groups.count == k or k > MANY_CLUSTERS)
+    plan = QUICK_PLAN if few_will_do else FULL_PLAN
     walks = subsample.walks(plan, k, k, rng)
     partitions = base_partitions(subsample, walks, plan, k, 1 if is_costly else REPLICATES, rng)
 
