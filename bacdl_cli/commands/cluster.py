@@ -95,7 +95,9 @@ def cluster(
     flags = {"input": inputs, "output": folder, "threads": thread_count, "resamples": resamples, "scheduler": scheduler}
     switches = {"no_save": no_save, "force": force, "json": as_json, "quiet": quiet, "verbose": verbose}
     asked, _ = with_flags(config, flags | switches | {"guide": guide} | asdict(fitting) | asdict(reading))
-    request, as_json, quiet = Request.of(asked | ({"no_save": False} if folder else {})), asked["json"], asked["quiet"]
+    request = Request.of(asked | ({"no_save": False} if folder else {}))
+    as_json = asked["json"]
+    quiet = asked["quiet"]
     form = results.form(as_json)
     with showing_progress(quiet, asked["verbose"]) as progress:
         run = cluster.cluster(request, form, progress)

@@ -132,7 +132,9 @@ class _Display(Progress):
 
     def stage(self, name: str) -> None:
         self.end()
-        self.name, self.began, self.last_step = name, time.perf_counter(), None
+        self.name = name
+        self.began = time.perf_counter()
+        self.last_step = None
 
     def step(self, step: Step) -> None:
         before, self.last_step = self.last_step, step

@@ -46,7 +46,9 @@ def _table(first: str, *others: str) -> Table:
 
 
 def _show(summary: dict[str, Any]) -> None:
-    screen, n, views = console.out(), summary["samples"], summary["views"]
+    screen = console.out()
+    n = summary["samples"]
+    views = summary["views"]
     classes = {None: "no labels", 1: "1 class"}.get(summary["classes"], f"{summary['classes']} classes")
     screen.print(f"{counted(n, 'sample')}, {counted(len(views), 'view')}, {classes}", style="bold")
     screen.print(
@@ -89,7 +91,8 @@ def _show_scaling(views: list[dict[str, Any]]) -> None:
 
 
 def _show_gaps(summary: dict[str, Any]) -> None:
-    screen, names = console.out(), [view["name"] for view in summary["views"]]
+    screen = console.out()
+    names = [view["name"] for view in summary["views"]]
     if 1 < len(names) <= SHOWN_OVERLAPS:
         table = _table("samples in both", *names)
         for name, counts in zip(names, summary["overlap"], strict=True):

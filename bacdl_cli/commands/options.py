@@ -118,7 +118,8 @@ def _one_value(flag: inspect.Parameter, given: list[Any] | None) -> Any:
 def corrected(typed: Sequence[str], flags: Flags) -> str:
     """The command line with these flags in the place of their earlier values."""
     end = typed.index("--") if "--" in typed else len(typed)
-    replaced, pairs = {flag for flag, value in flags.items() if value}, zip(["", *typed], typed[:end], strict=False)
+    replaced = {flag for flag, value in flags.items() if value}
+    pairs = zip(["", *typed], typed[:end], strict=False)
     kept = [word for before, word in pairs if before not in replaced and word.partition("=")[0] not in replaced]
     return shlex.join(["bacdl", *kept, *words(flags), *typed[end:]])
 

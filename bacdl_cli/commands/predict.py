@@ -66,7 +66,8 @@ def predict(
     from bacdl_cli.core.runs import predict
     from bacdl_cli.core.utils.parallel import threads
 
-    request, form = flags.request(run, inputs, reading), results.form(as_json)
+    request = flags.request(run, inputs, reading)
+    form = results.form(as_json)
     with threads(thread_count):
         labelled, cohort = predict.predict(request, table, force, form, Notes(quiet))
     for message in cohort.warnings:

@@ -30,7 +30,7 @@ def print_as_lines(labelled: "Labelled") -> None:
 
 def print_as_json(labelled: "Labelled", before: Mapping[str, Any]) -> None:
     """One object: these members, then ``labels``, ``confidence`` and ``sample_ids``."""
-    sys.stdout.write(json.dumps(before, allow_nan=False).removesuffix("}") + ", " * bool(before))
+    sys.stdout.write(json.dumps(before, allow_nan=False).removesuffix("}") + (", " if before else ""))
     sys.stdout.writelines(labelled.text("json"))
     sys.stdout.write("}\n")
 
@@ -81,7 +81,7 @@ def print_evidence(choice: "Choice") -> None:
     for row in sorted(ranked[:SHOWN_K], key=lambda row: row.k):
         numbers = (f"{value:.3f}" for value in (row.modularity, row.silhouette, row.score))
         bar = "█" * round(BAR / 5 * row.score / best) if best > 0 else ""
-        marks = " separate" * row.separate + " chosen" * (row.k == choice.k)
+        marks = (" separate" if row.separate else "") + (" chosen" if row.k == choice.k else "")
         table.add_row(str(row.k), *numbers, bar + marks, style="bold" if row.k == choice.k else None)
     console.err().print(table)
     console.notices([f"k = {choice.k} {choice.reason}; -k sets it"], quiet=False)

@@ -124,9 +124,13 @@ def sweep(
     asked, written = configs.with_flags(config, where | switches | asdict(grid) | asdict(reading))
     _require_no_code(config, written)
     if jobs is not None or scheduler is not None:
-        asked = configs.picked(asked, asked.keys() - (written.keys() & {"jobs", "scheduler"}))
-    each, force, as_json, quiet, verbose = map(asked.__getitem__, switches)
-    plan, compute = Plan.of(asked), _compute(asked, quiet)
+        # The two exclude each other, so either flag overrules both keys of the config.
+        overruled = written.keys() & {"jobs", "scheduler"}
+        asked = configs.picked(asked, asked.keys() - overruled)
+    each, force, as_json = asked["each"], asked["force"], asked["json"]
+    quiet, verbose = asked["quiet"], asked["verbose"]
+    plan = Plan.of(asked)
+    compute = _compute(asked, quiet)
     options = ReadOptions(**configs.picked(asked, set(configs.READ_KEYS) - {"fold"}))
     sources = data_files_of(asked.get("input", []), options, plan.folds, each)
 

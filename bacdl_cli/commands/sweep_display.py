@@ -21,7 +21,7 @@ from rich.table import Table
 from bacdl_cli.commands import console
 from bacdl_cli.commands.console import require_one_of
 from bacdl_cli.core.sweep.plan import Run
-from bacdl_cli.core.sweep.results import SETTING, Row, Tables
+from bacdl_cli.core.sweep.results import FIT_SETTINGS, Row, Tables
 from bacdl_cli.core.sweep.study import Study, SweepProgress
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.messages import counted
@@ -34,7 +34,9 @@ class _Display(SweepProgress):
     """A bar on a terminal, and a line for each fifth of the runs off it."""
 
     def __init__(self, quiet: bool, verbose: bool) -> None:
-        self.quiet, self.verbose, self.console = quiet, verbose, console.err()
+        self.quiet = quiet
+        self.verbose = verbose
+        self.console = console.err()
         self.folder: Path | None = None
         self.total = self.saved = self.failed = 0
         self.since = time.perf_counter()
@@ -61,7 +63,8 @@ class _Display(SweepProgress):
     def ended(self, run: Run, error: str | None) -> None:
         self.saved += error is None
         self.failed += error is not None
-        count, failures = self.saved + self.failed, f"{self.failed} failed" if self.failed else ""
+        count = self.saved + self.failed
+        failures = f"{self.failed} failed" if self.failed else ""
         self.bar.update(self.task, completed=count, description=failures)
         due = count * PLAIN_LINES // self.total > (count - 1) * PLAIN_LINES // self.total
         if self.verbose:
@@ -102,7 +105,7 @@ def print_study(study: Study) -> None:
     if len(picks) == 1 and picks[0]["clear"]:
         best = picks[0]["by_stability"] or picks[0]["by_quality"]
         rows = (row | {"k": row["k_asked"]} for row in tables.results if row["labels"])
-        matching = (row for row in rows if all(row[name] == best[name] for name in ("dataset", *SETTING)))
+        matching = (row for row in rows if all(row[name] == best[name] for name in ("dataset", *FIT_SETTINGS)))
         _line(f"Labels: {study.folder / max(matching, key=lambda row: row['quality'])['labels']}")
     if picks:
         compares = len({row["method"] for row in tables.summary}) > 1
@@ -114,7 +117,7 @@ def _print_overview(tables: Tables, picks: list[Row]) -> None:
     """One row for each data set and missing ratio."""
     by = "stability" if picks[0]["by_stability"] else "quality"
     has_labels = any(pick["by_true_labels"] for pick in picks)
-    varied = [name for name in SETTING if name != "missing_ratio" and _varies(tables.summary, name)]
+    varied = [name for name in FIT_SETTINGS if name != "missing_ratio" and _varies(tables.summary, name)]
     table = Table(box=None, header_style="bold", pad_edge=False)
     titles = ["data set", "missing", f"best by {by}", *(["most accurate", "acc"] if has_labels else [])]
     for title in titles:
@@ -143,14 +146,15 @@ def _missing(row: Row) -> str:
 
 def _print_pick(tables: Tables, pick: Row) -> None:
     title = f"Missing ratio {_missing(pick['by_quality'])}"
-    steadiest, truest = pick["by_stability"], pick["by_true_labels"]
+    steadiest = pick["by_stability"]
+    truest = pick["by_true_labels"]
     ranked = tables.ranked(pick["dataset"], pick["missing_ratio"], "pac" if steadiest else "quality")
     methods = {row["method"] for row in ranked}
     most = max(SHOWN_SETTINGS, len(methods))
     some = f"the first {most} of " if most < len(ranked) else ""
     by = "stability under resampling" if steadiest else "quality"
     console.out().print(f"{title}: {some}{counted(len(ranked), 'setting')}, by {by}", style="bold")
-    varied = [name for name in (*SETTING[1:-2], "parameters") if _varies(ranked, name)]
+    varied = [name for name in (*FIT_SETTINGS, "parameters") if _varies(ranked, name)]
     console.out().print(_table(ranked[:most], ["method", *varied] if len(methods) > 1 or not varied else varied))
     if len(ranked) > 1:
         best = ranked[0]
@@ -183,7 +187,8 @@ def _table(rows: list[Row], varied: list[str]) -> Table:
 
 
 def _measure(row: Row, name: str) -> str:
-    mean, spread = row[f"{name}_mean"], row[f"{name}_std"]
+    mean = row[f"{name}_mean"]
+    spread = row[f"{name}_std"]
     if mean is None:
         return ""
     return f"{mean:.3f}" + (f" ±{spread:.3f}" if name == "acc" and spread is not None else "")
@@ -201,7 +206,7 @@ def _in_words(row: Row, names: list[str]) -> str:
 
 def _flags(row: Row) -> str:
     """The setting as flags."""
-    given = [name for name in SETTING[:-2] if row[name] not in (None, "none")]
+    given = [name for name in ("method", *FIT_SETTINGS) if row[name] not in (None, "none")]
     flags = [f"{'-' if name == 'k' else '--'}{name} {shlex.quote(_text(row[name]))}" for name in given]
     keywords = (shlex.quote(f"{row['method']}.{pair}") for pair in (row["parameters"] or "").split())
     return " ".join([*flags, *(f"--param {keyword}" for keyword in keywords)])

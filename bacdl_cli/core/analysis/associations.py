@@ -47,20 +47,23 @@ class Column:
         if self.values.dtype.kind != "f":
             return True
         values = self.values[self.known()]
-        distinct, are_whole = len(np.unique(values)), bool((values == np.rint(values)).all())
+        distinct = len(np.unique(values))
+        are_whole = bool((values == np.rint(values)).all())
         is_named_so = not self.technical and bool(_GROUPING.search(self.name))
         return distinct == 2 or (are_whole and (is_named_so or distinct <= min(CODES, len(values) / 4)))
 
     def categories(self, most: int) -> tuple[list[str], Array]:
         """The names of its values, the rarest as one past ``most``; and each sample's place among them, or -1."""
-        known, codes = self.known(), np.full(len(self.values), -1)
+        known = self.known()
+        codes = np.full(len(self.values), -1)
         levels, found, sizes = np.unique(self.values[known], return_inverse=True, return_counts=True)
         names = [level if isinstance(level, str) else f"{level:.12g}" for level in levels.tolist()]
         if len(levels) > most:
             kept = np.sort(np.argsort(-sizes, kind="stable")[: most - 1])
             place = np.full(len(levels), len(kept))
             place[kept] = range(len(kept))
-            names, found = [*(names[at] for at in kept), f"{len(levels) - len(kept)} others"], place[found]
+            names = [*(names[at] for at in kept), f"{len(levels) - len(kept)} others"]
+            found = place[found]
         codes[known] = found
         return names, codes
 
@@ -148,7 +151,8 @@ def _independence(table: Array) -> tuple[str, float]:
 
 def _cramers_v(table: Array) -> float:
     """With Bergsma's correction, without which a large table has a large V by chance."""
-    n, shape = table.sum(), np.array(table.shape)
+    n = table.sum()
+    shape = np.array(table.shape)
     excess = scipy.stats.chi2_contingency(table, correction=False).statistic / n - np.prod(shape - 1) / (n - 1)
     most = (shape - 1 - (shape - 1) ** 2 / (n - 1)).min()
     return float(np.sqrt(np.clip(excess / most, 0, 1))) if most > 0 else 0.0

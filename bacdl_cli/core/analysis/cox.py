@@ -189,7 +189,9 @@ class PartialLikelihood:
     def __init__(self, times: Array, events: Array, x: Array) -> None:
         """``x`` is samples by terms."""
         order = np.lexsort((~events, times))
-        times, self.events, self.x = times[order], events[order], x[order]
+        times = times[order]
+        self.events = events[order]
+        self.x = x[order]
         _, self.time_of_event, self.deaths = np.unique(times[self.events], return_inverse=True, return_counts=True)
         # For each event: the first sample that is still at risk, and the number of events that are tied with it.
         self.starts = np.searchsorted(times, times[self.events])
@@ -247,6 +249,7 @@ class PartialLikelihood:
         surviving = np.cumprod(1 - self.deaths / at_risk)
         g = 1 - np.concatenate([[1], surviving[:-1]])[self.time_of_event]
         g -= g.mean()
-        score, cross = g @ self.residuals(estimates), self.information(estimates, g)
+        score = g @ self.residuals(estimates)
+        cross = self.information(estimates, g)
         variance = self.information(estimates, g**2) - cross @ np.linalg.pinv(self.information(estimates)) @ cross
         return float(stats.chi2.sf(score @ np.linalg.pinv(variance) @ score, len(estimates)))

@@ -73,10 +73,13 @@ class HeldOut:
 
 def _leanings(view: View, labels: Array, k: int) -> Array:
     """Two rows by features: how far the most distinct cluster's mean stands out, and which cluster that is."""
-    rows, leanings = view.some_rows(max(SIZE // 10, 10 * k)), np.zeros((2, view.width))
-    x, members = view.take(rows), indicators(labels[rows], k)
+    rows = view.some_rows(max(SIZE // 10, 10 * k))
+    leanings = np.zeros((2, view.width))
+    x = view.take(rows)
+    members = indicators(labels[rows], k)
     _, mean, variance = column_moments(x)
-    at, sizes = np.flatnonzero(variance > 0), members.sum(1, keepdims=True)
+    at = np.flatnonzero(variance > 0)
+    sizes = members.sum(1, keepdims=True)
     z = np.abs(members @ x[:, at] - sizes * mean[at]) / np.sqrt(np.maximum(sizes, 1) * variance[at])
     leanings[:, at] = z.max(0), z.argmax(0)
     return leanings
@@ -95,7 +98,8 @@ def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Gener
     """Several partitions of the samples, each fitted to the ``training`` ones."""
     rows = np.arange(dataset.samples)
     training = np.union1d(training, draw(dataset.mask, SIZE // 5, rng))
-    trained_on, count = subset(dataset, training), min(k + 4, COMPONENTS)
+    trained_on = subset(dataset, training)
+    count = min(k + 4, COMPONENTS)
     fitted = [fit_reduction(r, view, count) for r, view in enumerate(trained_on.views)]
     fitted = with_weighted_categories(trained_on, [one for one in fitted if one.reducer["basis"].any()], count)
     if not fitted:
@@ -104,7 +108,8 @@ def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Gener
     widths = [one.width for one in fitted]
     weights = np.array([1 if one.signals or one.width <= NARROW else NOISE_WEIGHT for one in fitted])
     weights = weights / weights.max()
-    training, found = training[components.present[training].any(1)], []
+    training = training[components.present[training].any(1)]
+    found = []
     if len(training) < k:
         return np.full((1, len(rows)), k)
     for unit in (True, False):
@@ -135,5 +140,6 @@ def _starts(points: Points, weights: Array, k: int, rng: np.random.Generator) ->
 def _correlations(labels: Array, others: Array, k: int) -> Array:
     """Clusters by other clusters: the correlation of their indicators."""
     joint = np.bincount(labels * (k + 1) + others, minlength=k * (k + 1)).reshape(k, k + 1) / len(labels)
-    rows, columns = joint.sum(1, keepdims=True), joint.sum(0)
+    rows = joint.sum(1, keepdims=True)
+    columns = joint.sum(0)
     return np.asarray((joint - rows * columns) / np.sqrt(rows * (1 - rows) * columns * (1 - columns) + 1e-12))[:, :k]

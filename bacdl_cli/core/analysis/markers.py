@@ -155,7 +155,8 @@ def _tested_rows(view: View, labels: Array, rng: np.random.Generator) -> Array:
 def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | None, held_out: HeldOut) -> ViewMarkers:
     """With ``batches``, samples are compared only within their own."""
     is_whole = np.count_nonzero(view.observed) <= STUDY
-    x, kept = view.read(rows), (LINES if is_whole else SAMPLED_LINES) // k
+    x = view.read(rows)
+    kept = (LINES if is_whole else SAMPLED_LINES) // k
     probe = x[:: 1 + len(rows) // 200]
     totals = library_sizes(x) if are_counts(probe) else None
     depth = totals if has_library_size(probe, view.kind) else None
@@ -173,13 +174,15 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
 
     leading, largest = [], []
     for c in range(k):
-        sizes, is_marker = np.abs(effect[c]), fdr[c] < SIGNIFICANT
+        sizes = np.abs(effect[c])
+        is_marker = fdr[c] < SIGNIFICANT
         markers = np.flatnonzero(is_marker)
         leading.append(described(c, markers[np.lexsort((-sizes[markers], circular[c, markers]))[:LEADING]]))
         is_large = (sizes >= LARGE_EFFECT) & (circular[c] * view.width < SIGNIFICANT)
         describing = np.flatnonzero(is_marker | is_large)
         largest.append(described(c, describing[np.argsort(-sizes[describing], kind="stable")[:DESCRIBING]]))
-    significant, order = (fdr < SIGNIFICANT).sum(1), np.lexsort((-np.abs(effect), p))[:, :kept]
+    significant = (fdr < SIGNIFICANT).sum(1)
+    order = np.lexsort((-np.abs(effect), p))[:, :kept]
     effect, p, fdr = (np.take_along_axis(table, order, 1) for table in (effect, p, fdr))
     step = 1 if is_whole else len(rows) // MEDIAN_ROWS + 1
     medians = _medians(x, depth, labels, np.where(np.arange(order.shape[1]) < significant[:, None], order, -1), step)
@@ -236,10 +239,13 @@ def _with_rare_features(p: Array, x: Matrix, labels: Array, k: int) -> Array:
         return p
     members = indicators(labels, k)
     absent = times(members, (x != x).astype(np.float32))
-    inside, known = times(members, (x != usual).astype(np.float32)) - absent, members.sum(-1, keepdims=True) - absent
+    inside = times(members, (x != usual).astype(np.float32)) - absent
+    known = members.sum(-1, keepdims=True) - absent
     carriers, total = (np.broadcast_to(table.sum(-2, keepdims=True), p.shape) for table in (inside, known))
     at = (p < 2 * SIGNIFICANT) & (carriers < RARE * total)
-    found, count, share = inside[at].astype(int), carriers[at].astype(int), known[at] / total[at]
+    found = inside[at].astype(int)
+    count = carriers[at].astype(int)
+    share = known[at] / total[at]
     p[at] = np.clip(2 * np.minimum(bdtr(found, count, share), bdtrc(found - 1, count, share)), p[at], 1)
     return p
 
@@ -254,7 +260,9 @@ def _tests(
 ) -> tuple[Array, Array, Array]:
     """Clusters by features: the effect and p under the run's labels, and the p that the held-out clusters confirm."""
     samples, width = x.shape
-    effect, circular, p = np.zeros((k, width)), np.ones((k, width)), np.ones((k, width))
+    effect = np.zeros((k, width))
+    circular = np.ones((k, width))
+    p = np.ones((k, width))
     every = np.vstack([labels, held_out.labels])
     # The partitions that are compared within the same strata share one ranking.
     rankings = [(every, _strata(groups))]
@@ -264,11 +272,13 @@ def _tests(
         rankings = [(labels[None], _strata(groups)), (held_out.labels, _strata(bands))]
 
     def test(at: slice) -> None:
-        block, fold = _at_median_depth(x[:, at], depth), folds[at]
+        block = _at_median_depth(x[:, at], depth)
+        fold = folds[at]
         found = [rank_sum_test(block, partitions, k + 1, strata) for partitions, strata in rankings]
         effects, tails = map(np.concatenate, zip(*found, strict=True))
         tails = _with_rare_features(tails, block, every, k + 1)
-        effect[:, at], circular[:, at] = effects[0, :k], tails[0, :k]
+        effect[:, at] = effects[0, :k]
+        circular[:, at] = tails[0, :k]
         partners = 1 + fold, held_out.partners[fold].T, np.arange(len(fold))
         valid = np.clip(tails[partners] * held_out.choices[fold], circular[:, at], 1)
         p[:, at] = np.where(effects[partners] * effect[:, at] > 0, valid, 1)
@@ -281,7 +291,8 @@ def _tests(
 
 def _medians(x: Matrix, depth: Array | None, labels: Array, columns: Array, step: int) -> Array:
     """Inside each cluster and outside it, of its ``columns`` that are not -1. A large side gives every ``step``-th."""
-    medians, wanted = np.full((2, *columns.shape), np.nan), np.unique(columns[columns >= 0])
+    medians = np.full((2, *columns.shape), np.nan)
+    wanted = np.unique(columns[columns >= 0])
     sides = [[np.flatnonzero(side) for side in (labels == c, labels != c)] for c in range(len(columns))]
     sides = [[side[:: step if len(side) > MEDIAN_ROWS else 1] for side in pair] for pair in sides]
 
@@ -297,7 +308,8 @@ def _medians(x: Matrix, depth: Array | None, labels: Array, columns: Array, step
 
 
 def _means(x: Array, members: Array) -> tuple[Array, Array]:
-    known, sides = ~np.isnan(x), np.array([members, ~members], float)
+    known = ~np.isnan(x)
+    sides = np.array([members, ~members], float)
     inside, outside = sides @ np.where(known, x, 0) / (sides @ known)
     return inside, outside
 

@@ -17,10 +17,12 @@ def contingency(truth: Array, labels: Array) -> Array:
 
     Rows are the distinct classes from 0 in rising order; columns are the distinct labels from 0, likewise.
     """
-    truth, labels = np.asarray(truth), np.asarray(labels)
+    truth = np.asarray(truth)
+    labels = np.asarray(labels)
     if len(truth) != len(labels):
         raise InputError(f"there are {len(labels)} labels but {len(truth)} true classes")
-    classes, clusters = np.unique(truth[truth >= 0]), np.unique(labels[labels >= 0])
+    classes = np.unique(truth[truth >= 0])
+    clusters = np.unique(labels[labels >= 0])
     shape = len(classes), len(clusters)
     if shape[0] * shape[1] > MAX_TABLE_CELLS:
         raise InputError(f"{shape[0]} classes by {shape[1]} clusters are too many to match; are these IDs?")
@@ -44,7 +46,9 @@ def scores(truth: Array, labels: Array) -> dict[str, float]:
     if not table.any():
         return dict.fromkeys(("acc", "nmi", "ari", "purity", "fscore"), 0.0)
 
-    together, same_class, same_cluster = _pairs(table), _pairs(classes), _pairs(table.sum(0))
+    together = _pairs(table)
+    same_class = _pairs(classes)
+    same_cluster = _pairs(table.sum(0))
     best = (same_class + same_cluster) / 2
     return {
         "acc": float(table[best_matching(table)].sum() / n),

@@ -97,7 +97,8 @@ def _guesses_by_discriminant(x: Array, labels: Array, k: int) -> Array:
     fold_of_sample = np.argsort(np.argsort(labels, kind="stable")) % FOLDS
     guesses = np.zeros(len(x), int)
     for fold in range(min(FOLDS, len(x))):
-        held_out, others = np.flatnonzero(fold_of_sample == fold), np.flatnonzero(fold_of_sample != fold)
+        held_out = np.flatnonzero(fold_of_sample == fold)
+        others = np.flatnonzero(fold_of_sample != fold)
         discriminant = Mixture.fit(points[others], indicators(labels[others], k), np.ones(1)).discriminant()
         discriminant["prior"][:, 0] = np.where(np.bincount(labels[others], minlength=k) > 0, 0, -np.inf)
         guesses[held_out] = log_odds(discriminant, points[held_out]).argmax(axis=0)
@@ -174,7 +175,8 @@ class FeatureMeans:
         rows = np.flatnonzero(view.observed & (labels >= 0))
         counts, sums, squares = np.zeros((3, k, view.width))
         for at in row_blocks(len(rows), view.width + k):
-            x, members = dense(view.raw(rows[at])).astype(np.float64), indicators(labels[rows[at]], k).astype(float)
+            x = dense(view.raw(rows[at])).astype(np.float64)
+            members = indicators(labels[rows[at]], k).astype(float)
             is_known = ~np.isnan(x)
             x[~is_known] = 0
             counts += members @ is_known
@@ -206,7 +208,8 @@ class Profile:
 
 def profile(dataset: Dataset, labels: Array, k: int, corrected: Dataset, support: Support, is_clear: bool) -> Profile:
     """Describe the clusters. ``corrected`` is the dataset as the fit saw it, and ``is_clear`` its verdict."""
-    rng, rows = np.random.default_rng(0), support.rows
+    rng = np.random.default_rng(0)
+    rows = support.rows
     markers = find_markers(dataset, labels, k, corrected)
     if not is_clear:
         markers = [found.without_p_values() for found in markers]

@@ -43,7 +43,8 @@ def _standardised(x: Array) -> Array:
 
 def _completed(views: list[Array], r: int, rng: np.random.Generator) -> Array:
     """View ``r``, with each missing row at the mean of its donors plus the error that such a mean makes."""
-    x, has = views[r], np.isfinite(views[r][:, 0])
+    x = views[r]
+    has = np.isfinite(views[r][:, 0])
     if has.all() or has.sum() < 2:
         return np.nan_to_num(x)
     known = x[has]
@@ -63,7 +64,8 @@ def _distances(views: list[Array], has: Array, rng: np.random.Generator) -> Arra
     """All samples by those that ``has`` marks: the mean squared distance over the views that both have."""
     total, shared = np.zeros((2, len(has), has.sum()))
     for x in views:
-        seen, x = np.isfinite(x[:, 0]), np.nan_to_num(x)
+        seen = np.isfinite(x[:, 0])
+        x = np.nan_to_num(x)
         both = np.outer(seen, seen[has])
         total += both * squared_distances(x, x[has])
         shared += both
@@ -74,15 +76,20 @@ def _distances(views: list[Array], has: Array, rng: np.random.Generator) -> Arra
 
 def tsne(x: Array, perplexity: float) -> Array:
     """Samples by 2, from a start at the first two columns."""
-    n, affinities = len(x), affinities_of(x, perplexity).astype(np.float32)
+    n = len(x)
+    affinities = affinities_of(x, perplexity).astype(np.float32)
     y = (x[:, :2] - x[:, :2].mean(0)) * (1e-4 / x[:, 0].std())
     kernel, forces = np.empty((2, n, n), np.float32)
     for steps, exaggeration, momentum in PHASES:
-        move, gains, rate = np.zeros_like(y), np.ones_like(y), max(n / exaggeration / 4, 50)
+        move = np.zeros_like(y)
+        gains = np.ones_like(y)
+        rate = max(n / exaggeration / 4, 50)
         for _ in range(steps):
             # One product gives 1 + the squared distances.
-            ones, squares = np.ones(n), row_squares(y) + 0.5
-            left, right = np.column_stack([y, ones, squares]), np.vstack([-2 * y.T, squares, ones])
+            ones = np.ones(n)
+            squares = row_squares(y) + 0.5
+            left = np.column_stack([y, ones, squares])
+            right = np.vstack([-2 * y.T, squares, ones])
             np.reciprocal(np.matmul(left.astype(np.float32), right.astype(np.float32), out=kernel), out=kernel)
             np.fill_diagonal(kernel, 0)
             np.multiply(kernel, np.float32(-1 / exaggeration / kernel.sum()), out=forces)

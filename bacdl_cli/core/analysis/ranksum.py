@@ -45,7 +45,8 @@ def midranks(x: Array) -> tuple[Array, Array]:
     # NumPy's fast sort takes no NaN.
     by_feature = np.where(gaps, np.inf, by_feature) if gaps.any() else by_feature
     places = (np.argsort(by_feature) + len(x) * np.arange(x.shape[1])[:, None]).ravel()
-    ranks, turns = np.empty(by_feature.shape), np.tile(np.arange(1.0, len(x) + 1), x.shape[1])
+    ranks = np.empty(by_feature.shape)
+    turns = np.tile(np.arange(1.0, len(x) + 1), x.shape[1])
     ties = _share_ties(by_feature.ravel()[places], turns, len(x) * np.arange(x.shape[1]))
     ranks.ravel()[places] = turns
     ranks[gaps] = 0
@@ -74,15 +75,18 @@ class _RankSums:
 
     @classmethod
     def of(cls, x: Matrix, labels: Array, k: int) -> "_RankSums":
-        members, samples = indicators(labels, k), x.shape[0]
+        members = indicators(labels, k)
+        samples = x.shape[0]
         zeros, zero_rank = np.zeros((2, x.shape[1]))
         if is_sparse(x):
             x = sparse.csc_array(x, copy=True)
             x.eliminate_zeros()
-            stored, starts = np.diff(x.indptr), x.indptr[:-1]
+            stored = np.diff(x.indptr)
+            starts = x.indptr[:-1]
             features = np.repeat(np.arange(x.shape[1]), stored)
             order = np.lexsort((x.data, features))
-            values, turns = x.data[order], np.arange(1.0, x.nnz + 1) - starts[features]
+            values = x.data[order]
+            turns = np.arange(1.0, x.nnz + 1) - starts[features]
             ties = _share_ties(values, turns, starts)
             # The zeros that are left out share one rank. Counted from that rank, they add nothing.
             zeros = (samples - stored).astype(float)

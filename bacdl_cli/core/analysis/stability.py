@@ -48,7 +48,8 @@ class Refit:
     @classmethod
     def of(cls, labels: Array, k: int, rows: Array, found: Array, model: Model | None = None) -> "Refit":
         """Compare the labels ``found`` for these rows with the run's."""
-        rows, found = rows[found >= 0], found[found >= 0]
+        rows = rows[found >= 0]
+        found = found[found >= 0]
         refitted = np.full(len(labels), -1, np.int32)
         refitted[rows] = found
         table = np.zeros((k, max(k, int(refitted.max()) + 1)), np.int32)
@@ -120,7 +121,8 @@ def resample(
     """``stability``, of exactly these samples. With ``keep_models``, ``of_others`` can judge others."""
     progress.stage(f"Refitting {resamples} times")
     assert isinstance(settings.clusters, int)
-    k, dataset = max(settings.clusters, int(labels.max()) + 1), dataset.without_labels()
+    k = max(settings.clusters, int(labels.max()) + 1)
+    dataset = dataset.without_labels()
     members = np.flatnonzero(labels >= 0)
     if dataset.ids:
         members = np.array(sorted(members, key=dataset.ids.__getitem__))
@@ -190,11 +192,14 @@ def _keeping_links(mask: Array, members: Array, left_out: Array, links: list[tup
 
 
 def _sample_stability(labels: Array, refits: list[Refit]) -> Array:
-    total, times = np.zeros(len(labels)), np.zeros(len(labels))
+    total = np.zeros(len(labels))
+    times = np.zeros(len(labels))
     for refit in refits:
         rows = np.flatnonzero(refit.labels >= 0)
-        original, found = labels[rows], refit.labels[rows]
-        mates, kept = refit.table.sum(1)[original] - 1, refit.table[original, found] - 1
+        original = labels[rows]
+        found = refit.labels[rows]
+        mates = refit.table.sum(1)[original] - 1
+        kept = refit.table[original, found] - 1
         # With no mate in the subsample, a sample is stable if it stays alone.
         alone = 1 / refit.table.sum(0)[found]
         total[rows] += np.where(mates > 0, kept / np.maximum(mates, 1), alone)

@@ -87,7 +87,8 @@ def evaluate_all(sources: Sequence[str], truth_file: str, id_pattern: str | None
         unlabelled = int((scored < 0).sum())
         counts = {"samples": len(scored), "classes": classes, "clusters": clusters, "unlabelled": unlabelled}
 
-        notices, warnings = list(truth.notices), []
+        notices = list(truth.notices)
+        warnings = []
         if unlabelled:
             where = f" in {source}" if len(sources) > 1 else ""
             notices.append(f"counted {counted(unlabelled, 'sample')} labelled -1 as wrong{where}")

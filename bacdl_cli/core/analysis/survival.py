@@ -78,7 +78,8 @@ def read_follow_up(asked: str, annotations: Mapping[str, Array]) -> FollowUp:
     if negative := int((times < 0).sum()):
         notices.append(f"--survival leaves out {counted(negative, 'sample')} whose {time} is negative")
     known = np.isfinite(times) & (times >= 0) & ~np.isnan(events)
-    times, events = np.where(known, times, np.nan), np.where(known, events, np.nan)
+    times = np.where(known, times, np.nan)
+    events = np.where(known, events, np.nan)
     return FollowUp(time, event, (*time_columns, event_column), times, events, notices)
 
 
@@ -198,7 +199,9 @@ def compare_survival(times: Array, events: Array, labels: Array) -> Survival:
     rows = ~np.isnan(times) & (labels >= 0)
     if not rows.any():
         raise InputError("--survival: no clustered sample has both a time and an event status")
-    times, events, labels = times[rows], events[rows].astype(bool), labels[rows]
+    times = times[rows]
+    events = events[rows].astype(bool)
+    labels = labels[rows]
     curves = [Curve.of(int(c), times[labels == c], events[labels == c]) for c in np.unique(labels)]
     return Survival(curves, len(times), int(events.sum()), *_log_rank(times, events, labels), _pairs(curves))
 
@@ -213,7 +216,8 @@ def _pairs(curves: list[Curve]) -> list[Pair]:
     pairs = list(combinations(largest_curves(curves, MOST_PAIRED), 2))
     tested = []
     for first, second in pairs:
-        times, events = np.concatenate([first.times, second.times]), np.concatenate([first.events, second.events])
+        times = np.concatenate([first.times, second.times])
+        events = np.concatenate([first.events, second.events])
         is_second = np.arange(len(times)) >= len(first.times)
         test, p = _log_rank(times, events, is_second, PERMUTED_CELLS // len(pairs))
         if p is not None:
@@ -227,7 +231,8 @@ def _log_rank(times: Array, events: Array, labels: Array, budget: int = PERMUTED
     # A sample that leaves before the first event says nothing, and a cluster of such makes the test singular.
     rows = np.flatnonzero(times >= times[events].min(initial=np.inf))
     rows = rows[np.argsort(times[rows], kind="stable")]
-    times, events = times[rows], events[rows]
+    times = times[rows]
+    events = events[rows]
     _, groups, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
     if len(sizes) < 2 or (events.all() and not np.ptp(times)):
         return "log-rank", None
@@ -236,7 +241,8 @@ def _log_rank(times: Array, events: Array, labels: Array, budget: int = PERMUTED
     if events.mean() * sizes.min() >= FEW_EVENTS:
         return "log-rank", p
 
-    cells, rng = len(times) * len(sizes), np.random.default_rng(0)
+    cells = len(times) * len(sizes)
+    rng = np.random.default_rng(0)
     permutations = int(np.clip(budget // cells, FEWEST_PERMUTATIONS, MOST_PERMUTATIONS))
     as_extreme = 0
     for at in row_blocks(permutations, 4 * cells):

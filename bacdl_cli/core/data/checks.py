@@ -58,7 +58,9 @@ def as_matrix(values: Any, where: str) -> Matrix:
 def scan(values: Matrix) -> Rows:
     """Describe every row. Nothing is refused here, since a mask may yet hide the row."""
     n, width = values.shape
-    nans, infinite, zero = np.zeros(n, np.int32), np.zeros(n, bool), np.zeros(n, bool)
+    nans = np.zeros(n, np.int32)
+    infinite = np.zeros(n, bool)
+    zero = np.zeros(n, bool)
 
     def dense(at: slice) -> None:
         block = values[at]
@@ -67,7 +69,8 @@ def scan(values: Matrix) -> Rows:
             return
         with np.errstate(all="ignore"):
             squares = row_squares(block)
-        small, odd = np.flatnonzero(squares == 0), np.flatnonzero(~np.isfinite(squares))
+        small = np.flatnonzero(squares == 0)
+        odd = np.flatnonzero(~np.isfinite(squares))
         zero[at][small] = ~block[small].any(axis=1)
         gaps = np.isnan(block[odd])
         whole = gaps.all(axis=1)
@@ -83,7 +86,8 @@ def scan(values: Matrix) -> Rows:
             counts: Array = np.diff(np.searchsorted(np.flatnonzero(hits), edges - edges[0]))
             return counts
 
-        nans[at], infinite[at] = per_row(np.isnan(cells)), per_row(np.isinf(cells)) > 0
+        nans[at] = per_row(np.isnan(cells))
+        infinite[at] = per_row(np.isinf(cells)) > 0
         zero[at] = per_row(cells == 0) == np.diff(edges)
 
     if is_sparse(values):
@@ -113,7 +117,8 @@ class Coverage:
     @classmethod
     def of(cls, dataset: Dataset) -> "Coverage":
         """Count a dataset's samples."""
-        seen, running = np.zeros(dataset.samples, bool), [0]
+        seen = np.zeros(dataset.samples, bool)
+        running = [0]
         for view in dataset.views:
             seen |= view.observed
             running.append(int(np.count_nonzero(seen)))
@@ -135,7 +140,8 @@ class Coverage:
     def links(self) -> list[tuple[int, int]]:
         """The pairs of views that join all others to the first by the most samples: a maximum spanning tree."""
         views = len(self.overlap)
-        joined, partner = np.arange(views) == 0, np.zeros(views, int)
+        joined = np.arange(views) == 0
+        partner = np.zeros(views, int)
         pairs: list[tuple[int, int]] = []
         while (shared := np.where(joined, 0, self.overlap[partner, np.arange(views)])).any():
             r = int(shared.argmax())
@@ -177,8 +183,10 @@ def check_linked(dataset: Dataset, k: int) -> None:
         side = np.arange(len(dataset.views)) == first
         for parent, child in pairs[cut + 1 :]:
             side[child] = side[parent]
-        one, other = dataset.mask[:, side].any(1), dataset.mask[:, ~side].any(1)
-        links, fewer = np.count_nonzero(one & other), min(np.count_nonzero(one), np.count_nonzero(other))
+        one = dataset.mask[:, side].any(1)
+        other = dataset.mask[:, ~side].any(1)
+        links = np.count_nonzero(one & other)
+        fewer = min(np.count_nonzero(one), np.count_nonzero(other))
         if links < min(LINKS_PER_CLUSTER * k, LINKED_SHARE * fewer):
             names = [listed(dataset.views[r].name for r in np.flatnonzero(views)) for views in (~side, side)]
             raise InputError(

@@ -120,7 +120,8 @@ class View:
     def feature_means(self) -> Array:
         """Per feature, the mean of its observed cells that are not NaN; 0 where there is none."""
         rows = self._stored(np.flatnonzero(self.observed))
-        sums, counts = np.zeros(self.width), np.full(self.width, len(rows))
+        sums = np.zeros(self.width)
+        counts = np.full(self.width, len(rows))
         for at in row_blocks(len(rows), self.row_cost):
             block = self.values[rows[at]].astype(np.float64)
             if is_sparse(block):

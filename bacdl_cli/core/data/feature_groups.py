@@ -43,7 +43,8 @@ def with_weighted_categories(dataset: Dataset, reductions: Sequence[Reduction], 
 
 def find_categories(x: Array) -> list[list[int]]:
     """The columns of each category in ``x``: adjacent columns of two values, of which no sample has two switched on."""
-    lowest, highest = np.fmin.reduce(x), np.fmax.reduce(x)
+    lowest = np.fmin.reduce(x)
+    highest = np.fmax.reduce(x)
     is_on = x == highest
     is_indicator = (highest > lowest) & (is_on | (x == lowest) | np.isnan(x)).all(axis=0)
     categories: list[list[int]] = []
@@ -117,7 +118,8 @@ def panels_of(view: View) -> list[Array]:
         # The features that a class switches off are missing together too, and that is information.
         return []
     is_missing = np.isnan(x).astype(np.float32)
-    samples, missing_counts = len(x), is_missing.sum(axis=0)
+    samples = len(x)
+    missing_counts = is_missing.sum(axis=0)
     is_ever_seen = missing_counts < samples
     is_candidate = is_ever_seen & (missing_counts >= max(0.1 * samples, 3))
 

@@ -120,7 +120,8 @@ def are_logarithms(x: Array) -> bool:
     if lowest > max(highest / 4, 2):
         # Intensities above a background. Unlogged, so many features would differ far more than fourfold.
         return True
-    means, spreads = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
+    means = np.nanmean(x, axis=0)
+    spreads = np.nanstd(x, axis=0)
     order = np.argsort(means)
     lower, upper = np.array_split(order[means[order] > 0], 2)
     if len(upper) == 0:
@@ -171,17 +172,21 @@ def size_factors(x: Array, profile: Array, weights: Array | None = None) -> Arra
     ``weights`` has a factor for each feature's part in both totals. The result is 0 where the usual total is 0.
     """
     if weights is not None:
-        x, profile = x * weights, profile * weights
-    totals, usual_totals = row_sums(x), profile.sum()
+        x = x * weights
+        profile = profile * weights
+    totals = row_sums(x)
+    usual_totals = profile.sum()
     if np.isnan(totals).any():
-        totals, usual_totals = library_sizes(x), ~np.isnan(x) @ profile
+        totals = library_sizes(x)
+        usual_totals = ~np.isnan(x) @ profile
     return np.asarray(totals / np.where(usual_totals > 0, usual_totals, np.inf))
 
 
 def at_library_size(x: Matrix, sizes: Array, wanted: Array | float) -> Matrix:
     """Rows of these library sizes, scaled to the wanted ones. A row stays as it is where either is 0."""
     is_scaled = (sizes > 0) & (wanted > 0)
-    sizes, wanted = np.where(is_scaled, sizes, 1), np.where(is_scaled, wanted, 1)
+    sizes = np.where(is_scaled, sizes, 1)
+    wanted = np.where(is_scaled, wanted, 1)
     # Dividing first keeps equal shares exactly equal, which matters to their ranks.
     if not is_sparse(x):
         return np.asarray(x / sizes[:, None] * wanted[:, None])

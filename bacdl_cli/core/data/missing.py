@@ -149,7 +149,8 @@ def _homes(mask: Array, room: int, rng: np.random.Generator) -> Array | None:
     patterns, which, sizes = np.unique(mask, axis=0, return_inverse=True, return_counts=True)
     p, v = patterns.shape
     pattern, view = np.nonzero(patterns)
-    source, sink = p + v, p + v + 1
+    source = p + v
+    sink = p + v + 1
     tails = np.concatenate([np.full(p, source), pattern, p + np.arange(v)]).astype(np.int32)
     heads = np.concatenate([np.arange(p), p + view, np.full(v, sink)]).astype(np.int32)
     members = np.split(np.lexsort((rng.random(len(mask)), which.ravel())), np.cumsum(sizes)[:-1])

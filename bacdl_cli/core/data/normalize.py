@@ -62,7 +62,8 @@ class PaperScaling:
         z = at_zero[block.indices] + block.data / scale[block.indices]
         top = np.full(n, at_zero.max())
         np.maximum.at(top, row, z)
-        left, right = np.exp(at_zero.max() - top), np.exp(at_zero - at_zero.max())
+        left = np.exp(at_zero.max() - top)
+        right = np.exp(at_zero - at_zero.max())
         cells = np.exp(z - top[row]) - left[row] * right[block.indices]
         totals = left * right.sum() + np.bincount(row, cells, n)
         base = sparse.csr_array((cells / totals[row], block.indices, block.indptr), block.shape, np.float32)

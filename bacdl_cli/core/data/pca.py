@@ -67,7 +67,8 @@ def fit_reduction(
     x = view.read(replace(view, observed=view.scalable()).some_rows(size))
     least_filled = 0.5
     if columns is None and is_sparse(x) and view.kind == "sparse" and view.width > VERY_WIDE and x.nnz:
-        columns, least_filled = np.unique(x.indices), 0.0
+        columns = np.unique(x.indices)
+        least_filled = 0.0
     if columns is not None and feature_weights is not None:
         feature_weights = feature_weights[columns]
     _, x = _in_panel(x, columns, least_filled)
@@ -79,7 +80,8 @@ def fit_reduction(
     singular_values, directions = top_directions(x, count, np.random.default_rng(0))
     # Scaled cells are of the order of 1, so a far smaller singular value is rounding error.
     is_real = singular_values > 1e-4 * max(singular_values.max(initial=0), np.sqrt(samples))
-    singular_values, directions = singular_values[is_real], directions[:, is_real]
+    singular_values = singular_values[is_real]
+    directions = directions[:, is_real]
     basis = (directions * np.sqrt(samples) / max(np.linalg.norm(singular_values), 1e-30)).astype(np.float32)
 
     signals = int(np.count_nonzero(singular_values > noise_edge(x))) if is_real.any() else 0
@@ -162,7 +164,8 @@ def _in_panel(x: Matrix, columns: Array | None, least_filled: float) -> tuple[Ar
 
 
 def _coordinates(x: Matrix, reducer: Reducer, has_missing_cells: bool) -> Array:
-    basis, loadings = reducer["basis"], reducer["loadings"]
+    basis = reducer["basis"]
+    loadings = reducer["loadings"]
     if not has_missing_cells or is_sparse(x):
         return np.asarray(x @ basis + reducer["origin"])
     is_missing = np.isnan(x)

@@ -79,7 +79,8 @@ def _gains_in_likelihood(x: Array) -> Array:
     ordered = np.sort(x, axis=0)
     counts = np.count_nonzero(~np.isnan(x), axis=0)
     # A few outliers must not decide.
-    trimmed, features = np.ceil(TRIMMED * counts).astype(int), np.arange(x.shape[1])
+    trimmed = np.ceil(TRIMMED * counts).astype(int)
+    features = np.arange(x.shape[1])
     ranks = _ranks(x, ordered)
     x = np.clip(x, ordered[trimmed, features], ordered[counts - 1 - trimmed, features])
     of_neighbours = np.take_along_axis(x, _neighbours_by_other_features(ranks), axis=0)
@@ -158,7 +159,8 @@ def fit_scaling(x: Matrix, kind: Kind, feature_weights: Array | None = None) -> 
 
     ``feature_weights`` has a further factor for each standardised feature.
     """
-    no_features, zeros = np.zeros(0, np.int64), np.zeros(x.shape[1], np.float32)
+    no_features = np.zeros(0, np.int64)
+    zeros = np.zeros(x.shape[1], np.float32)
     scaling = Scaling(
         kind=kind,
         detection_limit=None,
@@ -316,7 +318,9 @@ def _fit_standardisation(x: Array, scaling: Scaling, feature_weights: Array | No
     spreads = np.where(varies, np.sqrt(deviations) * np.sqrt(high - low), np.inf)
 
     clipped = np.flatnonzero(has_outliers)
-    scaling["clipped"], scaling["low"], scaling["high"] = clipped, low[clipped], high[clipped]
+    scaling["clipped"] = clipped
+    scaling["low"] = low[clipped]
+    scaling["high"] = high[clipped]
     scaling["centre"] = centre
     scaling["scale"] = _emphasis(deviations, scaling["kind"]) / spreads
     if feature_weights is not None:
@@ -333,8 +337,10 @@ def _describe(x: Array) -> Array:
     low = ordered[features, tail].astype(np.float64)
     high = ordered[features, counts - 1 - tail].astype(np.float64)
     reach = np.where(high > low, REACH * (high - low), np.inf)
-    least, most = np.fmin.reduce(x).astype(np.float64), np.fmax.reduce(x).astype(np.float64)
-    low, high = np.fmax(low - reach, least), np.fmin(high + reach, most)
+    least = np.fmin.reduce(x).astype(np.float64)
+    most = np.fmax.reduce(x).astype(np.float64)
+    low = np.fmax(low - reach, least)
+    high = np.fmin(high + reach, most)
     has_outliers = (low > least) | (high < most)
 
     x = np.clip(x, low.astype(x.dtype), high.astype(x.dtype))

@@ -92,7 +92,8 @@ def _view(name: str, pieces: Sequence[View | None], sizes: Sequence[int], notice
         raise InputError(f"the files share no feature of {name}, so they are no batches of one view; drop --stack")
     if len(shared) < len(every):
         notices.append(f"{name}: left out {counted(len(every) - len(shared), 'feature')} that some of the files lack")
-    width, is_sparse = len(shared) or views[0].width, any(view.is_sparse for view in views)
+    width = len(shared) or views[0].width
+    is_sparse = any(view.is_sparse for view in views)
     require_memory(0 if is_sparse else 8.0 * width * sum(sizes), name)
 
     def block(view: View | None, size: int) -> Matrix:

@@ -168,7 +168,8 @@ def _require_one_study(parts: Sequence[RawView]) -> None:
     """Files of the same features are views only where their IDs show that they have the same samples."""
     for one, other in itertools.combinations(parts, 2):
         if one.features and one.features == other.features and not all(map(names.is_counted_feature, one.features)):
-            ids, others = set(one.ids or ()), set(other.ids or ())
+            ids = set(one.ids or ())
+            others = set(other.ids or ())
             if only_count(one.ids or ()) or 2 * len(ids & others) < min(len(ids), len(others)):
                 raise Ambiguous(
                     f"{one.where} and {other.where} have the same features and mostly other samples, as batches do "

@@ -23,7 +23,8 @@ def read_labels(source: str, files: Files, options: ReadOptions | None = None) -
     path, variable = files.locate(source)
     if path is None:
         raise InputError(f"{source}: no such file")
-    form, pattern = format_of(path), options.id_pattern if options else None
+    form = format_of(path)
+    pattern = options.id_pattern if options else None
     if form.kind is Reading.TABLE:
         from bacdl_cli.core.io.tables.sample_table import table_labels
 
@@ -80,7 +81,7 @@ def with_batches(dataset: Dataset, options: ReadOptions, files: Files, builder: 
         name, levels, said = _grouping("--batch", source, dataset, options, files, builder)
         groupings[source if name in groupings else name] = levels
         unknown = int((levels == "").sum())
-        notices += said + [f"--batch {source} gives no batch for {counted(unknown, 'sample')}"] * bool(unknown)
+        notices += said + ([f"--batch {source} gives no batch for {counted(unknown, 'sample')}"] if unknown else [])
     return replace(
         dataset,
         batches=crossed(list(groupings.values())),
@@ -127,7 +128,8 @@ def _grouping(
         if found.ids is None:
             builder.require_order(found.where)
         found = classes.align(found, dataset.samples, dataset.ids, builder.where)
-        columns, notices = {name: found.named()}, list(filter(None, [found.by_position]))
+        columns = {name: found.named()}
+        notices = list(filter(None, [found.by_position]))
     else:
         from bacdl_cli.core.io.tables.sample_table import read_annotations
 

@@ -68,7 +68,8 @@ class ZScoreCentrePredictor(DiscountsZeros, CentrePredictor):
     ID = "scaled-nearest-centre"
 
     def scaled(self, r: int, view: View, rows: Array) -> Matrix:
-        x, scaling = view.take(rows).astype(np.float64), dict(self.state["scalings"][r])
+        x = view.take(rows).astype(np.float64)
+        scaling = dict(self.state["scalings"][r])
         unit, factors, length = (np.asarray(scaling[key]) for key in ("log_unit", "factors", "row_length"))
         if unit:
             x = (x.maximum(0) / float(unit)).log1p() if is_sparse(x) else np.log1p(np.maximum(x, 0) / unit)
@@ -104,7 +105,8 @@ class AnchorWalkPredictor(DiscountsZeros):
     state: AnchorWalkState
 
     def predict(self, dataset: Dataset) -> Prediction:
-        state, solver = self.state, rounds_solver(self.state["rounds"])
+        state = self.state
+        solver = rounds_solver(self.state["rounds"])
         present = informative(dataset, state["narrow"]) & [
             reducer["basis"].shape[1] > 0 for reducer in state["reducers"]
         ]
@@ -113,7 +115,8 @@ class AnchorWalkPredictor(DiscountsZeros):
             seen = [np.flatnonzero(column) for column in present[rows].T]
             views = zip(dataset.views, state["reducers"], seen, strict=True)
             reduced = [self._reduced(view, reducer, rows[at]) for view, reducer, at in views]
-            memberships, xs = self._memberships(reduced, present[rows]), []
+            memberships = self._memberships(reduced, present[rows])
+            xs = []
             for r, (at, x) in enumerate(zip(seen, reduced, strict=True)):
                 x = (x - state["centres"][r]) @ state["whitenings"][r]
                 x = np.hstack([state["walk_share"] * memberships[at], np.maximum(x, 0), np.maximum(-x, 0)])
@@ -135,12 +138,14 @@ class AnchorWalkPredictor(DiscountsZeros):
             if reducer["kind"] == "amounts":
                 np.copysign(np.sqrt(np.abs(cells)), cells, out=cells)
             np.clip(cells, reducer["low"][columns], reducer["high"][columns], out=cells)
-            centre, scale = reducer["centre"], reducer["scale"]
+            centre = reducer["centre"]
+            scale = reducer["scale"]
             if reducer["kind"] == "counts":
                 cells[:] = np.sign(cells) * np.log1p(np.abs(cells) / reducer["typical"]) * scale[columns]
                 x = unit_length(x)
             elif is_sparse(x):
-                ones, shift = np.ones((x.shape[0], 1), np.float32), (-centre * scale).astype(np.float32)
+                ones = np.ones((x.shape[0], 1), np.float32)
+                shift = (-centre * scale).astype(np.float32)
                 x = ShiftedSparse((x @ sparse.diags_array(scale)).astype(np.float32), ones, shift[:, None])
             else:
                 x = ((x - centre.astype(x.dtype)) * scale.astype(x.dtype)).astype(np.float32)
@@ -218,7 +223,8 @@ class PrototypePredictor(Predictor[PrototypeState]):
         return np.asarray(~np.any([view.observed | view.all_zero for view in dataset.views], axis=0))
 
     def predict(self, dataset: Dataset) -> Prediction:
-        encoder, scorer = self.state["encoder"], self.state["scorer"]
+        encoder = self.state["encoder"]
+        scorer = self.state["scorer"]
 
         def block(rows: Array) -> Prediction:
             points = project(dataset, encoder["sources"], rows)

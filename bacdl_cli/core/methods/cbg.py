@@ -27,7 +27,9 @@ class Scaled:
 
     def fit(self, settings: Settings, progress: Progress) -> Outcome:
         progress.stage("Fitting")
-        rng, k, v = np.random.default_rng(settings.seed), self.W[0].shape[1], len(self.W)
+        rng = np.random.default_rng(settings.seed)
+        k = self.W[0].shape[1]
+        v = len(self.W)
         m = settings.anchors or k
         if not k <= m <= len(self.dataset.mask):
             raise InputError(f"--anchors takes from k = {k} to the {len(self.dataset.mask)} samples, not {m}")

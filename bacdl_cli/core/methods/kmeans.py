@@ -35,7 +35,8 @@ class Filled:
         progress.stage("Fitting")
         assert settings.max_iter is not None and settings.tol is not None
         best = _best_of_starts(self.pool, self.k, np.random.default_rng(settings.seed), settings.max_iter, settings.tol)
-        equal, span = np.full(len(self.means), 1 / len(self.means)), polar(best.centres.T).astype(best.centres.dtype)
+        equal = np.full(len(self.means), 1 / len(self.means))
+        span = polar(best.centres.T).astype(best.centres.dtype)
         predictor = CentrePredictor(
             CentreState(
                 weights=equal,

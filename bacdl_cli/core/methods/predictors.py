@@ -50,7 +50,9 @@ class Prediction:
 
     def unlabelling(self, unseen: Array) -> "Prediction":
         """In place, give these samples the label -1."""
-        self.labels[unseen], self.confidence[unseen], self.embedding[unseen] = -1, 0, 0
+        self.labels[unseen] = -1
+        self.confidence[unseen] = 0
+        self.embedding[unseen] = 0
         return self
 
 
@@ -187,7 +189,8 @@ def scores(classifier: Classifier, points: Points) -> Array:
     """Clusters by samples."""
     odds = log_odds(classifier["discriminant"], represented(points, classifier["representation"]))
     if voters := classifier["voters"]:
-        anchors, points = voters["anchors"], represented(points, voters["representation"])
+        anchors = voters["anchors"]
+        points = represented(points, voters["representation"])
         if anchors["neighbours"]:
             odds += (link(anchors, points) @ voters["votes"]).T
         else:
@@ -235,7 +238,8 @@ class ReplayPredictor(Predictor[ReplayState]):
     ID = "paper-rounds"
 
     def predict(self, dataset: Dataset) -> Prediction:
-        state, solver = self.state, rounds_solver(self.state["rounds"])
+        state = self.state
+        solver = rounds_solver(self.state["rounds"])
         scalings = [PaperScaling(stored["mean"], stored["scale"]) if stored else None for stored in state["scalings"]]
 
         def block(rows: Array) -> Prediction:
@@ -329,7 +333,8 @@ def scaled_rows(view: View, rows: Array, scaling: ViewScaling) -> Matrix:
 
 def joined(dataset: Dataset, rows: Array, means: list[Array], take: Callable[[int, View, Array], Matrix]) -> Matrix:
     """What ``take`` gives of these samples, less the means, so that a missing view is zeros. Sparse stays sparse."""
-    mask, views = np.column_stack([view.scalable(rows) for view in dataset.views]), list(enumerate(dataset.views))
+    mask = np.column_stack([view.scalable(rows) for view in dataset.views])
+    views = list(enumerate(dataset.views))
     probes = [take(r, view, rows[:0]) for r, view in views]
     dtype = np.result_type(*(probe.dtype for probe in probes))
     if any(map(is_sparse, probes)):

@@ -116,7 +116,8 @@ def match_views(
     X1 is the first view of a .mat and the second of an .npz, so across formats a numbered name is no match. Nor is
     it where views were left out and the rest numbered anew, unless they were ``named`` on purpose.
     """
-    names, new_names = [view.name for view in fitted], [view.name for view in dataset.views]
+    names = [view.name for view in fitted]
+    new_names = [view.name for view in dataset.views]
     by_number = named or not _numbered_anew(fitted, dataset)
     trusted = all(name in names and ((same_format and by_number) or not _number(name)) for name in new_names)
     found: dict[int, Match] = {}
@@ -168,7 +169,8 @@ def _number(name: str) -> str:
 
 def _numbered_anew(fitted: Sequence[FittedView], dataset: Dataset) -> bool:
     """Whether there are fewer views than the run's, numbered from the start, and widths do not confirm the numbers."""
-    given, left_out = dataset.views, fitted[len(dataset.views) :]
+    given = dataset.views
+    left_out = fitted[len(dataset.views) :]
     numbers = [_number(view.name) for view in given]
     from_the_start = numbers in (list(map(str, range(len(given)))), [_number(old.name) for old in fitted[: len(given)]])
     if not (left_out and all(numbers) and from_the_start):
@@ -182,13 +184,20 @@ def _counterpart(fitted: Sequence[FittedView], view: View, position: int, new_na
     given_names = set(_feature_names(view.features))
     numbered = [bool(_number(view.name) or _number(old.name)) for old in fitted]
     clues = (
+        # The same name, unless that is only a number.
         [old.name == view.name and not _number(old.name) for old in fitted],
+        # The same name, once it is cut as a saved name is.
         [old.name == _as_cut(view.name) != view.name for old in fitted],
+        # At least half of the fitted features, by name.
         [2 * len(given_names.intersection(old.features or ())) >= old.width for old in fitted],
+        # The fitted name as a word, as in validation_rna.
         [_has_word(view.name, old.name) and not _number(old.name) for old in fitted],
-        [loose and len(new_names) == len(fitted) and r == position for r, loose in enumerate(numbered)],
+        # The same place among as many numbered views.
+        [is_numbered and len(new_names) == len(fitted) and r == position for r, is_numbered in enumerate(numbered)],
+        # The number in a name such as X2.
         [by_number and "X0" in new_names and view.name == f"X{r}" for r in range(len(fitted))],
-        [loose and old.width == view.width for old, loose in zip(fitted, numbered, strict=True)],
+        # The same number of features, in a numbered view.
+        [is_numbered and old.width == view.width for old, is_numbered in zip(fitted, numbered, strict=True)],
     )
     for clue in clues:
         if sum(clue) == 1:
@@ -219,7 +228,8 @@ def _feature_names(features: tuple[str, ...] | None) -> tuple[str, ...]:
 
 
 def _match_features(old: FittedView, view: View, position: int) -> Match:
-    wanted, given = old.features or (), view.features or ()
+    wanted = old.features or ()
+    given = view.features or ()
     numbers_only = not _feature_names(given) and not _feature_names(wanted)
     if wanted in (given, tuple(map(_as_cut, given))) or not wanted or not given or numbers_only:
         if view.width != old.width:
@@ -251,7 +261,8 @@ def _with_repeats(names: Sequence[str]) -> list[tuple[str, int]]:
 
 
 def _aligned(old: FittedView, view: View, columns: Array) -> View:
-    view, absent = replace(view.with_zero_rows(old.zero_rows), kind=old.kind), np.flatnonzero(columns < 0)
+    view = replace(view.with_zero_rows(old.zero_rows), kind=old.kind)
+    absent = np.flatnonzero(columns < 0)
     fill = None if view.fill is None and not len(absent) else old.fill
     if np.array_equal(columns, np.arange(view.width)):
         return replace(view, features=old.features or view.features, fill=fill)

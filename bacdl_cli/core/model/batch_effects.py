@@ -14,7 +14,7 @@ import numpy as np
 from bacdl_cli.core.data.dataset import View
 from bacdl_cli.core.data.kinds import at_library_size, has_library_size, is_skewed, library_sizes, zero_share
 from bacdl_cli.core.model.align import At, derived, map_cells
-from bacdl_cli.core.model.reference import column_moments, some, telling_rows
+from bacdl_cli.core.model.reference import column_moments, fixed_subset, nonzero_rows
 from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of
 
 ENOUGH = 10
@@ -45,6 +45,7 @@ class ViewEffects(TypedDict):
     between: float
     """The variance of the batches' effects, in units of ``variance``."""
     enough: int
+    """The value of ``ENOUGH`` when the model was fitted."""
     seen: Array
     """Per batch, whether it had the view."""
     depth: Array
@@ -54,7 +55,7 @@ class ViewEffects(TypedDict):
 
 
 class Moments(NamedTuple):
-    """Groups by features, but for the groups' mean depths."""
+    """The fields are groups by features, except the mean depths, of which each group has one."""
 
     counts: Array
     means: Array
@@ -64,7 +65,8 @@ class Moments(NamedTuple):
 
 def blank_effects(view: View) -> ViewEffects:
     """The space in which the view is corrected, with nothing measured yet."""
-    nothing, x = np.zeros(view.width), view.raw(some(telling_rows(view), ROWS))
+    nothing = np.zeros(view.width)
+    x = view.raw(fixed_subset(nonzero_rows(view), ROWS))
     non_negative = view.kind in ("counts", "sparse", "amounts") or not (cells_of(x) < 0).any()
     by_gain = view.is_sparse or (non_negative and zero_share(view.raw(view.some_rows(ROWS))) > MANY_ZEROS)
     level = column_moments(x)[1]
@@ -88,10 +90,12 @@ def blank_effects(view: View) -> ViewEffects:
 
 def moments_of(view: View, effects: ViewEffects, groups: Array, count: int) -> Moments:
     """Of the groups from 0 to ``count``, in the view's space. Other samples are left out."""
-    rows, moments, depths = telling_rows(view), np.zeros((3, count, view.width)), np.zeros(count)
+    rows = nonzero_rows(view)
+    moments = np.zeros((3, count, view.width))
+    depths = np.zeros(count)
     rows = rows[np.argsort(groups[rows], kind="stable")]
     for group, members in enumerate(np.split(rows, np.searchsorted(groups[rows], np.arange(count)))[1:]):
-        if len(members := some(members, max(ROWS, CELLS // view.row_cost))):
+        if len(members := fixed_subset(members, max(ROWS, CELLS // view.row_cost))):
             block = view.raw(members)
             if effects["by_depth"]:
                 found = _totals(view, members, block)
@@ -116,7 +120,8 @@ def equalised(effects: ViewEffects, moments: Moments, design: Array) -> ViewEffe
 
 def depth_alone(effects: ViewEffects) -> ViewEffects:
     """Effects that only bring all samples to one depth."""
-    ones, depth = np.ones_like(effects["gain"]), np.full_like(effects["depth"], effects["depth"].mean())
+    ones = np.ones_like(effects["gain"])
+    depth = np.full_like(effects["depth"], effects["depth"].mean())
     return {**effects, "mean": ones * effects["centre"], "gain": ones, "depth": depth}
 
 
@@ -124,10 +129,15 @@ def given_clusters(effects: ViewEffects, moments: Moments, design: Array, means:
     """The ``equalised`` effects, less what the batches' make-up explains.
 
     ``means`` are the clusters' after equalising, and ``table`` counts the view's samples, batches by clusters.
-    Equalising took from each cluster the mean of its batches; that is solved for. Where a cluster is a whole batch,
+    Equalising took from each cluster the mean of its batches. With n the clusters' sizes, T that table and S its rows
+    as shares, the clusters' true offsets d solve (diag(n) - T'S) d = n (means - centre).
+
+    Where a cluster is a whole batch,
     nothing tells the two apart, and the slight ridge leaves the difference to the batch.
     """
-    shares, sizes, centre = table / np.maximum(table.sum(1, keepdims=True), 1), table.sum(0), effects["centre"]
+    shares = table / np.maximum(table.sum(1, keepdims=True), 1)
+    sizes = table.sum(0)
+    centre = effects["centre"]
     offsets = np.linalg.solve(np.diag(1.01 * sizes + 0.1) - table.T @ shares, sizes[:, None] * (means - centre))
     clusters = centre + offsets - sizes @ offsets / max(sizes.sum(), 1)
     clusters = np.maximum(clusters, 0) if effects["space"] == "root" else clusters
@@ -142,13 +152,16 @@ def measured_effects(effects: ViewEffects, moments: Moments, design: Array, tabl
     A tiny batch's mean is partly its samples' own, and is shrunk towards the sum of its groupings' effects.
     """
     counts, means, variances, depths = moments
-    centre, variance, enough = effects["centre"], effects["variance"], effects["enough"]
+    centre = effects["centre"]
+    variance = effects["variance"]
+    enough = effects["enough"]
     make_up = np.zeros_like(means)
     if table is not None:
         shares = table / np.maximum(table.sum(1, keepdims=True), 1)
         make_up = shares @ (effects["clusters"] - centre)
         variance = effects["within"] + _spread_of(effects["clusters"] - centre, shares)
-    shift, evidence = means - centre - make_up, counts * effects["between"]
+    shift = means - centre - make_up
+    evidence = counts * effects["between"]
     additive = _additive(shift, counts, design)
     shift = additive + np.where(counts >= enough, 1, evidence / (evidence + 1)) * (shift - additive)
     if effects["space"] == "root":
@@ -177,8 +190,10 @@ def _additive(shifts: Array, counts: Array, design: Array) -> Array:
 
 def corrected(view: View, effects: ViewEffects, groups: Array) -> View:
     """The view without its batches' effects. A sample that is zero throughout stays so."""
-    mean, gain = np.vstack([effects["mean"], effects["centre"]]), np.vstack([effects["gain"], np.ones(view.width)])
-    change, depths = partial(_correct, {**effects, "mean": mean, "gain": gain}), np.append(effects["depth"], 0)
+    mean = np.vstack([effects["mean"], effects["centre"]])
+    gain = np.vstack([effects["gain"], np.ones(view.width)])
+    change = partial(_correct, {**effects, "mean": mean, "gain": gain})
+    depths = np.append(effects["depth"], 0)
     groups = np.where(view.all_zero, -1, groups)
 
     def compute(rows: Array) -> Matrix:
@@ -220,28 +235,33 @@ def _at_depth(block: Matrix, depths: Array, wanted: Array | float) -> Matrix:
         return at_library_size(block, depths, wanted).astype(block.dtype, copy=False)
 
 
+def _by_feature(values: Array, at: At) -> Array:
+    """The value of each cell's feature. ``at`` names the features only for a sparse block; a dense one has them all."""
+    return np.asarray(values[at[1:]])
+
+
 def _into(effects: ViewEffects, cells: Array, at: At) -> Array:
     if effects["space"] == "log":
-        cells = np.log1p(np.maximum(cells, 0) / effects["unit"][at[1:]])
+        cells = np.log1p(np.maximum(cells, 0) / _by_feature(effects["unit"], at))
     elif effects["space"] == "root":
         cells = np.sqrt(np.abs(cells))
     return cells
 
 
 def _out_of(effects: ViewEffects, cells: Array, at: At) -> Array:
-    cells = np.expm1(cells) * effects["unit"][at[1:]] if effects["space"] == "log" else cells
+    cells = np.expm1(cells) * _by_feature(effects["unit"], at) if effects["space"] == "log" else cells
     return np.maximum(cells, 0) if effects["non_negative"] else cells
 
 
 def _correct(effects: ViewEffects, cells: Array, at: At) -> Array:
     if effects["space"] == "root":
         return np.asarray(cells * effects["gain"][at] ** 2)
-    moved = (_into(effects, cells, at) - effects["mean"][at]) * effects["gain"][at] + effects["centre"][at[1:]]
+    moved = (_into(effects, cells, at) - effects["mean"][at]) * effects["gain"][at] + _by_feature(effects["centre"], at)
     return _out_of(effects, moved, at)
 
 
 def _restore(effects: ViewEffects, cells: Array, at: At) -> Array:
     if effects["space"] == "root":
         return np.asarray(cells / effects["gain"][at] ** 2)
-    moved = (_into(effects, cells, at) - effects["centre"][at[1:]]) / effects["gain"][at] + effects["mean"][at]
+    moved = (_into(effects, cells, at) - _by_feature(effects["centre"], at)) / effects["gain"][at] + effects["mean"][at]
     return _out_of(effects, moved, at)

@@ -16,7 +16,7 @@ from bacdl_cli.core.data.pca import Reducer, fit_reduction, project
 from bacdl_cli.core.data.sampling import subset
 from bacdl_cli.core.model import batch_effects
 from bacdl_cli.core.model.batch_effects import ROWS, Moments, ViewEffects, closeness, moments_of
-from bacdl_cli.core.model.reference import some, telling_rows
+from bacdl_cli.core.model.reference import fixed_subset, nonzero_rows
 from bacdl_cli.core.numeric.arrays import Array, by_group, indicators, row_squares, softmax
 from bacdl_cli.core.numeric.neighbours import Points
 from bacdl_cli.core.numeric.partitions import replicate_kmeans
@@ -26,7 +26,7 @@ from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
 SIZE = 6000
 """The samples on which the batches are measured, in equal parts, though a batch gives ``ROWS`` at least."""
 PURE_BATCH = 0.1
-"""A batch holds one cluster if it has under this share of the variance between the clusters."""
+"""A new batch is taken for a single cluster if it has under this share of the variance between the clusters."""
 ROUNDS = 5
 """How often a new batch's samples are assigned to the clusters, and its effect measured again."""
 
@@ -34,7 +34,8 @@ COUNTS = (1, 2, 3, 4, 5, 7, 10, 14, 20)
 ELBOW = 0.75
 """The fewest clusters with this share of BIC's greatest gain are taken. Finer ones tend to lie within one batch."""
 PURE, FEWEST = 0.8, 5
-"""A batch holds one cluster if that has this share of it. Other batches must have so many samples of a cluster."""
+"""In a fit, a batch counts as pure if one cluster has this share of it. Other batches share a cluster with it if
+they have so many of its samples."""
 STARTS, STEPS = 4, 10
 CLUSTERED, COMPONENTS = 1500, 15
 """The samples on which the starts are compared, and the most components of a view."""
@@ -55,7 +56,8 @@ class Correction:
         names = np.unique(dataset.batches[dataset.batches != ""]).tolist()
         if not names:
             raise InputError("--batch gives no sample a batch; check that it names the samples as the views do")
-        design, (dataset, groups) = _design(names), _measured(dataset, names)
+        design = _design(names)
+        (dataset, groups) = _measured(dataset, names)
         levels = (design if len(design) else np.eye(len(names), dtype=np.float32))[:, groups]
         if 2 * np.count_nonzero(levels.sum(1) == 1) > dataset.samples:
             raise InputError("--batch gives most samples a batch of their own; name a grouping such as the study")
@@ -66,13 +68,15 @@ class Correction:
             return moments, batch_effects.equalised(blank, moments, design)
 
         measured = parallel_map(equalise, dataset.views)
-        moments, effects = [pair[0] for pair in measured], [pair[1] for pair in measured]
+        moments = [pair[0] for pair in measured]
+        effects = [pair[1] for pair in measured]
         equalised = cls(names, effects).apply(dataset, groups)
         unshifted = cls(names, list(map(batch_effects.depth_alone, effects))).apply(dataset, groups)
         labels = shared_clusters(equalised, unshifted, levels, k)
 
         def adjust(r: int) -> ViewEffects:
-            view, count = equalised.views[r], int(labels.max()) + 1
+            view = equalised.views[r]
+            count = int(labels.max()) + 1
             found = moments_of(view, {**effects[r], "by_depth": False}, labels, count)
             means = np.where(found.counts > 0, found.means, effects[r]["centre"])
             table = _table(view, groups, len(names), labels, count)
@@ -84,7 +88,8 @@ class Correction:
         """With the effects of the batches, and of the views of a batch, that only these new samples have."""
         assert dataset.batches is not None
         names = self.names + sorted(set(np.unique(dataset.batches).tolist()) - {"", *self.names})
-        design, (dataset, groups) = _design(names), _measured(dataset, names)
+        design = _design(names)
+        (dataset, groups) = _measured(dataset, names)
         known = [np.flatnonzero(old["seen"]) for old in self.views]
         moments = [
             moments_of(view, old, np.where(np.isin(groups, seen), -1, groups), len(names))
@@ -92,7 +97,8 @@ class Correction:
         ]
 
         def extended(r: int, labels: Array | None) -> ViewEffects:
-            old, at = self.views[r], known[r]
+            old = self.views[r]
+            at = known[r]
             count = len(old["clusters"])
             table = None if labels is None else _table(dataset.views[r], groups, len(names), labels, count)
             new = batch_effects.measured_effects(old, moments[r], design, table)
@@ -104,12 +110,11 @@ class Correction:
         has_new = len(self.views[0]["clusters"]) > 1 and any(found.counts.any() for found in moments)
         if not has_new:
             return correction
-        clusters, rows = (
-            [(effects["clusters"], effects["within"]) for effects in self.views],
-            np.arange(dataset.samples),
-        )
+        clusters = [(effects["clusters"], effects["within"]) for effects in self.views]
+        rows = np.arange(dataset.samples)
         # Some shift would move a batch of one cluster onto any cluster. The least shift is the likeliest.
-        as_measured, is_pure = self._nearest(dataset, rows, clusters), self._hold_one_cluster(moments)[groups]
+        as_measured = self._nearest(dataset, rows, clusters)
+        is_pure = self._hold_one_cluster(moments)[groups]
         for _ in range(ROUNDS):
             labels = np.where(is_pure, as_measured, self._nearest(correction.apply(dataset, groups), rows, clusters))
             correction = Correction(names, [extended(r, labels) for r in range(len(known))])
@@ -145,7 +150,8 @@ class Correction:
 
     def _nearest(self, dataset: Dataset, rows: Array, normals: list[tuple[Array, Array]]) -> Array:
         """Per row, the likeliest of some normal distributions, whose means and variance are given per view."""
-        nearest, count = np.zeros(len(rows), int), len(normals[0][0])
+        nearest = np.zeros(len(rows), int)
+        count = len(normals[0][0])
         for at in row_blocks(len(rows), count + sum(view.row_cost for view in dataset.views)):
             scores = np.zeros((len(rows[at]), count))
             for view, effects, normal in zip(dataset.views, self.views, normals, strict=True):
@@ -178,8 +184,10 @@ def _design(names: Sequence[str]) -> Array:
 def _measured(dataset: Dataset, names: Sequence[str]) -> tuple[Dataset, Array]:
     """A bounded sample of those with a batch, in which each batch has all its views; and their batches' numbers."""
     assert dataset.batches is not None
-    groups, each = batch_numbers(names, dataset.batches), max(SIZE // len(names), ROWS)
-    order, drawn = np.random.default_rng(0).permutation(np.flatnonzero(groups >= 0)), np.zeros(dataset.samples, bool)
+    groups = batch_numbers(names, dataset.batches)
+    each = max(SIZE // len(names), ROWS)
+    order = np.random.default_rng(0).permutation(np.flatnonzero(groups >= 0))
+    drawn = np.zeros(dataset.samples, bool)
     for view in dataset.views:
         rows, places = by_group(order[view.observed[order]], groups)
         drawn[rows[places < each]] = True
@@ -188,7 +196,7 @@ def _measured(dataset: Dataset, names: Sequence[str]) -> tuple[Dataset, Array]:
 
 def _table(view: View, groups: Array, batches: int, labels: Array, clusters: int) -> Array:
     """Batches by clusters: the samples in the view."""
-    rows = telling_rows(view)
+    rows = nonzero_rows(view)
     return np.bincount(groups[rows] * clusters + labels[rows], minlength=batches * clusters).reshape(batches, clusters)
 
 
@@ -201,13 +209,15 @@ def shared_clusters(dataset: Dataset, unshifted: Dataset, design: Array, k: int 
     sources: list[list[Reducer]] = []
     for r, view in enumerate(dataset.views):
         reduction = fit_reduction(r, view, COMPONENTS)
-        reducer, kept = reduction.reducer, reduction.signals + 2
+        reducer = reduction.reducer
+        kept = reduction.signals + 2
         if reducer["basis"].any():
             sources.append([{**reducer, "basis": reducer["basis"][:, :kept], "origin": reducer["origin"][:kept]}])
     if not sources:
         return np.zeros(dataset.samples, int)
     points = project(dataset, sources, np.arange(dataset.samples))
-    rows, rng = some(np.arange(len(points)), CLUSTERED), np.random.default_rng(0)
+    rows = fixed_subset(np.arange(len(points)), CLUSTERED)
+    rng = np.random.default_rng(0)
     few = _Shifted.of(points[rows], design[:, rows])
     spaces = few.points.joined, project(unshifted, sources, rows).joined
     tried: list[tuple[float, Array]] = []
@@ -274,7 +284,9 @@ class _Shifted:
                 if len(rows):
                     odds[..., rows] += _log_densities(x, basis, memberships[..., rows])
             memberships = softmax(odds.copy())
-        return memberships, np.asarray(np.sum(odds.max(1) - np.log(memberships.max(1)), 1, np.float64))
+        # By Bayes' rule, a sample's density is its joint density with any cluster over that cluster's posterior.
+        log_densities = odds.max(axis=1) - np.log(memberships.max(axis=1))
+        return memberships, np.asarray(log_densities.sum(axis=1, dtype=np.float64))
 
     def _shares(self, memberships: Array) -> Array:
         """Per sample, the clusters' shares among the others of its batch, with one more sample for each cluster."""

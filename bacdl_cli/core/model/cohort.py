@@ -1,4 +1,4 @@
-"""New samples before a model: matched to its views, brought to its units, checked, and labelled."""
+"""Apply a model to new samples: match them to its views, bring them to its units, check them, and label them."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ from bacdl_cli.core.model.batch_effects import ENOUGH
 from bacdl_cli.core.model.batches import Correction, batch_numbers
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.model.novelty import Novelty
-from bacdl_cli.core.model.reference import Limits, some, telling_rows
+from bacdl_cli.core.model.reference import Limits, fixed_subset, nonzero_rows
 from bacdl_cli.core.model.shift import FittedSpread, QuantileMap, nearness
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import InputError
@@ -63,7 +63,8 @@ class Cohort:
         matches = match_views(model.views, dataset, dataset.suffix == model.suffix, choices.named)
         names = [] if dataset.batches is None else np.unique(dataset.batches).tolist()
         notices = tuple(match_notices(model.views, matches))
-        spreads, reference = _fitted_spreads(model, matches), model.reference
+        spreads = _fitted_spreads(model, matches)
+        reference = model.reference
         novelty = Novelty.fit(spreads, reference.rows, reference.present) if reference else Novelty([])
         cohort = cls(model, matches, spreads, novelty, names, notices=notices)
         dataset = cohort.aligned(dataset)
@@ -142,8 +143,10 @@ class Cohort:
         return np.concatenate(parallel_map(block, row_blocks(dataset.samples, cost)))
 
     def _rescaling(self, dataset: Dataset) -> "Cohort":
-        reference, groups = self.model.require_reference("--rescale"), self.groups(dataset)
-        batches, maps = max(len(self.batch_names), 1), []
+        reference = self.model.require_reference("--rescale")
+        groups = self.groups(dataset)
+        batches = max(len(self.batch_names), 1)
+        maps = []
         for view, rows in zip(dataset.views, reference.rows, strict=True):
             sizes = np.bincount(groups[view.observed], minlength=batches)
             if len(small := np.flatnonzero((sizes > 0) & (sizes < ENOUGH))):
@@ -188,13 +191,14 @@ class Cohort:
         if not self.model.reference:
             said = "the run is of an earlier release, which kept nothing to check these samples' units against"
             return replace(self, notices=(*self.notices, said))
-        rows = np.unique(np.concatenate([some(telling_rows(view), JUDGED) for view in dataset.views]))
-        sample, warnings = subset(dataset, rows), []
+        rows = np.unique(np.concatenate([fixed_subset(nonzero_rows(view), JUDGED) for view in dataset.views]))
+        sample = subset(dataset, rows)
+        warnings = []
         sample = self.adjusted(sample, self.groups(sample))
         for r, (view, match) in enumerate(zip(sample.views, self.matches, strict=True)):
             if match and (how := self._objection(sample, r)):
                 said = f"view {match.name} does not resemble the fitted samples: {how}"
-                if not as_is and len(telling_rows(view)) > 1:
+                if not as_is and len(nonzero_rows(view)) > 1:
                     raise InputError(
                         f"{said}; give it in the run's units, or pass --rescale to bring each feature to the fitted "
                         "distribution, or --as-is to go on anyway"
@@ -203,8 +207,9 @@ class Cohort:
         return replace(self, warnings=tuple(warnings))
 
     def _objection(self, sample: Dataset, r: int) -> str | None:
-        view, spread = sample.views[r], self.spreads[r]
-        rows = some(telling_rows(view), JUDGED)
+        view = sample.views[r]
+        spread = self.spreads[r]
+        rows = fixed_subset(nonzero_rows(view), JUDGED)
         if not spread or not len(rows):
             return None
         block = view.raw(rows)

@@ -135,7 +135,8 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         ``guide`` has the classes of some samples, and None, NaN, "" or -1 for the others.
         """
         with self._working():
-            settings, dataset = self._settings(), dataset_of(held(Xs), batch, guide=guide, kinds=self.kinds)
+            settings = self._settings()
+            dataset = dataset_of(held(Xs), batch, guide=guide, kinds=self.kinds)
             result = fit(dataset, settings, heard := _Notes())
             doubts = result.warnings
             self.model_ = result.model.remembering(dataset)
@@ -228,7 +229,8 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
 
     def _cohort(self, Xs: Views, batch: Any, rescale: bool, as_is: bool) -> tuple[Cohort, Dataset]:
         check_is_fitted(self)
-        dataset, named = dataset_of(Xs, batch, is_new=True), isinstance(Xs, Mapping)
+        dataset = dataset_of(Xs, batch, is_new=True)
+        named = isinstance(Xs, Mapping)
         if not named and len(dataset.views) != len(self.model_.views):
             raise InputError(
                 f"the list has {counted(len(dataset.views), 'view')}, but the fit had {len(self.model_.views)}; give "

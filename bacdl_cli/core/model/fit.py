@@ -87,7 +87,8 @@ class PreparedFit:
         check_clusterable(dataset)
         require_enough_samples(dataset, k)
         self._fixed: dict[str, Any] = {"method": method, "clusters": k, "seed": seed, "view_weights": view_weights}
-        self._rows, sample = np.arange(dataset.samples), dataset
+        self._rows = np.arange(dataset.samples)
+        sample = dataset
         if METHODS[method].fits_on_a_sample:
             self._rows, sample = learning_sample(dataset, seed)
         self._whole = None if sample is dataset else dataset.without_labels()
@@ -171,7 +172,7 @@ def count_clusters(dataset: Dataset, settings: Settings, progress: Progress = SI
 
 
 def fit(dataset: Dataset, settings: Settings, progress: Progress = SILENT) -> Fit:
-    """Cluster the dataset. Its labels give k at most."""
+    """Cluster the dataset. Its true labels serve only to set k, where none is asked for."""
     k, choice = count_clusters(dataset, settings, progress)
     prepared = PreparedFit(dataset, settings.method, k, settings.seed, progress, settings.view_weights)
     return replace(prepared.fit(settings, progress), choice=choice)
@@ -181,7 +182,8 @@ def _weighted(dataset: Dataset, settings: Settings) -> Dataset:
     """The dataset with the factors of ``--view-weights`` on its views, if the method takes them."""
     if (asked := settings.effective().view_weights) is None:
         return dataset
-    factors, names = view_factors(asked), [view.name for view in dataset.views]
+    factors = view_factors(asked)
+    names = [view.name for view in dataset.views]
     if unknown := [name for name in factors if name not in names]:
         raise InputError(f"--view-weights names {listed(unknown)}, but the views are {listed(names, 12)}")
     if not any(factors.get(name, 1) for name in names):
@@ -221,7 +223,8 @@ def follows_missing_pattern(dataset: Dataset, labels: Array) -> list[str]:
 
 def _explained(seen: Array, labels: Array) -> float:
     """The adjusted R squared of presence on cluster."""
-    sizes, share = np.bincount(labels), seen.mean()
+    sizes = np.bincount(labels)
+    share = seen.mean()
     spare = len(seen) - np.count_nonzero(sizes)
     if min(seen.sum(), (~seen).sum(), spare) < FEWEST:
         return 0.0

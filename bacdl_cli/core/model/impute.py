@@ -93,19 +93,23 @@ class Scores:
 
     def with_view(self, r: int, components: Components, rows: Matrix, seen: Array) -> "Scores":
         """With other scores for view ``r``."""
-        replacement, present = Scores.of([components], [rows], seen[:, None]), self.present.copy()
+        replacement = Scores.of([components], [rows], seen[:, None])
+        present = self.present.copy()
         present[:, r] = replacement.present[:, 0]
         return Scores([*self.values[:r], *replacement.values, *self.values[r + 1 :]], present)
 
     def links(self) -> Array:
         """The ridge regression of each view's scores on each other view's, as one square matrix."""
         edges = np.cumsum([0, *(x.shape[1] for x in self.values)])
-        joined, links = np.hstack(self.values), np.zeros((edges[-1], edges[-1]), np.float32)
+        joined = np.hstack(self.values)
+        links = np.zeros((edges[-1], edges[-1]), np.float32)
         for r in np.flatnonzero(self.present.any(0)):
-            given, x = slice(*edges[r : r + 2]), self.values[r]
+            given = slice(*edges[r : r + 2])
+            x = self.values[r]
             # An absent view is zeros, so only the squares need to be told which samples have both.
             squares = np.tensordot(self.present.T.astype(np.float32), x[:, :, None] * x[:, None], 1)
-            inverses, products = np.linalg.inv(squares + LINK_PENALTY * np.eye(x.shape[1])), x.T @ joined
+            inverses = np.linalg.inv(squares + LINK_PENALTY * np.eye(x.shape[1]))
+            products = x.T @ joined
             for s, wanted in enumerate(map(slice, edges, edges[1:])):
                 links[given, wanted] = inverses[s] @ products[:, wanted] * (s != r)
         return links
@@ -171,10 +175,13 @@ class _Task:
         A held-out sample is estimated from the views that ``kept`` leaves it, by a regression that never saw it.
         """
         n, width = self.values.shape
-        folds, tested = np.random.default_rng(0).permutation(n) % FOLDS, self.donors.only(kept)
-        errors, counts = np.zeros((2, k, width)), np.zeros(k, int)
+        folds = np.random.default_rng(0).permutation(n) % FOLDS
+        tested = self.donors.only(kept)
+        errors = np.zeros((2, k, width))
+        counts = np.zeros(k, int)
         for fold in range(FOLDS):
-            held, rest = np.flatnonzero((folds == fold) & tested.present.any(1)), np.flatnonzero(folds != fold)
+            held = np.flatnonzero((folds == fold) & tested.present.any(1))
+            rest = np.flatnonzero(folds != fold)
             if (
                 counts.sum() >= HELD_OUT * min(FULLY_TESTED / len(self.donors.values), 1)
                 or not len(held)
@@ -183,7 +190,8 @@ class _Task:
                 continue
             regression = Regression.fit(*self.donors[rest].completed(self.links), self.values[rest])
             for at in row_blocks(len(held), width):
-                true, guess = dense(self.values[held[at]]), regression.predict(*tested[held[at]].completed(self.links))
+                true = dense(self.values[held[at]])
+                guess = regression.predict(*tested[held[at]].completed(self.links))
                 members = indicators(clusters[held[at]], k)
                 errors += [members @ np.nan_to_num((true - estimate) ** 2) for estimate in (guess, regression.mean)]
             counts += np.bincount(clusters[held], minlength=k)
@@ -204,7 +212,8 @@ class Imputer:
     """Estimates from the model's reference alone, so a sample's estimates do not depend on the other samples."""
 
     def __init__(self, cohort: Cohort) -> None:
-        self._cohort, self._reference = cohort, cohort.model.require_reference("impute")
+        self._cohort = cohort
+        self._reference = cohort.model.require_reference("impute")
         rows, present = self._reference.rows, self._reference.present
         self._directions = max(2, min(DIRECTIONS, ALL_DIRECTIONS // len(rows)))
         self._usable = [
@@ -221,8 +230,10 @@ class Imputer:
         """Rows of the input in the model's views: with every value, computed as it is read; and as measured."""
         measured = self._cohort.aligned(dataset)
         groups = self._cohort.groups(measured)
-        adjusted, views = self._cohort.adjusted(measured, groups), []
-        everyone, cost = np.ones(dataset.samples, bool), sum(view.row_cost for view in measured.views)
+        adjusted = self._cohort.adjusted(measured, groups)
+        views = []
+        everyone = np.ones(dataset.samples, bool)
+        cost = sum(view.row_cost for view in measured.views)
         for r, view in enumerate(measured.views):
             parts = self._parts_of(r) if view.fill is not None else []
             dtype = float_type(view) if self._cohort.matches[r] else self._reference.rows[r].dtype
@@ -243,14 +254,16 @@ class Imputer:
         k = int(max(clusters.max(), of_fitted.max())) + 1
 
         def one(r: int) -> tuple[Explained | None, list[OfCluster]]:
-            task, lacking = self._views[r], np.flatnonzero(~mask[:, r] & mask.any(1))
+            task = self._views[r]
+            lacking = np.flatnonzero(~mask[:, r] & mask.any(1))
             kept = np.ones(mask.shape[1], bool)
             if len(lacking):
                 kept = mask[np.random.default_rng(0).choice(lacking, task.values.shape[0])]
             of_donors = of_fitted[self._reference.present[:, r]]
             errors, held_out = task.errors(kept, of_donors, k)
             variance = column_moments(task.values)[2]
-            wanted, donors = np.bincount(clusters[lacking], minlength=k), np.bincount(of_donors, minlength=k)
+            wanted = np.bincount(clusters[lacking], minlength=k)
+            donors = np.bincount(of_donors, minlength=k)
             by_cluster = []
             for c in range(k):
                 explained = _explained(errors[:, c], variance, held_out[c]) if donors[c] >= FEWEST_IN_CLUSTER else None
@@ -262,7 +275,8 @@ class Imputer:
                 return None, by_cluster
             weighted = (wanted * is_tested / np.maximum(held_out, 1)) @ errors
             # Where nothing can be known, an estimate is taken to be no better than the mean.
-            weighted += weighted[1] * wanted[~is_tested].sum() / wanted[is_tested].sum()
+            errors_of_means = weighted[1]
+            weighted += errors_of_means * wanted[~is_tested].sum() / wanted[is_tested].sum()
             return _explained(weighted, variance, held_out.sum()), by_cluster
 
         return parallel_map(one, range(len(self._views)))
@@ -299,7 +313,8 @@ class Imputer:
         return _Task.fit(others, self._links * is_other, self._reference.present[:, r], self._reference.rows[r])
 
     def _parts_of(self, r: int) -> list[_Part]:
-        rows, seen = self._reference.rows[r], self._reference.present[:, r]
+        rows = self._reference.rows[r]
+        seen = self._reference.present[:, r]
         width = rows.shape[1]
         part_of = np.random.default_rng(0).permutation(width) % (width if width <= NARROW else PARTS)
 
@@ -341,11 +356,13 @@ class Imputer:
         """Of every feature of view ``r``: from the other views, and from its other parts where a sample has it."""
         present = adjusted.mask[rows]
         blocks = [view.raw(rows[seen]) for view, seen in zip(adjusted.views, present.T, strict=True)]
-        scores, has = Scores.of(self._components, blocks, present), present[:, r]
+        scores = Scores.of(self._components, blocks, present)
+        has = present[:, r]
         estimates = np.empty((len(rows), adjusted.views[r].width))
         estimates[~has] = self._views[r].estimate(scores[~has])
         for part in parts if has.any() else ():
-            with_rest = scores[has].with_view(r, part.components, blocks[r], has[has])
+            all_present = np.ones(np.count_nonzero(has), bool)
+            with_rest = scores[has].with_view(r, part.components, blocks[r], all_present)
             estimates[np.ix_(has, part.columns)] = part.task.estimate(with_rest)
         return estimates
 
@@ -355,6 +372,7 @@ def _explained(errors: Array, variance: Array, held_out: int) -> Explained | Non
     varies = (variance > 0) & (errors[1] > 0)
     if not varies.any():
         return None
-    (left, whole), variance = errors[:, varies], variance[varies]
+    (left, whole) = errors[:, varies]
+    variance = variance[varies]
     per_feature = 1 - (left / variance).sum() / (whole / variance).sum()
     return Explained(float(1 - left.sum() / whole.sum()), float(per_feature), int(held_out))

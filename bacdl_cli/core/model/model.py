@@ -33,7 +33,10 @@ class Model:
 
     @property
     def weights(self) -> Array:
-        """Per view, its weight; they sum to 1."""
+        """Each view's weight in the loss, which the paper calls a. They sum to 1.
+
+        The weight that the default method gives a view's data is another figure, ``Fit.view_weights``.
+        """
         return self.predictor.weights if self.predictor else np.full(len(self.views), 1 / len(self.views))
 
     @property

@@ -44,7 +44,8 @@ class Prototypes:
     @classmethod
     def fit(cls, spread: FittedSpread) -> "Prototypes | None":
         """None where the fitted samples are too few."""
-        z, samples = spread.landmarks, len(spread.landmarks)
+        z = spread.landmarks
+        samples = len(spread.landmarks)
         if samples < FEWEST_FITTED:
             return None
         count = min(max(samples // SAMPLES_PER_PROTOTYPE, min(samples // 6, USUAL_PROTOTYPES)), MOST_PROTOTYPES)
@@ -138,7 +139,8 @@ class Novelty:
         is_suspect = scores > UNLIKE - FADING
         of_suspects = [x[np.flatnonzero(is_suspect[seen])] for x, seen in zip(rows, present.T, strict=True)]
         scores[is_suspect] = self._combined(self._by_view(of_suspects, present[is_suspect], closely=True))
-        return np.asarray(0.5 ** (np.maximum(scores - UNLIKE + FADING, 0) / FADING) ** 2)
+        excess = np.maximum(scores - UNLIKE + FADING, 0) / FADING
+        return np.asarray(0.5 ** np.square(excess))
 
     def _by_view(self, rows: Sequence[Matrix], present: Array, closely: bool = False) -> Array:
         scores = np.full(present.shape, np.nan)
@@ -154,7 +156,8 @@ class Novelty:
 
 def _common_factor(fitted: Array, x: Array) -> float | None:
     """A factor on both the size and the spread of the features. A batch of one high cluster has a smaller spread."""
-    (_, old_means, old_variances), (_, means, variances) = column_moments(fitted), column_moments(x)
+    (_, old_means, old_variances) = column_moments(fitted)
+    (_, means, variances) = column_moments(x)
     varies = (old_variances > 0) & (variances > 0)
     if len(x) < FEWEST_FITTED or not varies.any():
         return None

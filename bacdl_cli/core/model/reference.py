@@ -18,12 +18,12 @@ SPARSE_FROM = 0.6
 """The share of zeros from which rows are kept sparse."""
 
 
-def some(rows: Array, most: int) -> Array:
+def fixed_subset(rows: Array, most: int) -> Array:
     """Up to ``most`` of the rows, in their order, and always the same ones."""
     return rows if len(rows) <= most else rows[np.sort(np.random.default_rng(0).choice(len(rows), most, False))]
 
 
-def telling_rows(view: View) -> Array:
+def nonzero_rows(view: View) -> Array:
     """The samples that are observed and not zero throughout."""
     return np.flatnonzero(view.observed & ~view.all_zero)
 
@@ -33,7 +33,8 @@ def column_moments(block: Matrix) -> tuple[Array, Array, Array]:
     n, width = block.shape
     if is_sparse(block):
         known = ~np.isnan(block.data)
-        columns, cells = block.indices[known], block.data[known].astype(np.float64)
+        columns = block.indices[known]
+        cells = block.data[known].astype(np.float64)
         counts = n - np.bincount(block.indices[~known], minlength=width)
         mean = np.bincount(columns, cells, width) / np.maximum(counts, 1)
         zeros = counts - np.bincount(columns, minlength=width)
@@ -111,19 +112,22 @@ class Reference:
     def of(cls, dataset: Dataset, corrected: Dataset) -> "Reference":
         """Draw from the fitted dataset."""
         zeros = [zero_share(view.raw(view.some_rows(50))) for view in dataset.views]
-        thin = [view.is_sparse or share > SPARSE_FROM for view, share in zip(dataset.views, zeros, strict=True)]
+        stays_sparse = [view.is_sparse or share > SPARSE_FROM for view, share in zip(dataset.views, zeros, strict=True)]
         seen = np.flatnonzero(dataset.mask.any(1))
         cost = sum(
-            view.width * (1 - share * few) * np.count_nonzero(view.observed) / len(seen)
-            for view, share, few in zip(dataset.views, zeros, thin, strict=True)
+            view.width * (1 - share if as_sparse else 1) * np.count_nonzero(view.observed) / len(seen)
+            for view, share, as_sparse in zip(dataset.views, zeros, stays_sparse, strict=True)
         )
         size = int(np.clip(CELLS / max(cost, 1), FEWEST, MOST))
-        rows = some(seen, size)
+        rows = fixed_subset(seen, size)
         for view in dataset.views:
             if np.count_nonzero(view.observed[rows]) < size // 6:
-                rows = np.union1d(rows, some(np.flatnonzero(view.observed), size // 6))
+                rows = np.union1d(rows, fixed_subset(np.flatnonzero(view.observed), size // 6))
         present = np.column_stack([view.observed[rows] for view in dataset.views])
-        kept = [_kept(view, rows[at], few) for view, at, few in zip(corrected.views, present.T, thin, strict=True)]
+        kept = [
+            _kept(view, rows[at], as_sparse)
+            for view, at, as_sparse in zip(corrected.views, present.T, stays_sparse, strict=True)
+        ]
         return cls(present, kept, list(map(_scale_of, dataset.views)), LIMITS)
 
     def state(self) -> dict[str, Any]:
@@ -139,15 +143,15 @@ class Reference:
 
 
 def _scale_of(view: View) -> str:
-    x = view.raw(some(telling_rows(view), FEWEST))
+    x = view.raw(fixed_subset(nonzero_rows(view), FEWEST))
     if are_counts(x):
         return "counts"
     return "skewed" if is_skewed(x, view.kind) else "linear"
 
 
-def _kept(view: View, rows: Array, thin: bool) -> Matrix:
+def _kept(view: View, rows: Array, stays_sparse: bool) -> Matrix:
     block = view.raw(rows)
-    return sparse.csr_array(block) if thin else block
+    return sparse.csr_array(block) if stays_sparse else block
 
 
 def _packed(rows: Matrix) -> dict[str, Any]:

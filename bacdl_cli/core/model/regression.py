@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from bacdl_cli.core.model.reference import column_moments, some
+from bacdl_cli.core.model.reference import column_moments, fixed_subset
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import dense, gram, spectrum, squared_distances
 from bacdl_cli.core.utils.parallel import row_blocks
@@ -77,11 +77,14 @@ class Regression:
     def fit(cls, x: Array, known: Array, y: Matrix) -> "Regression":
         """``y`` may have gaps. Samples whose scores are not ``known`` count only toward its means and ranges."""
         counts, mean, variance = column_moments(y)
-        spread, x = np.sqrt(variance), x[known]
+        spread = np.sqrt(variance)
+        x = x[known]
         bases = _bases(x) if len(x) >= FEWEST and variance.any() else []
         functions = [basis(x) for basis in bases]
         coefficients = np.zeros((sum(u.shape[1] for u in functions), len(mean)), np.float32)
-        low, high, share = mean.copy(), mean.copy(), np.maximum(counts, 1) / y.shape[0]
+        low = mean.copy()
+        high = mean.copy()
+        share = np.maximum(counts, 1) / y.shape[0]
 
         def z_scores(block: Array, columns: Array | slice) -> Array:
             return np.asarray((block[known] - mean[columns]) / np.where(spread > 0, spread, 1)[columns], np.float32)
@@ -109,14 +112,15 @@ def _bases(x: Array) -> list[Basis]:
     distance = 2 * float(x.var(0).sum())
     if distance < 1e-9:
         return []
-    landmarks = x[some(np.arange(len(x)), LANDMARKS)]
+    landmarks = x[fixed_subset(np.arange(len(x)), LANDMARKS)]
     return [Basis.fit(x), Basis.fit(x, landmarks, BANDWIDTH * distance)]
 
 
 def _telling_features(variance: Array) -> tuple[Array, Array]:
     """Some features to judge by, and their weights: half for every feature alike, half by its variance."""
     varying = np.flatnonzero(variance)
-    drawn, widest = some(varying, BLEND_FEATURES), varying[np.argsort(-variance[varying])[: BLEND_FEATURES // 2]]
+    drawn = fixed_subset(varying, BLEND_FEATURES)
+    widest = varying[np.argsort(-variance[varying])[: BLEND_FEATURES // 2]]
     weights = np.zeros(len(variance))
     weights[drawn] += 0.5 / len(drawn)
     weights[widest] += 0.5 * variance[widest] / variance[widest].sum()
@@ -140,8 +144,11 @@ class _Blend:
     ) -> "_Blend":
         """The non-negative weights under which the leave-one-out predictions of ``z`` are best."""
         candidates = list(cls._candidates(bases, functions, samples))
-        joined, seen, z = np.hstack(functions), ~np.isnan(z), np.nan_to_num(z)
-        scaled, root = z / share, np.sqrt(weights) * seen
+        joined = np.hstack(functions)
+        seen = ~np.isnan(z)
+        z = np.nan_to_num(z)
+        scaled = z / share
+        root = np.sqrt(weights) * seen
         projected = joined.T @ scaled
         predictions = [
             (left_out @ projected[at] - leverage[:, None] * scaled) * root for at, _, left_out, leverage in candidates
@@ -165,7 +172,8 @@ class _Blend:
     ) -> Iterator[tuple[slice, Array, Array, Array]]:
         start = 0
         for basis, u in zip(bases, functions, strict=True):
-            at, start = slice(start, start + u.shape[1]), start + u.shape[1]
+            at = slice(start, start + u.shape[1])
+            start = start + u.shape[1]
             for penalty in PENALTIES:
                 kept = basis.variances / (basis.variances + penalty)
                 leverage = u**2 @ kept
@@ -175,9 +183,11 @@ class _Blend:
 
     def coefficients(self, z: Array, share: Array) -> Array:
         """For these features, each shrunk by how well the blend predicts it."""
-        seen, z = ~np.isnan(z), np.nan_to_num(z)
+        seen = ~np.isnan(z)
+        z = np.nan_to_num(z)
         scaled = z / share.astype(np.float32)
         projected = self.functions.T @ scaled
         predicted = (self.left_out @ projected - self.leverage[:, None] * scaled) * seen
-        agreement, size = np.einsum("ij,ij->j", predicted, z), np.einsum("ij,ij->j", predicted, predicted)
+        agreement = np.einsum("ij,ij->j", predicted, z)
+        size = np.einsum("ij,ij->j", predicted, predicted)
         return np.asarray(self.kept[:, None] * projected * np.clip((agreement + PRIOR) / (size + PRIOR), 0, 1.5))

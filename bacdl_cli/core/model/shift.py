@@ -12,7 +12,7 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import View
 from bacdl_cli.core.model.align import At, float_type, map_cells, mapped
-from bacdl_cli.core.model.reference import Limits, ZScaler, column_moments, some
+from bacdl_cli.core.model.reference import Limits, ZScaler, column_moments, fixed_subset
 from bacdl_cli.core.numeric.arrays import Array, Matrix, row_squares
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.utils.parallel import row_blocks
@@ -41,7 +41,7 @@ class FittedSpread:
     def fit(cls, rows: Matrix, scale: str, usable: Array, limits: Limits) -> "FittedSpread | None":
         """None where the reference is too poor to judge by."""
         scaler = ZScaler.fit(rows, scale, usable, limits["features"])
-        x = scaler.picked(rows[some(np.arange(rows.shape[0]), limits["landmarks"])])
+        x = scaler.picked(rows[fixed_subset(np.arange(rows.shape[0]), limits["landmarks"])])
         x = x[has_values(x)]
         if len(x) < 3:
             return None
@@ -64,7 +64,7 @@ class FittedSpread:
         """Per row, its distance to the nearest fitted sample, in usual distances; ``far`` for any nearer."""
         x = self.scaler.picked(rows)
         z = self.z_scores(x)
-        nearest = distances(z, self.landmarks[some(np.arange(len(self.landmarks)), FIRST_LOOK)]).min(1)
+        nearest = distances(z, self.landmarks[fixed_subset(np.arange(len(self.landmarks)), FIRST_LOOK)]).min(1)
         far = self.limits["far"]
         unsure = np.flatnonzero(nearest > far * self.usual)
         for at in row_blocks(len(unsure), len(self.landmarks)):
@@ -77,7 +77,8 @@ class FittedSpread:
         telling = has_values(x)
         x = x[telling]
         tail, larger, shifted, common = itemgetter("tail", "larger", "shifted", "common")(self.limits)
-        old, new = self._measures(self.fitted), self._measures(x)
+        old = self._measures(self.fitted)
+        new = self._measures(x)
         # The range is widened to each row's nearest fitted sample, which may be of a rare cluster in its tail.
         nearest = distances(self.z_scores(x), self.landmarks).argmin(1)
         low = {name: np.minimum(np.quantile(measure, tail), measure[nearest]) for name, measure in old.items()}
@@ -105,15 +106,19 @@ class FittedSpread:
         x = self.scaler.picked(rows)
         if self.scaler.depth is None or not has_values(x).any():
             return None
-        tail, larger = self.limits["tail"], self.limits["larger"]
+        tail = self.limits["tail"]
+        larger = self.limits["larger"]
         low, high = np.quantile(self.scaler.depths(self.fitted), [tail, 1 - tail])
         depth = float(np.median(self.scaler.depths(x[has_values(x)])))
         return None if low / larger <= depth <= high * larger else depth / self.scaler.depth
 
     def _too_even(self, x: Array, nearest: Array) -> Array:
         """Per row of counts. Shallow whole numbers say too little; fractions for whole numbers are suspect already."""
-        tail, larger = self.limits["tail"], self.limits["larger"]
-        old, new, fractions = _contrast(self.fitted), _contrast(x), (x % 1 > 0).any(1)
+        tail = self.limits["tail"]
+        larger = self.limits["larger"]
+        old = _contrast(self.fitted)
+        new = _contrast(x)
+        fractions = (x % 1 > 0).any(1)
         lower = new < np.minimum(np.quantile(old, tail), old[nearest]) / larger**2
         if not (self.fitted % 1 > 0).any():
             lower |= fractions & (new < np.quantile(old, 0.25) / larger)
@@ -152,7 +157,8 @@ def distances(z: Array, landmarks: Array) -> Array:
     if known.all():
         squares = row_squares(landmarks)
     else:
-        z, squares = np.where(known, z, 0), known.astype(np.float32) @ (landmarks**2).T
+        z = np.where(known, z, 0)
+        squares = known.astype(np.float32) @ (landmarks**2).T
     squares = squares + row_squares(z)[:, None] - 2 * z @ landmarks.T
     return np.asarray(np.sqrt(np.maximum(squares, 0) / np.maximum(known.sum(1, keepdims=True), 1)))
 
@@ -174,7 +180,8 @@ def _standardised_anew(fitted: Array, x: Array, shifted: float, larger: float) -
 
     With few features such a batch can lie within the range of the fitted samples.
     """
-    (_, old_mean, old_variance), (_, mean, variance) = column_moments(fitted), column_moments(x)
+    (_, old_mean, old_variance) = column_moments(fitted)
+    (_, mean, variance) = column_moments(x)
     varies = (variance > 0) & (old_variance > 0)
     if len(x) < 3 or not varies.any() or (mean[varies] ** 2 > 1e-5 * variance[varies]).any():
         return False
@@ -194,7 +201,7 @@ class QuantileMap:
     def fit(cls, view: View, groups: Array, batches: int, reference: Matrix, knots: int) -> "QuantileMap":
         """A batch that lacks the view keeps the fitted values."""
         most = int(np.clip(CELLS // view.row_cost, FEWEST, MOST))
-        members = [some(np.flatnonzero(view.observed & (groups == batch)), most) for batch in range(batches)]
+        members = [fixed_subset(np.flatnonzero(view.observed & (groups == batch)), most) for batch in range(batches)]
         shape = batches, view.width, min(knots, max(2, *map(len, members)))
         whole = cls(np.empty(shape, float_type(view)), np.empty(shape, np.result_type(reference.dtype, np.float32)))
         for batch, rows in enumerate(members):
@@ -219,11 +226,13 @@ def _knots(given: Array, fitted: Array, count: int) -> tuple[Array, Array]:
     from scipy.stats import rankdata
 
     known, fitted_known = (np.maximum((~np.isnan(x)).sum(0), 1) for x in (given, fitted))
-    given, fitted = np.sort(given, axis=0), np.sort(fitted, axis=0)
+    given = np.sort(given, axis=0)
+    fitted = np.sort(fitted, axis=0)
     places = np.rint(np.linspace(0, known - 1, count)).astype(int)
     ranks = np.take_along_axis(rankdata(np.where(np.isnan(given), np.inf, given), axis=0), places, 0)
     alike = np.minimum(((ranks - 0.5) / known * fitted_known).astype(int), fitted_known - 1)
-    given, fitted = np.take_along_axis(given, places, 0), np.nan_to_num(np.take_along_axis(fitted, alike, 0))
+    given = np.take_along_axis(given, places, 0)
+    fitted = np.nan_to_num(np.take_along_axis(fitted, alike, 0))
     return np.where(np.isnan(given), fitted, given).T, fitted.T
 
 
@@ -231,11 +240,14 @@ def _interpolate(xs: Array, ys: Array, cells: Array, at: At) -> Array:
     """``numpy.interp`` of each cell on the knots of its batch and feature, by bisection."""
     batches, width, knots = xs.shape
     low = knots * np.arange(batches * width).reshape(batches, width)[at]
-    high, xs, ys = low + knots - 1, xs.ravel(), ys.ravel()
+    high = low + knots - 1
+    xs = xs.ravel()
+    ys = ys.ravel()
     for _ in range((knots - 2).bit_length()):
         middle = (low + high) // 2
         beyond = cells > xs[middle]
-        low, high = np.where(beyond, middle, low), np.where(beyond, high, middle)
+        low = np.where(beyond, middle, low)
+        high = np.where(beyond, high, middle)
     gap = xs[high] - xs[low]
     part = np.clip(np.where(gap > 0, (cells - xs[low]) / gap, 0), 0, 1)
     return np.where(np.isnan(cells), np.nan, ys[low] + part * (ys[high] - ys[low]))

@@ -62,7 +62,8 @@ def stochastic_rows(x: Array) -> Array:
 
 def best_and_margin(scores: Array) -> tuple[Array, Array]:
     """For scores of clusters by samples, each sample's best cluster and its lead over the runner-up."""
-    best, others = scores.argmax(0), scores.copy()
+    best = scores.argmax(0)
+    others = scores.copy()
     others[best, np.arange(len(best))] = -np.inf
     return best, scores.max(0) - others.max(0)
 

@@ -47,7 +47,8 @@ class ShiftedSparse:
 def squared_lengths(x: Matrix) -> Array:
     """The squared length of each row of a dense, sparse or shifted sparse matrix, in float64."""
     if isinstance(x, ShiftedSparse):
-        left, right = x.left.astype(np.float64), x.right.astype(np.float64)
+        left = x.left.astype(np.float64)
+        right = x.right.astype(np.float64)
         shift = 2 * (x.base @ right) + left @ (right.T @ right)
         lengths = squared_lengths(x.base) + np.einsum("ij,ij->i", left, shift)
     elif is_sparse(x):
@@ -120,7 +121,8 @@ def tall_polar(x: Array) -> tuple[Array, Array]:
 
 def top_directions(x: Matrix, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Up to ``count`` non-zero singular values of ``x`` and their right vectors, by subspace iteration."""
-    width, probes = x.shape[1], count + 12
+    width = x.shape[1]
+    probes = count + 12
     if width <= probes:
         basis = np.eye(width, dtype=x.dtype)
     else:

@@ -113,13 +113,15 @@ class Anchors(TypedDict):
 
 def nearest_neighbours(x: Array, count: int) -> Array:
     """Per row, its ``count`` nearest others, the nearest first. Quadratic, so for a bounded sample only."""
-    n, count = len(x), min(count, len(x) - 1)
+    n = len(x)
+    count = min(count, len(x) - 1)
     if count < 1:
         return np.zeros((n, 0), np.int64)
     # Faint noise breaks ties. Equal rows would all have the same few neighbours, and so favour one cluster.
     faint = 0.01 * (float(np.sqrt(x.var(0).sum())) or 1.0)
     x = np.hstack([x - x.mean(0), faint * np.random.default_rng(0).standard_normal((n, 2), np.float32)])
-    left, right = np.column_stack([x, np.ones(n, np.float32)]), np.vstack([x.T, -row_squares(x) / 2])
+    left = np.column_stack([x, np.ones(n, np.float32)])
+    right = np.vstack([x.T, -row_squares(x) / 2])
     nearest = []
     for at in row_blocks(n, 2 * n):
         scores = left[at] @ right
@@ -161,10 +163,14 @@ def nearest_centre(standards: list[Standard], lifted: Array, points: Points) -> 
 
 def link(anchors: Anchors, points: Points) -> Matrix:
     """Samples by anchors: each row spreads a weight of 1 over its nearest, by their lead over the next one."""
-    width, count = anchors["lifted"].shape[1], anchors["neighbours"]
-    columns, weights = np.empty((len(points), count), np.int32), np.empty((len(points), count), np.float32)
-    lifted, (patterns, members) = lift(anchors["standards"], points), points.patterns()
-    order, pattern_of = np.concatenate(members), np.repeat(np.arange(len(members)), list(map(len, members)))
+    width = anchors["lifted"].shape[1]
+    count = anchors["neighbours"]
+    columns = np.empty((len(points), count), np.int32)
+    weights = np.empty((len(points), count), np.float32)
+    lifted = lift(anchors["standards"], points)
+    (patterns, members) = points.patterns()
+    order = np.concatenate(members)
+    pattern_of = np.repeat(np.arange(len(members)), list(map(len, members)))
 
     def fill(at: slice) -> None:
         rows = order[at]

@@ -41,8 +41,10 @@ def replicate_kmeans(
     x: Matrix, k: int, rng: np.random.Generator, replicates: int, restarts: int, max_iter: int = 30, tol: float = 1e-4
 ) -> list[Partition]:
     """Independent results of ``kmeans``."""
-    lengths, runs = squared_lengths(x), replicates * restarts
-    streams, step = rng.spawn(runs), max(BLOCK_CELLS // (k * x.shape[0]), 1)
+    lengths = squared_lengths(x)
+    runs = replicates * restarts
+    streams = rng.spawn(runs)
+    step = max(BLOCK_CELLS // (k * x.shape[0]), 1)
     found = parallel_map(
         lambda first: lloyd(x, _seeds(x, lengths, k, streams[first : first + step]), max_iter, tol, lengths),
         range(0, runs, step),
@@ -56,7 +58,8 @@ def lloyd(x: Matrix, centres: Array, max_iter: int, tol: float = 1e-4, lengths: 
     lengths = squared_lengths(x) if lengths is None else lengths
     losses: list[list[float]] = [[] for _ in centres]
     finished: dict[int, Partition] = {}
-    running, before = np.arange(len(centres)), np.full(len(centres), np.inf)
+    running = np.arange(len(centres))
+    before = np.full(len(centres), np.inf)
     for step in range(max_iter + 1):
         # A row's own length is the same for every centre.
         distances = times(-2 * centres, x.T)
@@ -74,12 +77,15 @@ def lloyd(x: Matrix, centres: Array, max_iter: int, tol: float = 1e-4, lengths: 
         members = (distances == least)[going].astype(distances.dtype)
         sizes = members.sum(2, keepdims=True)
         centres = np.where(sizes > 0, times(members, x) / np.maximum(sizes, 1), centres[going])
-        running, before = running[going], loss[going]
+        running = running[going]
+        before = loss[going]
     return [finished[run] for run in range(len(losses))]
 
 
 def _seeds(x: Matrix, lengths: Array, k: int, streams: list[np.random.Generator]) -> Array:
-    n, tries, run = x.shape[0], 2 + int(np.log(k)), np.arange(len(streams))
+    n = x.shape[0]
+    tries = 2 + int(np.log(k))
+    run = np.arange(len(streams))
     lengths = lengths.astype(x.dtype)
 
     def rows(picks: Array) -> Array:

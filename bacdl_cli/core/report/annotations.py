@@ -36,7 +36,8 @@ def annotations_section(run: SavedRun, tests: Sequence[Association], untested: M
     if untested:
         findings.append(f"Not tested: {joined((f'{name} ({why})' for name, why in untested.items()), 12)}.")
     about = f"{EFFECT} A column that was derived from the clustered features agrees with them for that reason alone."
-    figure, table = _figure(run, real[:PLOTS]), _table(tests)
+    figure = _figure(run, real[:PLOTS])
+    table = _table(tests)
     return Section("annotations", "Against the annotations", findings, about, figure, table)
 
 
@@ -76,7 +77,8 @@ def _table(tests: Sequence[Association]) -> PageTable | None:
 def _figure(run: SavedRun, tests: Sequence[Association]) -> Figure | None:
     if not tests:
         return None
-    k, names = run.record.k, plots.distinct_short(run.names)
+    k = run.record.k
+    names = plots.distinct_short(run.names)
     columns = 1 if k > 20 else 2
     figure, panels = plots.panels(
         NARROW if len(tests) == 1 and k <= 10 else WIDE, 2.3 + plots.room_for(names), len(tests), columns

@@ -28,21 +28,27 @@ def doubtful_below(run: SavedRun) -> float:
 
 def map_section(run: SavedRun, shown: Shown) -> Section:
     """The shown samples in two dimensions, laid out by the data alone."""
-    title, k, rng = "Map of the samples", run.record.k, np.random.default_rng(0)
+    title = "Map of the samples"
+    k = run.record.k
+    rng = np.random.default_rng(0)
     coordinates = np.hstack(shown.points)
     # They are shuffled, so that no cluster is painted over the others.
     order = rng.permutation(np.flatnonzero(np.isfinite(coordinates).any(axis=1)))
     if len(order) < 2:
         return Section("map", title, ["Too few samples differ for a map."], "")
-    points, rows = project([x[order] for x in shown.points], k, rng), shown.rows[order]
-    labels, is_doubtful = run.labels[rows], run.confidence[rows] < doubtful_below(run)
-    palette, size = plots.colours(k), 26 if len(rows) < 200 else 12
+    points = project([x[order] for x in shown.points], k, rng)
+    rows = shown.rows[order]
+    labels = run.labels[rows]
+    is_doubtful = run.confidence[rows] < doubtful_below(run)
+    palette = plots.colours(k)
+    size = 26 if len(rows) < 200 else 12
 
     figure, axes = plots.canvas(NARROW, 3.6) if k <= 8 else plots.canvas(WIDE, 5 if k <= 30 else 7)
     sure, unsure = points[~is_doubtful].T, points[is_doubtful].T
     axes.scatter(sure[0], sure[1], size, color=palette[labels[~is_doubtful]], linewidths=0, alpha=0.8)
     axes.scatter(unsure[0], unsure[1], size, facecolors="none", edgecolors=palette[labels[is_doubtful]], linewidths=0.8)
-    names, lift = plots.distinct_short(run.names), (0, 0 if k <= 15 else 14)
+    names = plots.distinct_short(run.names)
+    lift = (0, 0 if k <= 15 else 14)
     box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 1.2, "alpha": 0.9}
     for cluster in np.unique(labels) if k <= MOST_NUMBERED else ():
         members = points[labels == cluster]
@@ -115,7 +121,10 @@ def confidence_quartiles(run: SavedRun) -> Array:
 
 def sizes_section(run: SavedRun) -> Section:
     """The clusters' sizes and confidence."""
-    k, sizes, palette, names = run.record.k, run.sizes, plots.colours(run.record.k), plots.distinct_short(run.names)
+    k = run.record.k
+    sizes = run.sizes
+    palette = plots.colours(run.record.k)
+    names = plots.distinct_short(run.names)
     low, median, high = confidence_quartiles(run)
     figure, (left, right) = plots.panels(WIDE, 2.4 + plots.room_for(names), 2, 2 if k <= 30 else 1)
     left.bar(range(k), sizes, color=palette)
@@ -132,8 +141,11 @@ def sizes_section(run: SavedRun) -> Section:
     else:
         findings = [f"Every cluster holds {sizes[0]:,} samples."]
     doubtful = np.count_nonzero((run.confidence < doubtful_below(run)) & (run.labels >= 0))
-    share = f"{doubtful:,} of {sizes.sum():,} samples ({percent(doubtful / sizes.sum())})" if doubtful else "no sample"
-    findings.append(f"Confidence is under {doubtful_below(run)} for {share}.")
+    if doubtful:
+        share = f"{doubtful:,} of {sizes.sum():,} samples ({percent(doubtful / sizes.sum())})"
+        findings.append(f"Confidence is under {doubtful_below(run)} for {share}.")
+    else:
+        findings.append(f"No sample has a confidence under {doubtful_below(run)}.")
     least = int(np.nanargmin(median))
     findings.append(f"The least sure is cluster {run.names[least]}, with a median confidence of {median[least]:.2f}.")
     if run.record.has_probabilities:
@@ -149,8 +161,10 @@ def sizes_section(run: SavedRun) -> Section:
 
 def missing_section(run: SavedRun) -> Section:
     """The commonest combinations of views, where some sample lacks one."""
-    profile, views = run.profile, plots.distinct_short(run.record.views)
-    patterns, sizes = profile.patterns[:MOST_PATTERNS], profile.pattern_sizes[:MOST_PATTERNS]
+    profile = run.profile
+    views = plots.distinct_short(run.record.views)
+    patterns = profile.patterns[:MOST_PATTERNS]
+    sizes = profile.pattern_sizes[:MOST_PATTERNS]
     is_crowded = len(views) * max(map(len, views)) > 45
     figure, (left, right) = plots.panels(WIDE, (2.2 if is_crowded else 1.3) + 0.2 * len(sizes), 2, 2)
     plots.heat_map(left, np.where(patterns, 0.75, np.nan), [""] * len(sizes), views, legend=None)
@@ -199,7 +213,8 @@ def class_names(truth: Labels) -> list[str]:
 
 def truth_section(run: SavedRun, truth: Labels, scores: dict[str, float]) -> Section:
     """The scores, and the confusion matrix with matched classes and clusters on its diagonal."""
-    table, known_codes = contingency(truth.codes, run.labels), truth.codes[truth.codes >= 0]
+    table = contingency(truth.codes, run.labels)
+    known_codes = truth.codes[truth.codes >= 0]
     classes = np.take(class_names(truth), np.unique(known_codes))
     clusters = np.take(run.names, np.unique(run.labels[run.labels >= 0]))
     rows, columns = best_matching(table)
@@ -215,7 +230,8 @@ def truth_section(run: SavedRun, truth: Labels, scores: dict[str, float]) -> Sec
 
     rows = np.concatenate([rows, np.setdiff1d(range(len(classes)), rows)])
     columns = np.concatenate([columns, np.setdiff1d(range(len(clusters)), columns)])
-    table, titles = table[np.ix_(rows, columns)], plots.distinct_short(clusters[columns].tolist())
+    table = table[np.ix_(rows, columns)]
+    titles = plots.distinct_short(clusters[columns].tolist())
     height = min(1.2 + 0.3 * len(rows), 7.5) + plots.room_for(titles)
     figure, axes = plots.canvas(NARROW if len(columns) <= 8 else WIDE, height)
     counts = np.where(table > 0, table.astype(str), "")

@@ -22,7 +22,8 @@ def second_cohort(run: SavedRun, path: Path) -> SavedRun:
     """The run with the samples of this file of ``predict -o`` for its own, and nothing stored about them."""
     cells, labels, confidence, guided = read_labels(path, run.record.k)
     has_ids = cells.tolist() != list(map(str, range(len(cells))))
-    record, profile = replace(run.record, samples=len(labels), has_ids=has_ids), replace(run.profile, covariates=None)
+    record = replace(run.record, samples=len(labels), has_ids=has_ids)
+    profile = replace(run.profile, covariates=None)
     return replace(
         run, record=record, profile=profile, cells=cells, labels=labels, confidence=confidence, guided=guided
     )
@@ -52,12 +53,15 @@ def cohort_page(
 
 
 def _sizes_section(*cohorts: SavedRun) -> Section:
-    k, names = cohorts[0].record.k, plots.distinct_short(cohorts[0].names)
+    k = cohorts[0].record.k
+    names = plots.distinct_short(cohorts[0].names)
     figure, (left, right) = plots.panels(plots.WIDE, 2.8 + plots.room_for(names), 2, 2 if k <= 8 else 1)
     shares = [run.sizes / run.sizes.sum() for run in cohorts]
-    header, columns = ["cluster"], []
+    header = ["cluster"]
+    columns = []
     for at, (run, colour) in enumerate(zip(cohorts, (plots.GREY, plots.BLUE), strict=True)):
-        medians, positions = confidence_quartiles(run)[1], np.arange(k) - 0.2 + 0.4 * at
+        medians = confidence_quartiles(run)[1]
+        positions = np.arange(k) - 0.2 + 0.4 * at
         left.bar(positions, shares[at], 0.4, color=colour, label=COHORTS[at])
         right.bar(positions, medians, 0.4, color=colour)
         header += [COHORTS[at], "confidence"]
@@ -92,7 +96,8 @@ def _recurrence_section(run: SavedRun, markers: list[Recurrence] | None) -> Sect
     figure, axes = plots.canvas(plots.NARROW, 4.2)
     folds, weak = [], []
     for cluster, colour in enumerate(plots.colours(run.record.k)):
-        own, name = [marker for marker in markers if marker.cluster == cluster], run.names[cluster]
+        own = [marker for marker in markers if marker.cluster == cluster]
+        name = run.names[cluster]
         recurs = np.array([marker.recurs for marker in own], bool)
         before, now = np.array([(marker.effect_in_run, marker.effect) for marker in own]).reshape(-1, 2).T
         axes.scatter(before[recurs], now[recurs], 22, color=colour, linewidths=0, label=plots.short(plots.titled(name)))

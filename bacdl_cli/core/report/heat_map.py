@@ -34,8 +34,10 @@ def heat_map_section(run: SavedRun, shown: Shown, tracks: Sequence[Association],
     """``tracks`` are the annotations, the best first. ``batches`` has a name for every sample of the run."""
     lacks = [np.isnan(values).all(1) for values in reversed(shown.marker_values)]
     order = np.lexsort((*lacks, run.labels[shown.rows]))
-    rows, tracks = shown.rows[order], tracks[:TRACKS]
-    labels, strata = run.labels[rows], np.zeros(len(rows)) if batches is None else batches[rows]
+    rows = shown.rows[order]
+    tracks = tracks[:TRACKS]
+    labels = run.labels[rows]
+    strata = np.zeros(len(rows)) if batches is None else batches[rows]
     views = [r for r, names in enumerate(shown.marker_names) if names]
 
     heights = [TRACK] * (len(tracks) + 1) + [ROW * len(shown.marker_names[r]) for r in views]
@@ -106,7 +108,8 @@ def _track(figure: Figure, axes: Axes, track: Association, rows: Array, line: in
     else:
         levels, codes = track.column.categories(len(plots.LEVELS))
         palette = plots.level_colours(len(levels), first=2 * line)
-        cells, key = palette[codes[rows]], plots.level_key(levels, palette, _letters_each(levels))
+        cells = palette[codes[rows]]
+        key = plots.level_key(levels, palette, _letters_each(levels))
     axes.imshow(cells[None], aspect="auto", interpolation="none")
     axes.set_yticks([0], [name], size=8)
     y = (line + 0.8) * TRACK / figure.get_figheight()

@@ -40,8 +40,11 @@ class Description:
 
 def describe(run: SavedRun, cluster: int) -> Description:
     """Name a cluster's largest effects, and the views that separate it."""
-    views, name, size = run.record.views, run.names[cluster], int(run.sizes[cluster])
-    features, support = run.profile.markers[cluster], run.profile.support[:, cluster]
+    views = run.record.views
+    name = run.names[cluster]
+    size = int(run.sizes[cluster])
+    features = run.profile.markers[cluster]
+    support = run.profile.support[:, cluster]
     if size == 0:
         return Description(cluster, 0, [], None, f"Cluster {name} is empty.", features)
 
@@ -70,7 +73,8 @@ def _in_words(features: list[Marker]) -> str:
     """The largest effect, and those with at least half of it."""
     high: list[str] = []
     low: list[str] = []
-    phrases, categories = [], set()
+    phrases = []
+    categories = set()
     strong = [feature for feature in features if abs(feature.effect) >= abs(features[0].effect) / 2]
     present_first = sorted(strong, key=lambda feature: (-round(abs(feature.effect), 6), feature.effect < 0))
     for feature in present_first[:NAMED]:
@@ -91,7 +95,9 @@ def _about_views(run: SavedRun, cluster: int, ranked: list[int], separating: lis
     """``ranked`` has the views that have enough of its samples, by falling support."""
     if not ranked:
         return ["No view has enough of its samples to judge it."]
-    views, support, rivals = run.record.views, run.profile.support[:, cluster], run.profile.rivals[:, cluster]
+    views = run.record.views
+    support = run.profile.support[:, cluster]
+    rivals = run.profile.rivals[:, cluster]
     best = f"support {support[ranked[0]]:.2f}"
     if only:
         others = f"at most {support[ranked[1]]:.2f} elsewhere" if len(ranked) > 1 else "other views lack its samples"
@@ -194,7 +200,8 @@ def profile_section(run: SavedRun) -> Section | None:
         return None
     stub = ["view", "feature"] if len(run.record.views) > 1 else ["feature"]
     sizes = [f"{size:,}" for size in (run.sizes.sum(), *run.sizes)]
-    rows, shades = [[*["", "samples"][-len(stub) :], *sizes, ""]], [[""] * (len(stub) + len(sizes) + 1)]
+    rows = [[*["", "samples"][-len(stub) :], *sizes, ""]]
+    shades = [[""] * (len(stub) + len(sizes) + 1)]
     for means in named_views:
         for at, (name, colours) in enumerate(zip(means.features, _shades(means), strict=True)):
             texts = _means_as_text(name, [means.overall[at], *means.by_cluster[:, at]], means.deviations[at])

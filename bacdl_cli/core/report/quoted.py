@@ -65,7 +65,8 @@ def _place_in(sweep: SavedSweep, ratios: dict[str, list[str]], row: Row) -> Row 
         alike = [row["dataset"]]
     if len(alike) != 1:
         return None
-    name, asked = alike[0], row["missing_ratio"]
+    name = alike[0]
+    asked = row["missing_ratio"]
     exact = [ratio for ratio in ratios[name] if math.isclose(float(ratio), asked)]
     if not exact and abs(sweep.given_ratios.get(name, math.inf) - asked) < 0.01:
         exact = [ratio for ratio in ratios[name] if float(ratio) == 0]

@@ -103,7 +103,8 @@ def study_sections(run: SavedRun, study: Study, time_unit: str | None) -> list[S
 
 def _summary(run: SavedRun, sections: list[Section]) -> list[str]:
     """A line for each question that a reader has first."""
-    record, findings = run.record, {section.key: list(section.findings) for section in sections}
+    record = run.record
+    findings = {section.key: list(section.findings) for section in sections}
     if record.is_clear:
         lines = [findings["clusters"][:2], findings.get("support", [])]
     else:

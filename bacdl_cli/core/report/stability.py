@@ -50,7 +50,8 @@ def stability_section(run: SavedRun, stability: SavedStability) -> Section:
 
 
 def _consensus_figure(run: SavedRun, stability: SavedStability) -> Figure:
-    k, labels = run.record.k, run.labels[stability.rows]
+    k = run.record.k
+    labels = run.labels[stability.rows]
     # The samples go by cluster, and within it by how often they stay with its other members.
     together = (np.nan_to_num(stability.consensus) @ one_hot(labels, k))[np.arange(len(labels)), labels]
     order = np.lexsort((-together, labels))
@@ -212,8 +213,10 @@ def _ribbons(
         offsets = reached - reached[np.searchsorted(here[order], here[order])]
         return np.asarray(tops_here[here] + offsets[np.argsort(order)])
 
-    on_left, on_right = starts(left, tops[0], tops[1][right]), starts(right, tops[1], tops[0][left])
-    x, ease = np.linspace(k + 0.09, k + 0.91, 20), (1 - np.cos(np.linspace(0, np.pi, 20))) / 2
+    on_left = starts(left, tops[0], tops[1][right])
+    on_right = starts(right, tops[1], tops[0][left])
+    x = np.linspace(k + 0.09, k + 0.91, 20)
+    ease = (1 - np.cos(np.linspace(0, np.pi, 20))) / 2
     drawn = np.flatnonzero(shares >= THINNEST_RIBBON)
     outlines = []
     for at in drawn:

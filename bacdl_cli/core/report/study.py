@@ -80,7 +80,9 @@ def study(
     reference: int | None = None,
 ) -> Study:
     """Run all tests. ``given`` has the annotations, and ``survival`` names two of them as ``TIME,EVENT``."""
-    annotations, technical, batches = dict(given), [], None
+    annotations = dict(given)
+    technical = []
+    batches = None
     if stored := run.profile.covariates:
 
         def of_all_samples(values: Array) -> Array:
@@ -147,7 +149,8 @@ def study_tables(found: Study, labels: Array, names: Sequence[str]) -> dict[str,
 
 def _characteristics(test: Association, labels: Array, k: int) -> Iterator[list[object]]:
     """A column's rows in Table 1: counts with their share of the cluster's known values, or medians and quartiles."""
-    column, is_known = test.column, test.column.known()
+    column = test.column
+    is_known = test.column.known()
     members = [is_known & (labels == cluster) for cluster in range(k)]
     rows: dict[str, list[object]] = {}
     if test.categorical:

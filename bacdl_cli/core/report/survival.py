@@ -240,7 +240,8 @@ def _forest_plot(rows: list[_Row], titles: list[str], adjusted: Cox) -> Figure:
     plot_left = label_width + COUNTS
     lefts = [plot_left + PLOT + 0.15 + at * (ratio_width + P) for at in range(len(titles))]
     tops = 0.55 + np.cumsum([0, *(LINE * len(row.lines) + 0.04 for row in rows)])
-    width, height = lefts[-1] + ratio_width + P, tops[-1] + 0.55
+    width = lefts[-1] + ratio_width + P
+    height = tops[-1] + 0.55
     figure = Figure((width, height))
 
     def write(x: float, y: float, text: str, **style: Any) -> None:
@@ -283,7 +284,8 @@ def _ratio_axis(axes: Axes) -> None:
     axes.axvline(1, color=plots.GREY, linewidth=0.8, zorder=0)
     axes.set(xscale="log", xlabel="Hazard ratio", yticks=[])
     low, high = axes.get_xlim()
-    low, high = float(np.clip(low, 1e-4, 0.45)), float(np.clip(high, 2.2, 1e4))
+    low = float(np.clip(low, 1e-4, 0.45))
+    high = float(np.clip(high, 2.2, 1e4))
     axes.set_xlim(low, high)
     locator = LogLocator(subs=(1, 2, 5), numticks=12) if high / low < 150 else LogLocator(numticks=5)
     axes.xaxis.set(major_locator=locator, major_formatter="{x:g}", minor_formatter="")

@@ -206,7 +206,8 @@ def read_sweep(folder: Path) -> SavedSweep:
         choices: dict[str, list[SavedChoice]] = {}
         for stored in manifest["k_evidence"] or ():
             choices.setdefault(stored["dataset"], []).append(read_choice(stored))
-        warnings, planned = list(map(str, manifest["warnings"])), int(manifest.get("planned", 0))
+        warnings = list(map(str, manifest["warnings"]))
+        planned = int(manifest.get("planned", 0))
     results = _results(folder / "results.csv", manifest)
     if not results["ok"].any():
         raise InputError(f"no run in {folder} has succeeded, so there is nothing to report; see its results.csv")
@@ -216,7 +217,8 @@ def read_sweep(folder: Path) -> SavedSweep:
         warnings.insert(0, f"{failed:,} of {counted(len(results), 'run')} failed")
     if planned > len(results):
         warnings.insert(0, f"the sweep was stopped after {len(results):,} of {planned:,} runs; its command resumes it")
-    is_joint, scheme = manifest.get("joint_quality", False), manifest["missing_scheme"]
+    is_joint = manifest.get("joint_quality", False)
+    scheme = manifest["missing_scheme"]
     return SavedSweep(folder, is_joint, scheme, samples, classes, results, summary, choices, warnings)
 
 

@@ -108,7 +108,8 @@ def ranks_section(comparison: Comparison, ranks: Ranks, reference: str, duels: l
 
 def _critical_difference(ranks: Ranks, names: list[str]) -> Figure:
     """Demšar's diagram. The x axis is the mean rank, and y counts lines of text down from that axis."""
-    count, cliques = len(names), ranks.cliques()
+    count = len(names)
+    cliques = ranks.cliques()
     first_line = 1 + 0.5 * len(cliques)
     depth = first_line + math.ceil(count / 2)
     margin = 0.9 + 0.075 * max(map(len, names))

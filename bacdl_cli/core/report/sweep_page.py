@@ -53,7 +53,8 @@ def table_text(folder: Path, style: str, options: SweepOptions) -> tuple[str, li
 def sweep_page(sweep: SavedSweep, options: SweepOptions) -> Page:
     """First the methods are compared, then the settings, and last come the costs and the course of the fits."""
     metric = metric_key(sweep, options.metric[0]) if options.metric else None
-    comparison, sets = compare(sweep, metric or sweep.measure), sweep.scores(metric)
+    comparison = compare(sweep, metric or sweep.measure)
+    sets = sweep.scores(metric)
     reference = comparison.reference(options.reference)
     is_comparison = len(sweep.methods) > 1 or len(sweep.names) > 1
     result: dict[str, Any] = {"measure": sweep.measure, "comparison": comparison.record(), "ranks": None}
@@ -109,7 +110,8 @@ def _about_quality(sweep: SavedSweep) -> str:
 
 def _facts(sweep: SavedSweep, sets: list[SetScores]) -> dict[str, str]:
     runs = sweep.results[~sweep.results["method"].isin(sweep.quoted)]
-    fewest, most = min(sweep.samples.values()), max(sweep.samples.values())
+    fewest = min(sweep.samples.values())
+    most = max(sweep.samples.values())
     facts = {"data sets": joined(sweep.names)} if len(sweep.names) > 1 else {}
     facts["samples"] = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     facts["runs"] = f"{len(runs):,}"

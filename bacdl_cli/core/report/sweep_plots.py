@@ -32,7 +32,8 @@ def set_panels(names: Sequence[str], height: float = 2.6, most_columns: int = 4)
 def style_of(sweep: SavedSweep, method: str) -> dict[str, Any]:
     """A method's colour, marker and line, which are the same in every figure."""
     number = sweep.methods.index(method)
-    colour, marker = plots.colours(number + 1)[number], MARKERS[number % len(MARKERS)]
+    colour = plots.colours(number + 1)[number]
+    marker = MARKERS[number % len(MARKERS)]
     return {"color": colour, "marker": marker, "markersize": 4, "linestyle": ":" if method in sweep.quoted else "-"}
 
 

@@ -82,8 +82,11 @@ def _lambda_beta_section(sets: Sequence[SetScores], method: str) -> Section:
         plots.heat_map(axes, values.to_numpy(), lambdas, betas, legend=legend, span=span, texts=texts)
         axes.set(xlabel="beta", ylabel="lambda")
 
-    means, text = _mean_over_sets([rows for rows, _ in slices.values()], ["lambda", "beta"]), sets[0].measure.text
-    low, high, best = means["score"].min(), means["score"].max(), _best_row(means, sets[0])
+    means = _mean_over_sets([rows for rows, _ in slices.values()], ["lambda", "beta"])
+    text = sets[0].measure.text
+    low = means["score"].min()
+    high = means["score"].max()
+    best = _best_row(means, sets[0])
     if high - low < 0.001:
         finding = f"Lambda and beta make no difference to {method}: its {_mean_words(sets)} stays at {text(high)}."
     else:
@@ -137,7 +140,8 @@ def _curve_section(sweep: SavedSweep, sets: Sequence[SetScores], column: str, me
         for method in (method for method in methods if method in scores.methods):
             rows, fixed[scores.name, method] = scores.slice(method, (column,))
             rows = rows.assign(x=rows[column].map(ticks.index)).sort_values("x")
-            style, numbers = style_of(sweep, method), rows[rows[column] != AUTO]
+            style = style_of(sweep, method)
+            numbers = rows[rows[column] != AUTO]
             axes.plot(numbers["x"], numbers["score"], color=style["color"])
             style["linestyle"] = "none"
             axes.errorbar(rows["x"], rows["score"], rows["spread"], capsize=3, **style)
@@ -210,7 +214,8 @@ def best_section(sweep: SavedSweep, sets: Sequence[SetScores], about_quality: st
 def _mean_and_sd(row: dict[str, Any], key: str, scores: SetScores) -> str:
     if math.isnan(row[key]):
         return ""
-    text, spread = MEASURES[key].text, row[f"{key}_std"]
+    text = MEASURES[key].text
+    spread = row[f"{key}_std"]
     return f"{text(row[key])} ± {text(spread)}" if key == scores.metric and not math.isnan(spread) else text(row[key])
 
 
@@ -218,7 +223,8 @@ def _best_in_words(scores: SetScores, problems: list[DataFrame], varied: list[st
     """About one data set, at the middle of its ratios. ``problems`` has each ratio's settings, the best first."""
     by_ratio = sorted(problems, key=lambda rows: float(rows["missing_ratio"].iloc[0]))
     rivals = by_ratio[len(by_ratio) // 2]
-    best, measure = rivals.iloc[0], scores.measure
+    best = rivals.iloc[0]
+    measure = scores.measure
     where = f" at missing ratio {best['missing_ratio']}" if len(problems) > 1 else ""
 
     def setting(row: Any) -> str:

@@ -99,7 +99,8 @@ def comparison_table(comparisons: Sequence[Comparison], percent: bool = False, m
 
     header, blocks = lay_out(comparisons[0], whole, measures[0])
     if len(comparisons) > 1:
-        header, blocks = ["score", *header], []
+        header = ["score", *header]
+        blocks = []
         for comparison, measure in zip(comparisons, measures, strict=True):
             title = measure.words.replace("accuracy", "ACC").replace("purity", "Purity")
             _, parts = lay_out(comparison, whole, measure)
@@ -169,7 +170,8 @@ def _methods_down(comparison: Comparison, whole: Comparison, measure: Measure) -
 
 
 def _cell(problem: Problem, method: str, measure: Measure) -> Cell:
-    standing, pick = problem.standings.get(method), problem.picks.get(method)
+    standing = problem.standings.get(method)
+    pick = problem.picks.get(method)
     if standing is None or standing.mean is None:
         return Cell(remark="failed" if standing else "not run")
     ranks = [each.rank for each in problem.standings.values()]
@@ -204,7 +206,8 @@ def _rank_cells(problems: Sequence[Problem], methods: Sequence[str]) -> list[Cel
 def _caption(whole: Comparison, first: Comparison, measures: Sequence[Measure], methods_in_rows: bool) -> list[str]:
     """The sentences that say how to read the table."""
     own = [each for p in whole.problems for name, each in p.standings.items() if name not in whole.quoted]
-    fewest, most = min((each.runs for each in own), default=1), max((each.runs for each in own), default=1)
+    fewest = min((each.runs for each in own), default=1)
+    most = max((each.runs for each in own), default=1)
     count = str(most) if fewest == most else f"{fewest} to {most}"
     runs = f"mean ± sd over {count} runs" if most > 1 else "one run each"
     words = joined(f"{m.words} (lower is better)" if m.lower_is_better else m.words for m in measures)

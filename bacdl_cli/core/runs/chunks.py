@@ -120,7 +120,13 @@ class DaskChunks(Chunks):
     def _threads(self) -> int:
         """The cluster's threads, or 1 while it has none. A worker that is new must reach the input and the output."""
         active = self._cluster.workers()[0]
-        for path, mode in self._needs.items() if (joined := list(active.keys() - self._allowed)) else ():
+        joined = list(active.keys() - self._allowed)
+        if joined:
+            self._require_access(joined)
+        return sum(active.values()) or 1
+
+    def _require_access(self, joined: list[str]) -> None:
+        for path, mode in self._needs.items():
             answers = self._client.run(os.access, path, mode, workers=joined, on_error="ignore")
             if refusing := [worker for worker, allowed in answers.items() if not allowed]:
                 raise InputError(
@@ -128,7 +134,6 @@ class DaskChunks(Chunks):
                     "every worker must reach the input and the output at the same path, and run as the same user"
                 )
         self._allowed.update(joined)
-        return sum(active.values()) or 1
 
     def _result(self, future: Any) -> Any:
         from distributed import KilledWorker

@@ -243,13 +243,13 @@ def _job(request: Request, inventory: Inventory, result: Fit, stability: "Stabil
     if stability is None:
         return job
     if inventory.is_whole:
-        return replace(job, judge=partial(_known_stability, stability.samples))
-    return replace(job, judge=partial(_judge, stability))
+        return replace(job, stability_of=partial(_known_stability, stability.samples))
+    return replace(job, stability_of=partial(_stability_by_refits, stability))
 
 
 def _writing_in(draft: Path, job: Job, result: Fit) -> Job:
     job = replace(job, embedding=draft / "embedding.npy", dimensions=result.prediction.embedding.shape[1])
-    stability = draft / "stability.csv" if job.judge else None
+    stability = draft / "stability.csv" if job.stability_of else None
     by_k = draft / "labels_by_k.csv" if job.predict_by_k else None
     return replace(job, table=draft / "labels.csv", stability=stability, by_k=by_k)
 
@@ -262,7 +262,7 @@ def _known_stability(samples: Array, chunk: Dataset, at: slice, labels: Array) -
     return samples[at]
 
 
-def _judge(stability: "Stability", chunk: Dataset, at: slice, labels: Array) -> Array:
+def _stability_by_refits(stability: "Stability", chunk: Dataset, at: slice, labels: Array) -> Array:
     return stability.of_others(chunk, labels)
 
 
@@ -278,8 +278,10 @@ def _summary(
     inventory: Inventory, result: Fit, stability: "Stability | None", tally: Tally, support: Support | None
 ) -> dict[str, Any]:
     """The fit's record, with the counts of the whole input in the place of its sample's."""
-    summary, sizes = record(result, inventory.sample, inventory.digest, support), tally.sizes[1:]
-    summary["input"]["samples"], summary["sizes"] = inventory.samples, sizes.tolist()
+    summary = record(result, inventory.sample, inventory.digest, support)
+    sizes = tally.sizes[1:]
+    summary["input"]["samples"] = inventory.samples
+    summary["sizes"] = sizes.tolist()
     for view, observed in zip(summary["views"], inventory.coverage.observed.tolist(), strict=True):
         view["observed"] = observed
     if stability:

@@ -63,7 +63,7 @@ def read_config(path: Path | None, allowed: Collection[str]) -> dict[str, Any]:
 
 
 def with_flags(path: Path | None, flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A command's values: its config's, with each flag that was given in the place of its key. And the config's alone.
+    """Merge a config file with the flags, which overrule it. Returns all values, and those that came from the file.
 
     ``flags`` has every flag of the command, and a config takes just those. A switch that is off was not given.
     """
@@ -94,7 +94,8 @@ def config_text(inputs: Sequence[Input | Path], options: ReadOptions, settings: 
     """A config that repeats a command from any folder."""
     entries: list[Any] = []
     for source in map(Input.of, inputs):
-        file, about = str(source.path.resolve()), _keyed({"name": source.name} | _absolute(source.options))
+        file = str(source.path.resolve())
+        about = _keyed({"name": source.name} | _absolute(source.options))
         entries.append({"file": file} | about if about else file)
     values = _keyed({"input": entries} | _absolute(options) | settings)
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)

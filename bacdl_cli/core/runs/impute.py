@@ -127,7 +127,8 @@ def _count(cohort: Cohort, chunk: Dataset, at: slice) -> _Census:
 def _summaries(model: Model, imputer: Imputer, sample: Dataset, census: _Census) -> list[ViewSummary]:
     summaries = []
     for r, (explained, clusters) in enumerate(imputer.explained_of_views(sample)):
-        lacking, gaps = int(census.lacking[r]), int(census.gaps[r])
+        lacking = int(census.lacking[r])
+        gaps = int(census.gaps[r])
         of_cells = imputer.explained_of_cells(sample, r) if gaps else None
         summaries.append(ViewSummary(model.views[r].name, lacking, gaps, explained, clusters, of_cells))
     return summaries

@@ -46,7 +46,8 @@ class Inventory:
 
 def survey_dataset(dataset: Dataset, settings: Settings, with_digest: bool) -> Inventory:
     """The inventory of an input that has been read whole."""
-    rows, sample = np.arange(dataset.samples), dataset
+    rows = np.arange(dataset.samples)
+    sample = dataset
     if METHODS[settings.method].fits_on_a_sample:
         rows, sample = sampling.learning_sample(dataset, settings.seed)
     fingerprint = digest(dataset) if with_digest else ""
@@ -88,7 +89,11 @@ class _Found:
 
 
 def settle_and_take_inventory(source: RowSource, chunks: Chunks, seed: int, with_digest: bool) -> Inventory:
-    """``take_inventory``, after which the chunks are read as their sample has settled."""
+    """Take the inventory, and decide from its sample what each view holds. All chunks are then read accordingly.
+
+    That decision uses the same sample for every seed, and may turn rows of zeros into missing samples. So another seed,
+    or such rows, take a second pass.
+    """
     inventory = take_inventory(source, chunks, SETTLING_SEED, with_digest and seed == SETTLING_SEED)
     sample = settle(inventory.sample)
     chunks.source = source = source.settled_as(sample)
@@ -119,7 +124,8 @@ def take_inventory(source: RowSource, chunks: Chunks, seed: int, with_digest: bo
 
     rows, sample = _in_input_order(taken)
     fingerprint = combined(sample, b"".join(digests)) if with_digest else ""
-    classes, notices = len(counts.class_names) or None, _notices(source, counts, sample)
+    classes = len(counts.class_names) or None
+    notices = _notices(source, counts, sample)
     return Inventory(
         source.samples, counts.coverage, classes, fingerprint, rows, sample, notices, bool(counts.zeros.any())
     )
@@ -139,12 +145,14 @@ def _count(chunk: Dataset, at: slice) -> _Counts:
     def named(row: int) -> str:
         return sample_name(row if chunk.ids else at.start + row, chunk.ids)
 
-    gaps, first_gaps = np.zeros(len(chunk.views), np.int64), {}
+    gaps = np.zeros(len(chunk.views), np.int64)
+    first_gaps = {}
     for r, view in enumerate(chunk.views):
         if view.fill is not None:
             nans = scan(view.values).nans * view.observed
             row = int(np.argmax(nans > 0))
-            gaps[r], first_gaps[r] = nans.sum(), f"{named(row)}, {first_gap(view, row)}"
+            gaps[r] = nans.sum()
+            first_gaps[r] = f"{named(row)}, {first_gap(view, row)}"
     coverage = Coverage.of(chunk)
     first_unseen = named(int(chunk.mask.any(1).argmin())) if coverage.seen < chunk.samples else ""
     zeros = np.array([np.count_nonzero(view.all_zero) for view in chunk.views])
@@ -162,7 +170,8 @@ def _take_reserves(seed: int, common: float, reserves: Reserves, chunk: Dataset,
 
 
 def _in_input_order(taken: list[Taken]) -> Taken:
-    rows, sample = np.concatenate([rows for rows, _ in taken]), sampling.stacked([part for _, part in taken])
+    rows = np.concatenate([rows for rows, _ in taken])
+    sample = sampling.stacked([part for _, part in taken])
     if (np.diff(rows) < 0).any():
         rows, sample = np.sort(rows), copy_of(sample, np.argsort(rows))
     return rows, sampling.with_own_fill(sample)

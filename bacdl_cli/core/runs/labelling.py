@@ -44,9 +44,10 @@ class Job:
     embedding: Path | None = None
     dimensions: int = 0
     """Of the embedding."""
-    judge: Callable[[Dataset, slice, Array], Array] | None = None
-    """The samples' stability, given their labels too."""
+    stability_of: Callable[[Dataset, slice, Array], Array] | None = None
+    """Computes the samples' stability. It gets their labels too."""
     stability: Path | None = None
+    """stability.csv."""
     by_k: Path | None = None
     """labels_by_k.csv."""
     predict_by_k: Mapping[int, Callable[[Dataset, slice], Prediction]] = field(default_factory=dict)
@@ -119,9 +120,11 @@ def _npy_header(samples: int, width: int) -> bytes:
 def label_input(source: Dataset | Chunks, job: Job) -> Labelled:
     """Do the job for a dataset, or for one chunk after another. Its files must be drafts, in case this fails."""
     if isinstance(source, Dataset):
-        samples, parts = source.samples, iter([_label(job, source, slice(0, source.samples))])
+        samples = source.samples
+        parts = iter([_label(job, source, slice(0, source.samples))])
     else:
-        samples, parts = source.source.samples, source.map(partial(_label, job))
+        samples = source.source.samples
+        parts = source.map(partial(_label, job))
     labelled = Labelled(Tally(np.zeros(job.k + 1, np.int64), np.zeros(job.k + 1), np.zeros(job.k + 1)))
     with ExitStack() as stack:
         files = {}
@@ -157,7 +160,7 @@ class _Part:
 
 def _label(job: Job, chunk: Dataset, at: slice) -> _Part:
     prediction = job.predict(chunk, at)
-    stability = job.judge(chunk, at, prediction.labels) if job.judge else np.zeros(chunk.samples)
+    stability = job.stability_of(chunk, at, prediction.labels) if job.stability_of else np.zeros(chunk.samples)
     rows = {}
     if job.table:
         more = [name_cells(prediction.labels, job.names)] if job.names else []

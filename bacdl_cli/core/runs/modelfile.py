@@ -52,7 +52,8 @@ def load_model(path: Path) -> Model:
     ):
         require_known_format(version := int(stored["format_version"]), FORMAT_VERSION, path)
         outline = json.loads(stored["outline"].tobytes())
-        state, kinds = _restore(outline, stored), PREDICTORS
+        state = _restore(outline, stored)
+        kinds = PREDICTORS
         if version < FORMAT_VERSION:
             from bacdl_cli.core.legacy import models
 

@@ -1,4 +1,4 @@
-"""From a saved run and an input to labels or completed views, a chunk of rows at a time."""
+"""From a saved run and an input to labels, a chunk of rows at a time."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -17,7 +17,7 @@ from bacdl_cli.core.methods.settings import MAX_CLUSTERS
 from bacdl_cli.core.model.cohort import Choices, Cohort
 from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.model.novelty import unlike_warnings
-from bacdl_cli.core.model.reference import some
+from bacdl_cli.core.model.reference import fixed_subset
 from bacdl_cli.core.runs.chunks import Chunks, chunked_source, open_chunks
 from bacdl_cli.core.runs.inventory import take_inventory
 from bacdl_cli.core.runs.labelling import Form, Job, Labelled, label_input, rows_of
@@ -32,7 +32,7 @@ FEWEST_IN_COHORT, TESTED_IN_COHORT = 20, 2000
 
 @dataclass(frozen=True)
 class NewSamples:
-    """A request to bring an input before a saved run."""
+    """A request to apply a saved run to an input."""
 
     run: Path
     inputs: Sequence[Path]
@@ -112,7 +112,7 @@ def _keep_recurrence(run: Path, table: Path, cohort: Cohort, dataset: Dataset, p
 
     if dataset.samples < FEWEST_IN_COHORT or not (run / "profile.json").is_file():
         return
-    sample = cohort.aligned(subset(dataset, some(np.arange(dataset.samples), TESTED_IN_COHORT)))
+    sample = cohort.aligned(subset(dataset, fixed_subset(np.arange(dataset.samples), TESTED_IN_COHORT)))
     sample = cohort.adjusted(sample, cohort.groups(sample))
     labels = cohort.model.require_predictor().label(sample).labels
     views = {fitted.name: view for fitted, view in zip(cohort.model.views, sample.views, strict=True)}
@@ -129,7 +129,8 @@ def _write_copy(
     from bacdl_cli.core.methods.default.subsample import joint_embedding
     from bacdl_cli.core.runs.annotated import write_annotated
 
-    found, aligned = cohort.predict(dataset), cohort.aligned(dataset)
+    found = cohort.predict(dataset)
+    aligned = cohort.aligned(dataset)
     k = max(found.embedding.shape[1], int(found.labels.max()) + 1)
     seen = cohort.adjusted(aligned, cohort.groups(aligned))
     latent = joint_embedding(replace(seen, views=tuple(view for view in seen.views if view.observed.any())), k)

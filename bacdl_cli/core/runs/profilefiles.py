@@ -96,8 +96,10 @@ def _marker_lines(views: list[ViewMarkers], one_group: list[list[int]]) -> Itera
         others = [other for parts in one_group if cluster in parts for other in parts if other != cluster]
         line = ",%.6g" * 6 + f",{' '.join(map(str, others))}\n"
         for found, table, features in zip(views, tables, names, strict=True):
-            columns, start = found.columns[cluster].tolist(), f"{cluster},{csv_cell(found.view.name)},"
-            numbers = line * len(columns) % tuple(table[cluster].ravel().tolist())
+            columns = found.columns[cluster].tolist()
+            start = f"{cluster},{csv_cell(found.view.name)},"
+            template = line * len(columns)
+            numbers = template % tuple(table[cluster].ravel().tolist())
             for column, rest in zip(columns, numbers.replace("nan", "").splitlines(True), strict=True):
                 yield f"{start}{features[column] if features else column}{rest}"
 
@@ -127,7 +129,9 @@ def read_profile(folder: Path, record: dict[str, Any], names: list[str], k: int,
     """The profile of a run with this run.json, and with views of these names."""
     with reading(path := folder / "profile.json", "bacdl profile"):
         stored = json.loads(path.read_bytes())
-        views, patterns, shape = stored["views"], stored["patterns"], (len(names), k)
+        views = stored["views"]
+        patterns = stored["patterns"]
+        shape = (len(names), k)
         if not patterns or [view["name"] for view in views] != names:
             raise ValueError("its views are not those of run.json")
         markers = _markers(views)

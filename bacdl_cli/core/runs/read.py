@@ -53,7 +53,7 @@ class Record:
     warnings: list[str]
     choice: SavedChoice | None
     starts: dict[str, float]
-    """The score of each start that was tried."""
+    """The score of each kind of base partition."""
     views: list[str]
     observed: Array
     """Per view, its samples."""
@@ -154,7 +154,8 @@ def read_run(folder: Path) -> SavedRun:
         require(np.isfinite(list(history.values())).all(), "it lacks some of the loss")
     cells, labels, confidence, guided = read_labels(folder / "labels.csv", record.k, record)
     losses = history if steps else {}
-    stability, by_k = read_stability(folder, stored), _labels_by_k(folder / "labels_by_k.csv", record)
+    stability = read_stability(folder, stored)
+    by_k = _labels_by_k(folder / "labels_by_k.csv", record)
     return SavedRun(record, profile, stability, losses, cells, labels, confidence, guided, by_k)
 
 
@@ -190,7 +191,9 @@ def read_labels(path: Path, k: int, record: Record | None = None) -> tuple[Array
 
 
 def _record(stored: dict[str, Any]) -> Record:
-    views, k, details = stored["views"], len(stored["sizes"]), stored["details"]
+    views = stored["views"]
+    k = len(stored["sizes"])
+    details = stored["details"]
     require(views and k, "it has no views or no clusters")
     return Record(
         has_probabilities=stored["has_probabilities"],
@@ -206,10 +209,23 @@ def _record(stored: dict[str, Any]) -> Record:
         starts={str(row["name"]): float(row["score"]) for row in details.get("starts", ())},
         views=[str(view["view"]) for view in views],
         observed=np.array([int(view["observed"]) for view in views]),
-        names=[str(name) for _, name in zip(range(k), stored.get("names") or range(k), strict=True)],
+        names=_cluster_names(stored.get("names"), k),
         annotation_files=[str(path) for path in stored["annotation_files"]],
-        one_group=[[range(k)[cluster] for cluster in parts] for parts in details.get("one_group", ())],
+        one_group=[[_cluster_number(cluster, k) for cluster in parts] for parts in details.get("one_group", ())],
     )
+
+
+def _cluster_names(stored: list[Any] | None, k: int) -> list[str]:
+    """The names that a guide gave the clusters, or else their numbers."""
+    if stored and len(stored) != k:
+        raise ValueError("it does not have one name for each cluster")
+    return [str(name) for name in stored or range(k)]
+
+
+def _cluster_number(stored: Any, k: int) -> int:
+    if stored not in range(k):
+        raise ValueError(f"it names a cluster {stored!r} that the run does not have")
+    return int(stored)
 
 
 def read_columns(path: Path, kinds: Mapping[str, str] | None = None) -> dict[str, Array]:

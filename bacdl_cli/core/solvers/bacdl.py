@@ -118,10 +118,13 @@ class Solver:
 
     def row_solvers(self) -> list[RowSolver]:
         """Per view, equation 8 under the present factors."""
-        f, objective, turns = self.factors, self.objective, updates.turns(self.factors)
+        f = self.factors
+        objective = self.objective
+        turns = updates.turns(self.factors)
 
         def solver(r: int) -> RowSolver:
-            A, w = f.A(r), float(f.a[r] ** 2 * objective.scales[r])
+            A = f.A(r)
+            w = float(f.a[r] ** 2 * objective.scales[r])
             parts = w * A, w * (A.T @ A), objective.consensus / 2 * turns[r].T
             wA, wAA, toward = (part.astype(self.Er[r].dtype) for part in parts)
             return RowSolver(wA, wAA, toward, objective.repeats)
@@ -142,7 +145,8 @@ class Solver:
         E = self.E.astype(self.Er[0].dtype)
 
         def observed(r: int, block: Block) -> tuple[Array, Array]:
-            before, common = self.Er[r].take(block.rows, 0), E.take(block.rows, 0)
+            before = self.Er[r].take(block.rows, 0)
+            common = E.take(block.rows, 0)
             self.Er[r][block.rows] = rows = solvers[r].observed(before, block.x @ solvers[r].wA, common)
             return products(block.x, rows, self.factors.C.dtype)
 

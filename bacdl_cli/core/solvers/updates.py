@@ -80,7 +80,8 @@ def sample_clusters(Er: Array, wXA: Array, wAA: Array, pull: Array) -> Array:
 
 def shared(f: Factors, moments: Sequence[Moments], lam: float) -> Array:
     """Equation 11, for C."""
-    numerator, denominator = np.zeros_like(f.C), np.zeros_like(f.C)
+    numerator = np.zeros_like(f.C)
+    denominator = np.zeros_like(f.C)
     for r, m in enumerate(moments):
         numerator += m.w * f.P[r].T @ m.XE @ f.D_shared.T
         denominator += f.P[r].T @ (m.w * f.A(r) @ (m.EE @ f.D_shared.T) + lam / 2 * f.Cr[r])
@@ -95,7 +96,8 @@ def specific(f: Factors, r: int, m: Moments, lam: float) -> Array:
 
 def association(f: Factors, moments: Sequence[Moments]) -> Array:
     """Equation 15, for D."""
-    numerator, denominator = np.zeros_like(f.D), np.zeros_like(f.D)
+    numerator = np.zeros_like(f.D)
+    denominator = np.zeros_like(f.D)
     for r, m in enumerate(moments):
         L = f.L(r)
         numerator += m.w * L.T @ m.XE
@@ -215,13 +217,16 @@ class FixedFactorSolver:
 
         ``start[r]`` holds E_r at ``rows[r]``. The first of those samples are observed, with the values ``xs[r]``.
         """
-        Er, mixer = [part.copy() for part in start], self.first
+        Er = [part.copy() for part in start]
+        mixer = self.first
         for step in self.rounds:
             products = [x @ solver.wA for x, solver in zip(xs, step.solvers, strict=True)]
             for _ in range(self.sweeps):
-                E, mixer = mixer.embed(mixer.votes(samples, rows, Er)), step.mixer
+                E = mixer.embed(mixer.votes(samples, rows, Er))
+                mixer = step.mixer
                 for solver, at, part, wXA in zip(step.solvers, rows, Er, products, strict=True):
-                    seen, common = len(wXA), E.take(at, 0)
+                    seen = len(wXA)
+                    common = E.take(at, 0)
                     part[:seen] = solver.observed(part[:seen], wXA, common[:seen])
                     if seen < len(part):
                         part[seen:] = solver.missing(part[seen:], common[seen:])

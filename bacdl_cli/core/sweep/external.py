@@ -57,7 +57,8 @@ def exchange_folder() -> Iterator[Path]:
 
 def launch(method: UserMethod, words: Sequence[str], place: Path, cores: int) -> Cost:
     """Run a program with no shell. What it prints goes to ``STDOUT`` in ``place``."""
-    report, said = place / "ended.json", place / "stderr"
+    report = place / "ended.json"
+    said = place / "stderr"
     with (place / STDOUT).open("wb") as out, said.open("wb") as err:
         guard = subprocess.Popen(
             [sys.executable, "-I", "-S", _SCRIPTS / "guard.py", report, *words],
@@ -216,7 +217,8 @@ def _with_nan_rows(view: View) -> Array:
 
 
 def _ask_command(method: UserMethod, dataset: Dataset, k: int, seed: int, cores: int, place: Path) -> Answer:
-    given, written = place / "input.mat", place / "labels.txt"
+    given = place / "input.mat"
+    written = place / "labels.txt"
     write_dataset(dataset, given)
     values = {"input": given, "output": written, "k": k, "seed": seed, **dict(method.parameters)}
     words = [re.sub(r"\{(\w+)\}", lambda match: str(values.get(match[1], match[0])), word) for word in method.words]
@@ -256,7 +258,8 @@ def _numbered(found: Array, samples: int) -> Array:
 
 
 def _doubts(labels: Array, k: int) -> list[str]:
-    clusters, left_out = int(labels.max()) + 1, int((labels < 0).sum())
+    clusters = int(labels.max()) + 1
+    left_out = int((labels < 0).sum())
     said = []
     if clusters < k:
         said.append(f"only {clusters} of the {k} clusters have samples")

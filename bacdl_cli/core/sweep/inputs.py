@@ -168,7 +168,8 @@ class Outline:
     @classmethod
     def unreadable(cls, source: DataFiles, plan: Plan, error: str) -> "Outline":
         """A data set of ``--each`` whose runs all fail."""
-        name, fold = source.name or "", source.options.fold
+        name = source.name or ""
+        fold = source.options.fold
         runs = plan.runs(dataset=name, fold=fold)
         return cls(name, fold, runs, dict.fromkeys(runs, error), error)
 

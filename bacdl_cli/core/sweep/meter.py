@@ -31,7 +31,8 @@ class Cost:
 
 def metered(work: Callable[[], T]) -> tuple[T, Cost]:
     """``work()`` and its cost. Memory is sampled, since the system's own peak spans all earlier work too."""
-    process, ended = psutil.Process(), threading.Event()
+    process = psutil.Process()
+    ended = threading.Event()
     peak = 0
     _return_free_memory()
 

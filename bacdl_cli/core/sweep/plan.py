@@ -90,8 +90,11 @@ def command_method(entry: str, timeout: float | None) -> UserMethod:
         raise InputError(f"--command takes NAME='PROGRAM {{input}} {{k}} {{seed}}', not {entry!r}")
     if name in METHODS:
         raise InputError(f"--command {name} has the name of a built-in method; choose another")
-    for word in sorted({"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"} & set(words)):
-        raise InputError(f"--command {name} runs with no shell, so {word} would do nothing; put it in a script")
+    operators = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"} & set(words)
+    if operators:
+        raise InputError(
+            f"--command {name} runs with no shell, so {min(operators)} would do nothing; put it in a script"
+        )
     return UserMethod(name, words=tuple(words), timeout=timeout)
 
 
@@ -194,12 +197,12 @@ class Plan:
             axes |= usual
             lists = (f"{flag_of(name)} {','.join(f'{x:g}' for x in xs)}" for name, xs in usual.items())
             notices.append(f"no grid was given, so this one runs: {' '.join(lists)}")
-        has = {
+        settings_of = {
             name: ("clusters", *(() if user_method else METHODS[name].defaults))
             for name, user_method in methods.items()
         }
         given = [*axes, *(["view_weights"] if base.view_weights else [])]
-        unused = [name for name in given if not any(name in settings for settings in has.values())]
+        unused = [name for name in given if not any(name in settings for settings in settings_of.values())]
         if () not in axes.get("without", [()]) and "without" not in unused:
             axes["without"] = ((), *axes["without"])
             notices.append("the full model runs too, as --without none, to compare with")
@@ -207,14 +210,15 @@ class Plan:
         if "timeout" in asked and len(built_in) == len(methods):
             warnings.append("--timeout is for your own methods; it was ignored")
 
-        grids = {m: {name: axis for name, axis in axes.items() if name in has[m]} for m in methods}
+        grids = {m: {name: axis for name, axis in axes.items() if name in settings_of[m]} for m in methods}
         keywords = _keywords(asked.get("param", []), methods)
-        cells = (prod(map(len, (*grid.values(), *keywords[method]))) for method, grid in grids.items())
-        require_few(sum(cells) * len(ratios) * len(seeds))
+        runs_per_method = (prod(map(len, (*grid.values(), *keywords[method]))) for method, grid in grids.items())
+        require_few(sum(runs_per_method) * len(ratios) * len(seeds))
         runs = []
         for method, grid in grids.items():
             for cell in product(*grid.values()):
-                values, user_method = dict(zip(grid, cell, strict=True)), methods[method]
+                values = dict(zip(grid, cell, strict=True))
+                user_method = methods[method]
                 settings = Settings(**values) if user_method else replace(base, method=method, **values).effective()
                 variants = (
                     [replace(user_method, parameters=chosen) for chosen in product(*keywords[method])]
@@ -286,7 +290,8 @@ def _keywords(
     """Per method, the axes of ``--param``: each is a keyword paired with each of its values."""
     axes: dict[str, dict[str, list[str]]] = {name: {} for name in methods}
     for entry in [given] if isinstance(given, str) else given:
-        (name, _, key), values = entry.partition("=")[0].rpartition("."), entry.partition("=")[2]
+        target, _, values = entry.partition("=")
+        name, _, key = target.rpartition(".")
         if not (method := methods.get(name)) or not key.isidentifier():
             raise InputError(f"--param takes NAME.KEY=V,... for a method of your own in this sweep, not {entry!r}")
         if method.words and (f"{{{key}}}" not in "".join(method.words) or PLACEHOLDER.match(f"{{{key}}}")):

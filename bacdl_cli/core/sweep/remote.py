@@ -28,7 +28,7 @@ _release: threading.Timer | None = None
 
 
 class Remote:
-    """Workers read the files themselves. Only where one cannot does the command read them, on ``cache``, and send."""
+    """Runs on a Dask cluster. If a worker cannot read an input, the command reads it into ``cache`` and sends it."""
 
     def __init__(self, cluster: Cluster, cache: WorkerCache) -> None:
         self._cluster, self._client, self._cache = cluster, cluster.client, cache
@@ -91,7 +91,8 @@ class Remote:
 
     def _room(self, futures: Sequence[Future]) -> int:
         """How many tasks the cluster can work on now."""
-        active, paused = self._cluster.workers([*futures, *(self._sent or ())[1:]])
+        sent_data = [self._sent[1]] if self._sent else []
+        active, paused = self._cluster.workers([*futures, *sent_data])
         return len(active) + paused
 
     def _start_sending(self) -> None:

@@ -22,7 +22,8 @@ K = TypeVar("K", bound=Hashable)
 Row = dict[str, Any]
 
 TABLES = ("results.csv", "summary.csv")
-SETTING = ("method", "k", "lambda", "beta", "anchors", "without", "missing_ratio", "parameters")
+FIT_SETTINGS = ("k", "lambda", "beta", "anchors", "without")
+SETTING = ("method", *FIT_SETTINGS, "missing_ratio", "parameters")
 MEASURES = (
     *("missing_samples", "missing_views", "missing_entries", "acc", "nmi", "ari", "purity", "fscore"),
     *("quality", "stability", "pac", "loss", "iterations", "seconds", "peak_mb"),
@@ -134,7 +135,8 @@ class Tables:
 
 
 def _row(run: Run, record: Record) -> Row:
-    asked, failed = run.settings.clusters, "error" in record
+    asked = run.settings.clusters
+    failed = "error" in record
     values = {
         **run.setting,
         "run": run.name,

@@ -35,7 +35,8 @@ class Graph:
     def of(cls, view: View) -> "Graph | None":
         """None for a view with too few samples, or no spread."""
         rows = view.some_rows(SAMPLE)
-        count, points = min(NEIGHBOURS, len(rows) // 4), angles_of(*components_of(view, rows))
+        count = min(NEIGHBOURS, len(rows) // 4)
+        points = angles_of(*components_of(view, rows))
         return cls(rows, nearest_neighbours(points, count)) if count and points.size else None
 
     def modularity(self, labels: Array) -> float:

@@ -69,9 +69,12 @@ def refusal(folder: Path, difference: str) -> InputError:
 def require_same_study(folder: Path, stored: Manifest, asked: Manifest, each: bool) -> None:
     """Refuse another version or scheme; and, unless ``each`` lets data sets come and go, other data."""
     if not each:
-        before, now = stored["datasets"], asked["datasets"]
+        before = stored["datasets"]
+        now = asked["datasets"]
         is_known = any(old["name"] == new["name"] or old["digest"] == new["digest"] for old in before for new in now)
-        for _, difference in changed(before, now) if is_known else [("", "other data")]:
+        if not is_known:
+            raise refusal(folder, "other data")
+        for _, difference in changed(before, now):
             raise refusal(folder, difference)
     if stored["missing_scheme"] != asked["missing_scheme"]:
         raise refusal(folder, "another --missing-scheme")
@@ -149,4 +152,6 @@ def save_masks(held: HeldFolder, outline: Outline) -> dict[Mask, str]:
 
 def _mask_table(mask: Array, outline: Outline) -> bytes:
     columns = [[name, *seen.tolist()] for name, seen in zip(outline.views, mask.T, strict=True)]
-    return csv_bytes(zip(*[["sample", *(outline.ids or ())]] * bool(outline.ids), *columns, strict=True))
+    if outline.ids:
+        columns.insert(0, ["sample", *outline.ids])
+    return csv_bytes(zip(*columns, strict=True))

@@ -143,7 +143,8 @@ def _with_code(plan: Plan) -> Plan:
 
 def _outlines(request: Request, plan: Plan, workers: Workers, progress: SweepProgress) -> Outlines:
     """Read the data sets one at a time. What one of ``each`` cannot take fails its runs; otherwise it is refused."""
-    outlines, said = [], set()
+    outlines = []
+    said = set()
     for source in request.sources:
         try:
             outline = workers.outline(source, plan)

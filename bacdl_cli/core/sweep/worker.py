@@ -119,17 +119,18 @@ class WorkerCache:
     def _result(self, whole: Dataset, run: Run, cores: int) -> Result:
         asked = run.settings
         dataset, _ = self._shared("mask", run.mask, lambda: hide_views(whole, *run.mask))
-        count, seen = partial(count_clusters, dataset, asked), (run.mask, asked.seed, asked.view_weights)
-        (k, choice), shared = self._shared("k", seen, count) if asked.clusters == AUTO else (count(), Cost())
+        find_k = partial(count_clusters, dataset, asked)
+        data_key = (run.mask, asked.seed, asked.view_weights)
+        (k, choice), shared = self._shared("k", data_key, find_k) if asked.clusters == AUTO else (find_k(), Cost())
         if run.user_method:
             doubts, _ = self._shared(
-                "doubts", (seen, k), lambda: check_data(without_batches(dataset, k), k, asked.seed)
+                "doubts", (data_key, k), lambda: check_data(without_batches(dataset, k), k, asked.seed)
             )
             result, cost = _user_fit(run, run.user_method, dataset, k, doubts, cores)
             peak = cost.peak_bytes
         else:
             prepare = partial(PreparedFit, dataset, asked.method, k, asked.seed, view_weights=asked.view_weights)
-            prepared, preparing = self._shared("stage", (run.stage, seen), prepare)
+            prepared, preparing = self._shared("stage", (run.stage, data_key), prepare)
             fit, cost = metered(lambda: prepared.fit(asked))
             result = _described(run, replace(fit, choice=choice))
             shared += preparing

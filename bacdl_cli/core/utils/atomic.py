@@ -140,7 +140,8 @@ def _has_record(folder: Path, kind: str) -> bool:
 
 def _is_cut_short(path: Path) -> bool:
     """Whether this is the start of a record, without the brace that closes it."""
-    text, start = path.read_bytes().rstrip(b"\0"), b'{\n  "format_version":'
+    text = path.read_bytes().rstrip(b"\0")
+    start = b'{\n  "format_version":'
     return start.startswith(text[: len(start)]) and b"\n}" not in text
 
 

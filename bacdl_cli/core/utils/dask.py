@@ -53,7 +53,7 @@ class Cluster:
             _require_same_version(self.client, joined)
             self._checked.update(joined)
         if not active and not self._waits:
-            paused = "every Dask worker is paused, as its memory is nearly full; " * bool(found)
+            paused = "every Dask worker is paused, as its memory is nearly full; " if found else ""
             self.progress.note(f"{paused}waiting for a worker; start one with: dask worker {self.address}")
         self._waits = not active
         stuck = {key for threads, keys in found.values() if not threads for key in keys}

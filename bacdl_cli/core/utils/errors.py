@@ -30,7 +30,9 @@ class Ambiguous(InputError):
 
     def __init__(self, doubt: str, flags: Flags, otherwise: Mapping[str, Flags] | None = None) -> None:
         super().__init__(doubt, flags, otherwise)
-        self.doubt, self.flags, self.otherwise = doubt, flags, otherwise or {}
+        self.doubt = doubt
+        self.flags = flags
+        self.otherwise = otherwise or {}
 
     @property
     def question(self) -> str:

@@ -27,7 +27,8 @@ def fingerprint(path: Path) -> Fingerprint:
     size = checksum = 0
     with path.open("rb") as file:
         while block := file.read(_BLOCK_BYTES):
-            size, checksum = size + len(block), zlib_ng.crc32(block, checksum)
+            size = size + len(block)
+            checksum = zlib_ng.crc32(block, checksum)
     return size, checksum
 
 

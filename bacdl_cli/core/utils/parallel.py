@@ -39,7 +39,8 @@ def threads(count: int | None = None) -> Iterator[None]:
 
 def parallel_map(function: Callable[[T], U], items: Iterable[T]) -> list[U]:
     """``map``, on the threads of the enclosing ``threads`` block if there is one."""
-    pool, items = _pool.get(), list(items)
+    pool = _pool.get()
+    items = list(items)
     if not pool or len(items) < 2:
         return list(map(function, items))
     futures = [pool.submit(copy_context().run, _in_pool, function, item) for item in items]

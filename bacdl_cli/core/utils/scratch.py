@@ -39,7 +39,9 @@ def marker(kind: str) -> str:
 
 def swap(scratch: Path, written: Ledger, old_files: Iterable[str]) -> None:
     """Move ``old_files`` out of the folder that holds ``scratch``, and the draft that ``written`` lists into it."""
-    folder, draft, replaced = scratch.parent, scratch / DRAFT, scratch / REPLACED
+    folder = scratch.parent
+    draft = scratch / DRAFT
+    replaced = scratch / REPLACED
     old_files = sorted(old_files, key=lambda name: name != marker(written.kind))
     written.write(draft)
     if old_files:
@@ -87,7 +89,9 @@ def is_half_done(scratch: Path) -> bool:
 
 def undo(scratch: Path) -> None:
     """Put the folder back as it was before an exchange that did not end. This too may be stopped and repeated."""
-    folder, draft, replaced = scratch.parent, scratch / DRAFT, scratch / REPLACED
+    folder = scratch.parent
+    draft = scratch / DRAFT
+    replaced = scratch / REPLACED
     written = Ledger.read(draft) if is_half_done(scratch) else None
     if written is None or draft.is_symlink() or replaced.is_symlink():
         return

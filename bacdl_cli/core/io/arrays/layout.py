@@ -24,6 +24,7 @@ from bacdl_cli.core.io.arrays.labels_and_masks import (
 )
 from bacdl_cli.core.io.arrays.variables import Files, Variables, is_measurement, stored_ids
 from bacdl_cli.core.io.arrays.views import (
+    Convention,
     Found,
     compact_sides,
     find_views,
@@ -110,14 +111,16 @@ def _wanted(inputs: Sequence[Input], options: ReadOptions, files: Files) -> dict
 def _views_of(
     entry: Input, variables: list[str], options: ReadOptions, files: Files, widths: Sequence[int] | None, several: bool
 ) -> list[Found]:
-    file, others = files.open(entry.path), taken(entry.path, options, files)
+    file = files.open(entry.path)
+    others = taken(entry.path, options, files)
     if several and file.is_ours:
         raise InputError(f"{entry} is a whole dataset; give it alone")
     variables = variables or _one_sample(file, others, widths or ())
     found = pick_views(file, variables, others) if variables else find_views(file, others)
     if several or entry.path.suffix.lower() == ".npy" or (entry.name and len(found) == 1):
         found = [
-            replace(view, name=(entry.name or entry.path.stem) + f":{view.name}" * (len(found) > 1)) for view in found
+            replace(view, name=(entry.name or entry.path.stem) + (f":{view.name}" if len(found) > 1 else ""))
+            for view in found
         ]
     if entry.options.samples_in != options.samples_in:
         sides = entry.options.in_columns(len(found)) or ()
@@ -156,7 +159,8 @@ def require_same_order(builder: DatasetBuilder, files: Sequence[Variables], opti
 def read_arrays(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted) -> DatasetBuilder:
     """Read one file that holds all views, or several that hold some each."""
     views = gather_views(inputs, options, files, fitted.widths)
-    main, builder = files.open(inputs[0].path), DatasetBuilder(inputs[0].path.stem, listed(inputs))
+    main = files.open(inputs[0].path)
+    builder = DatasetBuilder(inputs[0].path.stem, listed(inputs))
     layout = _Layout(main, files, options, fitted, builder, views, alone=len(inputs) == 1)
     layout.find_labels()
     layout.read_tables()
@@ -330,12 +334,16 @@ class _Layout:
         return not self.main.is_matlab and all(re.fullmatch(r"X\d+", view.variable) for view in self.views)
 
     def _inferred_sides(self) -> list[bool]:
-        flags = self.marks and self.marks.flags and len(self.marks.vectors[0])
-        known = [size for size in (self.samples, len(self.ids or ()), flags) if size]
+        mask_length = len(self.marks.vectors[0]) if self.marks and self.marks.flags else None
+        known = [size for size in (self.samples, len(self.ids or ()), mask_length) if size]
         # A measurement per sample tells their number as well as labels would.
         known += [self.main.values[name].size for name in self.measured]
-        custom = "ours" if self._in_our_layout() else None if self.main.is_matlab else "rows"
-        sides = orient(self.views, known, self.fitted.widths, custom)
+        convention: Convention = None
+        if self._in_our_layout():
+            convention = "always rows"
+        elif not self.main.is_matlab:
+            convention = "usually rows"
+        sides = orient(self.views, known, self.fitted.widths, convention)
         if any(sides) and not (known or self.fitted.widths or any(view.in_columns is not None for view in self.views)):
             self.builder.notices.append(
                 f"{self.builder.where}: took the columns as samples; if not, pass --samples-in rows"
@@ -355,7 +363,7 @@ class _Layout:
 
     def _use_zero_fill_mask(self) -> None:
         """Use a variable of any name as the mask if it singles out the zero-filled samples."""
-        self.builder.count()
+        self.builder.count()  # This refuses views that differ in their number of samples.
         self.marks = next((marks for marks in self.others if explains_zeros(self.builder, marks)), None)
         if self.marks:
             apply_marks(self.builder, self.marks, self.options)
@@ -367,7 +375,8 @@ class _Layout:
                 self.builder.notices.append(f"took {view.where} as a view; {hint}")
 
     def _mention_unused(self, used: set[str]) -> None:
-        builder, n = self.builder, self.builder.count()
+        builder = self.builder
+        n = self.builder.count()
 
         def fits(value: Any) -> bool:
             if isinstance(value, list):

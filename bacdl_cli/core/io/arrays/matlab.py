@@ -37,7 +37,8 @@ def read_mat(path: Path, notices: list[str]) -> dict[str, Any]:
         raise InputError(f"{path} is not in MATLAB's format; in Octave, save it again with save -v7")
     if header.startswith(b"\x1f\x8b"):
         raise InputError(f"{path} is packed with gzip; unpack it, or in Octave, save it again with save -v7")
-    size, order = path.stat().st_size, {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}.get(header[124:])
+    size = path.stat().st_size
+    order = {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}.get(header[124:])
     with reading(path, "MATLAB file"), warnings.catch_warnings(action="ignore"):
         warnings.filterwarnings("error", "Unreadable variable")
         end = _end_of_variables(path, order) if order else size
@@ -89,7 +90,8 @@ def _by_scipy(path: Path, header: bytes, end: int) -> dict[str, Any]:
         _require_fit(((shape, kind) for _, shape, kind in listing), path)
         # MATLAB stores whole doubles in fewer bytes. Widening them again must not drop an imaginary part.
         warnings.filterwarnings("error", category=np.exceptions.ComplexWarning)
-        codec, widen = "utf-16-le" if header[126:] == b"IM" else "utf-16-be", not header.startswith(_SCIPY)
+        codec = "utf-16-le" if header[126:] == b"IM" else "utf-16-be"
+        widen = not header.startswith(_SCIPY)
         stored: dict[str, Any] = loadmat(content, spmatrix=False, mat_dtype=widen, uint16_codec=codec)
     return stored | {name: stored[name].astype(bool) for name, _, kind in listing if kind == "logical"}
 

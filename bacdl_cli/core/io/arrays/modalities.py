@@ -59,15 +59,22 @@ class Modalities:
 
         if options.id_column not in (None, NONE):
             raise InputError(f"the IDs of {self.path} are its obs_names; --id-column takes only none for it")
-        if options.id_column and any(len(member.obs) != len(self.obs) for member in self.members.values()):
+        by_position = options.id_column == NONE
+        if by_position and any(len(member.obs) != len(self.obs) for member in self.members.values()):
             raise InputError(f"the modalities of {self.path} have different samples, so they need their IDs")
-        numbered = pd.Index(map(str, range(len(self.obs) * bool(options.id_column))))
-        obs, members = self.obs.set_axis(numbered) if options.id_column else self.obs, {}
+        obs = self.obs.set_axis(pd.Index(map(str, range(len(self.obs))))) if by_position else self.obs
+        members = {}
         for name, member in self.members.items():
-            rows = obs if member.obs is self.obs else member.obs.set_axis(numbered) if options.id_column else member.obs
-            layers, features = dict(getattr(member, "layers", {})), member.var_names
+            rows = member.obs
+            if rows is self.obs:
+                rows = obs
+            elif by_position:
+                rows = rows.set_axis(obs.index)
+            layers = dict(getattr(member, "layers", {}))
+            features = member.var_names
             if options.layer == RAW and RAW not in layers and (raw := getattr(member, "raw", None)) is not None:
-                layers, features = {RAW: raw.X}, raw.var_names
+                layers = {RAW: raw.X}
+                features = raw.var_names
             members[name] = SimpleNamespace(X=getattr(member, "X", None), obs=rows, var_names=features, layers=layers)
             for key, x in _further(member, options.obsm, self.path).items():
                 columns = x.columns if hasattr(x, "columns") else [f"{key}_{at}" for at in range(x.shape[1])]
@@ -95,7 +102,8 @@ class Modalities:
         notices += respelled
         parts = []
         for name in wanted:
-            member, where = self.members[name], self.where(name)
+            member = self.members[name]
+            where = self.where(name)
             values = member.layers[layer] if layer in self.layers([name]) else getattr(member, "X", None)
             if layer and layer not in self.layers([name]):
                 notices.append(f"{where} has no layer {layer}, so its X was read")
@@ -141,7 +149,8 @@ class Modalities:
         if column not in self.columns():
             has = listed(self.columns()) or "none"
             raise InputError(f"{column} is neither a file nor a column of obs in {self.path} ({has})")
-        where, (order, ids, _) = f"{self.path}:{column}", self.ids(pattern)
+        where = f"{self.path}:{column}"
+        (order, ids, _) = self.ids(pattern)
         copies = []
         for name in self.members:
             if (values := self._columns_of(name).get(column)) is not None:
@@ -192,10 +201,8 @@ def _further(member: Any, asked: Sequence[str], path: Path) -> dict[str, Any]:
     obsm = dict(getattr(member, "obsm", {}))
     measured = [key for key, x in obsm.items() if not key.startswith("X_") and key != "spatial" and _is_measured(x)]
     if measured and not asked:
-        doubt, otherwise = (
-            f"{path} has measurements in obsm, {listed(measured)}",
-            {"they are no views": {"--obsm": NONE}},
-        )
+        doubt = f"{path} has measurements in obsm, {listed(measured)}"
+        otherwise = {"they are no views": {"--obsm": NONE}}
         raise Ambiguous(doubt, {"--obsm": ",".join(measured)}, otherwise)
     return {key: obsm[key] for key in asked if key in obsm}
 

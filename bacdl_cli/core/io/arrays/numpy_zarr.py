@@ -131,7 +131,8 @@ def _members(path: Path, mapped: Array) -> tuple[dict[str, Any], list[Checksum]]
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         require_memory(sum(member.file_size for member in members if member.compress_type), str(path))
         for member in members:
-            name, size = member.filename.removesuffix(".npy"), member.file_size
+            name = member.filename.removesuffix(".npy")
+            size = member.file_size
             with archive.open(member) as file:
                 if member.compress_type:
                     _header(file, size, f"{path}:{name}")

@@ -25,7 +25,8 @@ def read_folder(path: Path, notices: list[str]) -> Modalities:
         raise InputError(
             f"{path} holds several matrices ({listed(file.name for file in matrices)}); give them with --stack"
         )
-    matrix, prefix = matrices[0], matrices[0].name.rpartition(MATRIX)[0]
+    matrix = matrices[0]
+    prefix = matrices[0].name.rpartition(MATRIX)[0]
 
     def beside(*words: str) -> pd.DataFrame:
         files = [matrix.with_name(f"{prefix}{word}.tsv{packed}") for word in words for packed in (".gz", "")]
@@ -38,7 +39,8 @@ def read_folder(path: Path, notices: list[str]) -> Modalities:
         *shape, entries = mminfo(matrix)[:3]
         require_shape(shape, str(matrix))
         require_memory(_BYTES_PER_ENTRY * entries, str(matrix))
-        barcodes, features = beside("barcodes")[0], beside("features", "genes")
+        barcodes = beside("barcodes")[0]
+        features = beside("features", "genes")
         if (len(features), len(barcodes)) != tuple(shape):
             raise InputError(
                 f"{matrix} is {shape[0]} by {shape[1]}, but {len(features)} features and "

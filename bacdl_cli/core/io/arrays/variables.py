@@ -38,7 +38,7 @@ class Variables:
 
     @property
     def is_ours(self) -> bool:
-        """Whether ``preprocess`` wrote the file."""
+        """Whether ``preprocess`` or ``impute`` wrote the file."""
         return "bacdl_format" in self.values
 
     def where(self, name: str) -> str:
@@ -161,7 +161,7 @@ class Files:
         self.main = inputs[0] if len(inputs) == 1 and format_of(inputs[0]).kind is Reading.VARIABLES else None
         self.opened: dict[Path, Variables] = {}
         self.grids: dict[tuple[object, ...], Any] = {}
-        """The tables, as ``tables.inputs`` keeps them."""
+        """The tables, as ``input_grids`` in ``tables/files.py`` keeps them."""
 
     def open(self, path: Path) -> Variables:
         """The file's variables."""

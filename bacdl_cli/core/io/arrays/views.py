@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -111,7 +111,8 @@ def _groups(file: Variables, taken: set[str]) -> dict[str, dict[str, Any]]:
     order = {name: at for members in file.families().values() for at, name in enumerate(members)}
     groups: dict[str, dict[str, Any]] = defaultdict(dict)
     for name, value in file.values.items():
-        stem, struct = stems.get(name, name), name.rpartition(".")[0]
+        stem = stems.get(name, name)
+        struct = name.rpartition(".")[0]
         if name in taken or names.is_label(stem) or names.may_be_mask(stem):
             continue
         if isinstance(value, list):
@@ -147,7 +148,8 @@ def _expand(members: dict[str, Any]) -> dict[str, Any]:
     for name, value in members.items():
         if isinstance(value, list):
             if len(value) == 1 and isinstance(value[0], list):
-                name, value = f"{name}{{1}}", value[0]
+                name = f"{name}{{1}}"
+                value = value[0]
             matrices |= {f"{name}{{{at}}}": item for at, item in enumerate(value, 1)}
         elif len(members) == 1 and (axis := _stack_axis(value)) is not None:
             matrices |= {f"{name}{{{at}}}": item for at, item in enumerate(np.moveaxis(value, axis, 0), 1)}
@@ -201,36 +203,39 @@ def _named(file: Variables, members: dict[str, Any]) -> list[Found]:
     ]
 
 
+Convention = Literal["always rows", "usually rows"] | None
+"""Where a kind of file has its samples. None means that it has them on either side."""
+
+
 def orient(
-    views: Sequence[Found], known: Sequence[int], widths: Sequence[int] | None, custom: str | None
+    views: Sequence[Found], known: Sequence[int], widths: Sequence[int] | None, convention: Convention
 ) -> list[bool]:
     """Per view, whether its samples are in columns.
 
-    ``known`` holds sample counts that labels, IDs or a mask suggest, best first. ``custom`` is ``rows`` where
-    the format puts samples there as a rule, and ``ours`` where it does by definition.
+    ``known`` holds sample counts that labels, IDs or a mask suggest, best first.
     """
     shapes = [view.values.shape for view in views]
     shared = set.intersection(*(set(shape) for shape in shapes))
     if settled := [view.values.shape[view.in_columns] for view in views if view.in_columns is not None]:
-        return _sides(views, settled[0], custom)
+        return _sides(views, settled[0], convention)
     if widths:
         fitting = {n for n in shared if all(sum(shape) - n in widths for shape in shapes)}
-        if len(fitting) == 1 and (custom != "ours" or shapes[0][0] in fitting):
-            return _sides(views, fitting.pop(), custom)
+        if len(fitting) == 1 and (convention != "always rows" or shapes[0][0] in fitting):
+            return _sides(views, fitting.pop(), convention)
     for n in known:
         if n in shared:
-            return _sides(views, n, custom)
-    if custom == "ours" or (custom and len({rows for rows, _ in shapes}) == 1):
+            return _sides(views, n, convention)
+    if convention == "always rows" or (convention and len({rows for rows, _ in shapes}) == 1):
         return [False] * len(views)
     sizes = listed(f"{view.where} is {sized(view.values.shape)}" for view in views)
     if len(shared) == 2:
         marked = {view.values.shape[side] for view in views if (side := _side_of_nans(view)) is not None}
         if len(marked) != 1:
             raise _either_side(f"nothing shows which side holds the samples ({sizes})")
-        return _sides(views, marked.pop(), custom)
+        return _sides(views, marked.pop(), convention)
     if shared:
-        sides = _sides(views, n := shared.pop(), custom)
-        if not any(sides) or (n >= FEWEST_INFERRED and not custom):
+        sides = _sides(views, n := shared.pop(), convention)
+        if not any(sides) or (n >= FEWEST_INFERRED and not convention):
             return sides
     raise InputError(
         f"the views disagree on the number of samples: {sizes}; mark missing samples with NaN or --mask, "
@@ -238,7 +243,7 @@ def orient(
     )
 
 
-def _sides(views: Sequence[Found], n: int, custom: str | None) -> list[bool]:
+def _sides(views: Sequence[Found], n: int, convention: Convention) -> list[bool]:
     plain = {view.values.shape[0] != n for view in views if len(set(view.values.shape)) == 2}
     sides = []
     for view in views:
@@ -251,7 +256,7 @@ def _sides(views: Sequence[Found], n: int, custom: str | None) -> list[bool]:
             sides.append(next(iter(plain)))
         elif (side := _side_of_nans(view)) is not None:
             sides.append(bool(side))
-        elif custom or is_symmetric(view.values):
+        elif convention or is_symmetric(view.values):
             sides.append(False)
         else:
             raise _either_side(f"{view.where} is square ({n} x {n})")
@@ -263,7 +268,8 @@ def _side_of_nans(view: Found) -> int | None:
     if is_sparse(view.values) or view.values.dtype.kind != "f":
         return None
     gaps = np.isnan(view.values)
-    rows, columns = bool(gaps.all(1).any()), bool(gaps.all(0).any())
+    rows = bool(gaps.all(1).any())
+    columns = bool(gaps.all(0).any())
     return None if rows == columns else int(columns)
 
 

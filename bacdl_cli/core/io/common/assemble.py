@@ -79,13 +79,15 @@ class RawView:
         if how is None:
             name, count = Counter(ids).most_common(1)[0]
             doubt = f"{self.where}: the ID {name!r} occurs {count} times"
-            merge, keep_apart = {"--repeats": "mean"}, {"--id-column": "none"}
+            merge = {"--repeats": "mean"}
+            keep_apart = {"--id-column": "none"}
             # Where few IDs recur and no other view needs them, they are more likely slips than replicates.
             if is_alone and len(set(ids)) > 0.8 * len(ids):
                 raise Ambiguous(doubt, keep_apart, {"its rows are replicates": merge})
             raise Ambiguous(doubt, merge, {"its rows are different samples": keep_apart})
         distinct, groups = numbered(ids)
-        first, x = np.unique(groups, return_index=True)[1], self.values
+        first = np.unique(groups, return_index=True)[1]
+        x = self.values
         members = sparse.csr_array((np.ones(len(ids)), (groups, np.arange(len(ids)))))
         if how == "first":
             x = x[first]
@@ -178,7 +180,7 @@ class DatasetBuilder:
         if len(set(counts)) > 1:
             sizes = listed(f"{part.where} has {n}" for part, n in zip(self.parts, counts, strict=True))
             turned = len({part.values.shape[1] for part in self.parts}) == 1
-            cure = "give a missing sample a row of NaN" + ", or see --samples-in" * turned
+            cure = "give a missing sample a row of NaN" + (", or see --samples-in" if turned else "")
             raise InputError(f"the views disagree on the number of samples: {sizes}; {cure}")
         if not counts or not counts[0]:
             raise InputError(f"{self.where} holds no {'samples' if counts else 'views'}")
@@ -347,7 +349,8 @@ def _far_values(column: Array) -> list[float]:
 
 def _is_code(x: Array, code: float, far_in: int, all_far: int) -> bool:
     """A code is far out in most of the features that have it: in several, unless it is all nines."""
-    cells, is_nines = x == code, re.fullmatch(r"-?9(\.?9)+", f"{code:.7g}") is not None
+    cells = x == code
+    is_nines = re.fullmatch(r"-?9(\.?9)+", f"{code:.7g}") is not None
     # In long tails, and in counts that are nearly all zero, two features share an outlier by chance.
     recurs = is_nines or (far_in > max(1, all_far / 6) and code % 1 == 0 and (code < 0 or zero_share(x) < 0.8))
     # A small number is a code only at the top of its digits.

@@ -105,7 +105,8 @@ def plausible(values: Array) -> bool:
     sizes = np.bincount(labels.codes[labels.codes >= 0])
     if sizes.sum() < _FEWEST_TELLING or not all(name.lstrip("-").isdecimal() for name in labels.names):
         return True
-    first, last = int(labels.names[0]), int(labels.names[-1])
+    first = int(labels.names[0])
+    last = int(labels.names[-1])
     if first in (0, 1) and last - first <= 1.1 * len(sizes):
         return bool(2 * len(sizes) <= sizes.sum())
     return bool(3 * len(sizes) <= sizes.sum() and (sizes == 1).sum() <= 1 + len(sizes) // 20)
@@ -183,7 +184,9 @@ def align(labels: Labels, samples: int, ids: Sequence[str] | None, other: str) -
         labels = max(
             (labels, *labels.alternatives), key=lambda candidate: int((rows_of(candidate.ids or (), ids)[0] >= 0).sum())
         )
-    codes, notices, warning = labels.codes, list(labels.notices), None
+    codes = labels.codes
+    notices = list(labels.notices)
+    warning = None
     if ids and labels.ids and (not labels.numbered or (rows_of(labels.ids, ids)[0] >= 0).all()):
         rows, respelled = match(labels.ids, ids, labels.where, other)
         notices += respelled

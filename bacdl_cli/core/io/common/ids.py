@@ -154,7 +154,9 @@ def rows_of(id_list: Sequence[str], ids: Sequence[str]) -> tuple[Array, list[str
 def _rows(id_list: Sequence[str], ids: Sequence[str]) -> Array:
     """By their 64-bit hashes. Sorting those takes a third of the time of a dict of millions."""
     theirs, ours = (np.fromiter(map(hash, names), np.int64, len(names)) for names in (id_list, ids))
-    order, asked, rows = np.argsort(theirs), np.argsort(ours), np.full(len(ids), -1)
+    order = np.argsort(theirs)
+    asked = np.argsort(ours)
+    rows = np.full(len(ids), -1)
     if len(order):
         rows[asked] = order[np.minimum(np.searchsorted(theirs[order], ours[asked]), len(order) - 1)]
         rows[theirs[rows] != ours] = -1
@@ -181,9 +183,10 @@ def suggest_pattern(*lists: Sequence[str]) -> str | None:
     if all(2 * len(set(longest).intersection(id_list)) >= len(id_list) for id_list in lists):
         return None
     probes = [id_list[:_PROBE] for id_list in lists]
-    best, most = None, max(min(map(len, lists)) // 2, 1)
+    best = None
+    most = max(min(map(len, lists)) // 2, 1)
     ends = itertools.product(range(8), (r"[^-._ ]*\d", r"[^-._ ]+"))
-    beginnings = ["^" + f"([^-._ ]+[-._ ]){{{fields}}}" * bool(fields) + last for fields, last in ends]
+    beginnings = ["^" + (f"([^-._ ]+[-._ ]){{{fields}}}" if fields else "") + last for fields, last in ends]
     for pattern in (*beginnings, _BARCODE):
         shortened = _prefixes(probes, pattern)
         if shortened in (None, [tuple(probe) for probe in probes]) or not (prefixes := _prefixes(lists, pattern)):
@@ -191,7 +194,8 @@ def suggest_pattern(*lists: Sequence[str]) -> str | None:
         joined = _count(lists) - _count(prefixes)
         if joined > most:
             lengths = set(map(len, itertools.chain(*prefixes)))
-            best, most = f"^.{{{lengths.pop()}}}" if len(lengths) == 1 and pattern != _BARCODE else pattern, joined
+            best = f"^.{{{lengths.pop()}}}" if len(lengths) == 1 and pattern != _BARCODE else pattern
+            most = joined
     return best
 
 

@@ -123,7 +123,8 @@ def _sample_numbers(vector: Array, where: str) -> Array:
 def _bases(marks: Marks, n: int | None, given: int | None) -> list[int]:
     """The numbers of the first sample that keep every index in range, the format's usual one first."""
     numbers = np.concatenate(marks.vectors)
-    low, high = int(numbers.min(initial=1)), int(numbers.max(initial=0))
+    low = int(numbers.min(initial=1))
+    high = int(numbers.max(initial=0))
     tried = [marks.usual_base, 1 - marks.usual_base] if given is None else [given]
     bases = [base for base in tried if low >= base and (n is None or high < n + base)]
     if not bases:
@@ -223,7 +224,8 @@ def explains_zeros(builder: DatasetBuilder, marks: Marks) -> bool:
 def apply_marks(builder: DatasetBuilder, marks: Marks, options: ReadOptions) -> None:
     """Settle what the marks mean, from the flags, the values and the name, and set the builder's mask."""
     readings = _readings(marks, builder.count(), options)
-    absent, empty = np.column_stack([part.absent for part in builder.parts]), _empty(builder)
+    absent = np.column_stack([part.absent for part in builder.parts])
+    empty = _empty(builder)
     possible = [reading for reading in readings if not (reading.mask & absent).any()]
     proven = [reading for reading in possible if (reading.mask | empty).all() and reading.mask.any()]
     if not proven and absent.any() and not options.index_lists and not names.says_missing(marks.name):
@@ -237,7 +239,8 @@ def apply_marks(builder: DatasetBuilder, marks: Marks, options: ReadOptions) -> 
     chosen = proven[0] if proven else _likeliest(marks, possible, builder)
     meaning = "missing" if chosen.missing else "present"
     told = f"1 = {meaning}" if marks.flags else f"{meaning} samples from {chosen.base}"
-    builder.mask, builder.roles["mask"] = chosen.mask, f"{marks.where}, {told}"
+    builder.mask = chosen.mask
+    builder.roles["mask"] = f"{marks.where}, {told}"
     if not proven and not options.index_lists:
         if not marks.flags and not options.mask:
             _require_no_values(builder, marks, ~chosen.mask & ~empty & absent.any(0))

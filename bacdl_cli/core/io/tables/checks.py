@@ -198,9 +198,12 @@ def _long_form(spec: TableSpec) -> Finding | None:
 
 def _long_columns(spec: TableSpec, sample: int, feature: int) -> list[str] | None:
     """The value of ``--long``, if these two columns are the keys of a long table."""
-    samples, features = spec.column(sample), spec.column(feature)
+    samples = spec.column(sample)
+    features = spec.column(feature)
     pairs = list(zip(samples, features, strict=True))
-    distinct_pairs, sample_count, feature_count = len(set(pairs)), len(set(samples)), len(set(features))
+    distinct_pairs = len(set(pairs))
+    sample_count = len(set(samples))
+    feature_count = len(set(features))
     if distinct_pairs < max(FEWEST_TELLING, 2 * sample_count) or feature_count > distinct_pairs / 1.2:
         return None
     values = spec.features
@@ -259,7 +262,8 @@ class _Lines:
     def is_unlike(self, run: Run, block: Sequence[int]) -> bool:
         """Whether a line of the run lies well outside the block's lines, by any measure."""
         low, high = np.quantile(self.measures(block), [0.02, 0.98], axis=0)
-        found, margin = self.measures(run), (high - low) / 2 + 0.3
+        found = self.measures(run)
+        margin = (high - low) / 2 + 0.3
         return bool(((found < low - margin) | (found > high + margin)).any())
 
 

@@ -43,6 +43,9 @@ _BYTES_PER_LINE = 250
 _TELLING_BYTES = 1 << 26
 """Once so much is unpacked, it shows how large the whole will be."""
 
+_NOT_TEXT = (*WORKBOOKS, *PARQUET, *R_FILES, *STATISTICS_PACKAGES)
+"""The tables that have a reader of their own."""
+
 ReadAlready = dict[tuple[object, ...], list[Grid]]
 """The grids that this command has read. So other flags can be tried without a second reading, which a pipe forbids."""
 
@@ -68,9 +71,7 @@ def read_grids(path: Path, sheets: Sequence[str] = (), decimal: str | None = Non
             return [replace(parse_text(pipe, str(path), decimal), name=path.stem)]
     if inner in _FOREIGN:
         raise InputError(f"{path}: {inner} is not read; save it as .csv, .tsv, .xlsx, .parquet, .mat, .npz or .h5mu")
-    if packed and (
-        inner in (*WORKBOOKS, *PARQUET, *R_FILES, *STATISTICS_PACKAGES) or format_of(_unpacked_name(path)).holds_data
-    ):
+    if packed and (inner in _NOT_TEXT or format_of(_unpacked_name(path)).holds_data):
         raise InputError(f"{path}: only text tables are read while packed; unpack it first")
     if inner in WORKBOOKS:
         from bacdl_cli.core.io.tables.workbook import read_workbook
@@ -107,7 +108,8 @@ def _unpacked_name(path: Path) -> Path:
 
 def _require_unpacked_fits(path: Path, method: str | None) -> None:
     """Unpack the file without keeping it, and refuse it as soon as it shows to be too large, or if it is damaged."""
-    need, where = 0, f"{path}, unpacked,"
+    need = 0
+    where = f"{path}, unpacked,"
     with path.open("rb") as file, reading(path, "packed table"), _unpacking(file, path, method) as text:
         while block := text.read(_TELLING_BYTES):
             need += len(block) * _BYTES_PER_CHARACTER + block.count(b"\n") * _BYTES_PER_LINE
@@ -210,7 +212,8 @@ def _columns_of_numbers(grid: Grid) -> int:
 
 def _are_related(grid: Grid, largest: Grid) -> bool:
     """Whether two tables share names on an edge, or lack names and are equally long."""
-    ours, theirs = Edges.of(grid), Edges.of(largest)
+    ours = Edges.of(grid)
+    theirs = Edges.of(largest)
     their_edges = [edge for edge in (theirs.side, theirs.top) if not edge.is_made_up]
     if any(edge.meets(their_edges) for edge in (ours.side, ours.top)):
         return True

@@ -55,7 +55,8 @@ class _Frame:
         self.numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes])
 
     def cells(self, records: Array, fields: Array) -> list[str]:
-        cells, below = np.empty((len(records), len(fields)), object), records > 0
+        cells = np.empty((len(records), len(fields)), object)
+        below = records > 0
         cells[~below] = self.names[fields]
         cells[below] = self._pick(records[below], fields).astype(object).to_numpy()
         cells[pd.isna(cells)] = None

@@ -69,7 +69,8 @@ class Records:
         self.size, self._has_commas = 0, False
         self.spans = np.zeros((0, 2), int)
         """Per record, where it starts and stops."""
-        self._file, self._lock = tempfile.SpooledTemporaryFile(IN_MEMORY), threading.Lock()  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
+        self._lock = threading.Lock()
         self._columns: dict[int, list[str]] = {}
         weakref.finalize(self, self._file.close)
 
@@ -135,7 +136,8 @@ class Records:
 
     def _read(self, spans: Array) -> bytes:
         """Records that follow one another are read at once."""
-        edges, pieces = spans.ravel(), []
+        edges = spans.ravel()
+        pieces = []
         apart = np.concatenate([[True], np.repeat(spans[1:, 0] != spans[:-1, 1], 2), [True]])
         with self._lock:
             for start, stop in edges[apart].reshape(-1, 2).tolist():
@@ -205,7 +207,8 @@ class Cells:
 
     def filled_columns(self) -> Array:
         """Per column, whether it holds anything. The first rows usually tell."""
-        filled, start = np.zeros(self.shape[1], bool), 0
+        filled = np.zeros(self.shape[1], bool)
+        start = 0
         while start < self.shape[0] and not filled.all():
             filled[~filled] = (self.pick(slice(start, 2 * start + 1), ~filled).text() != "").any(0)
             start = 2 * start + 1
@@ -319,7 +322,8 @@ class Grid:
     def require_no_fault(self) -> None:
         """Refuse the first error or uncalculated formula among these cells."""
         if self.faults:
-            records, fields = set(self.cells.records.tolist()), set(self.cells.fields.tolist())
+            records = set(self.cells.records.tolist())
+            fields = set(self.cells.fields.tolist())
             for fault in self.faults:
                 if fault.record in records and fault.field in fields:
                     raise fault.error()

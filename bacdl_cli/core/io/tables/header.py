@@ -54,7 +54,8 @@ def has_header(grid: Grid, given: bool | None) -> bool:
         return given
     grid = grid.columns(slice(TELLING_COLUMNS))
     depth = min(PROBE, max(10, 5000 // grid.cells.shape[1]))
-    first, body = grid.cells.row(0), grid.rows(slice(1, depth)).head(depth).text()
+    first = grid.cells.row(0)
+    body = grid.rows(slice(1, depth)).head(depth).text()
     if not len(body):
         return not any(map(is_number, first))
     columns = [column.tolist() for column in body.T]

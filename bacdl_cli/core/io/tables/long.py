@@ -62,7 +62,8 @@ def require_long_columns(grids: Sequence[Grid]) -> None:
     for grid in grids:
         asked = grid.options.long[:2]
         if all(_absent(asked, other) for other in grids if other.options.long == grid.options.long):
-            where, has = grid.where, listed(grid.top)
+            where = grid.where
+            has = listed(grid.top)
             raise InputError(f"--long: {where} has no column {_absent(asked, grid)[0]}; it has {has}")
 
 
@@ -79,7 +80,8 @@ def read_long(grid: Grid, layout: Layout, context: Context) -> tuple[list[RawVie
     if has_header is None or not layout.sample.isdecimal():
         has_header = has_header_above_classes(grid, layout.sample)
     spec = TableSpec.of(grid, has_header)
-    sample, feature = spec.require(layout.sample), spec.require(layout.feature)
+    sample = spec.require(layout.sample)
+    feature = spec.require(layout.feature)
     value, view = (spec.require(name) if name else None for name in (layout.value, layout.view))
     used = [at for at in (sample, feature, value, view) if at is not None]
     spec.grid.columns(used).require_no_fault()
@@ -111,7 +113,8 @@ def _holds_measurements(cells: list[str]) -> bool:
 
 def _per_sample(spec: TableSpec, samples: Array, used: list[int], context: Context) -> TableSpec:
     """Each sample's first row, with the labels and batches. These must be the same in all of its rows."""
-    options, top = spec.grid.options, spec.header or [""] * spec.grid.cells.shape[1]
+    options = spec.grid.options
+    top = spec.header or [""] * spec.grid.cells.shape[1]
     first_rows = np.unique(samples, return_index=True)[1]
     label = spec.find(context.label_column) if context.label_column and context.label_column != NONE else None
     batches = [spec.find(name) for name in options.groupings]

@@ -35,7 +35,8 @@ def to_numbers(
 ) -> Array:
     """Cells as float64, NaN where empty. ``place`` names a row and column for a message."""
     lines = cells.transpose() if cells.transposed else cells
-    values, blocks = np.empty(cells.shape), row_blocks(lines.shape[0], 4 * lines.store.size)
+    values = np.empty(cells.shape)
+    blocks = row_blocks(lines.shape[0], 4 * lines.store.size)
     target = values.T if cells.transposed else values
 
     def named(cell: str) -> str:
@@ -117,7 +118,8 @@ def _decimal_mark(holding: Callable[[str], Iterator[str]], separator: str, named
 
 
 def _by_cell(cells: Sequence[str], mark: str, declared: bool, named: Naming, na: Sequence[str]) -> dict[str, float]:
-    numbers, other = dict.fromkeys(cells, np.nan), "." if mark == "comma" else ","
+    numbers = dict.fromkeys(cells, np.nan)
+    other = "." if mark == "comma" else ","
     for cell in [cell for cell in numbers if cell not in na and not is_empty(cell)]:
         if not is_number(cell):
             raise NotNumbers(named(cell))

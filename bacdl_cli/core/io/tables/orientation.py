@@ -57,7 +57,8 @@ class Spread:
         if not (x < 0).any() and (x > 0).any():
             x = np.log(x + np.quantile(x[x > 0], 0.05))
         x = np.where(np.isnan(x), np.nanmean(x, axis=0), x)
-        row_means, column_means = x.mean(axis=1), x.mean(axis=0)
+        row_means = x.mean(axis=1)
+        column_means = x.mean(axis=0)
         residual = float((x - row_means[:, None] - column_means).var())
         of_rows = max(row_means.var() - residual / x.shape[1], 0)
         of_columns = max(column_means.var() - residual / x.shape[0], 0)
@@ -161,7 +162,8 @@ def _names_say_rows(table: Edges, block: list[str]) -> bool:
     # A bare "sample" in the corner may stand for the row that it begins.
     if any(names.is_sample_axis(name) for name in table.grid.top[:PROBED_LINES] if name.lower() != "sample"):
         return True
-    first, last = block[0], block[-1]
+    first = block[0]
+    last = block[-1]
     if first == "0" or (names.is_counted_feature(first) and not first.isdecimal() and _count_from_one(block)):
         return True
     return all(is_date(name) or re.search(r"(?<!\d)(19|20)\d\d(?!\d)", name) for name in (first, last))
@@ -286,7 +288,9 @@ def _signs(table: Edges) -> dict[bool, str]:
     """What a table's own names say: the first sign for samples in columns (True), and for samples in rows (False)."""
     if not table.top or not table.side:
         return {}
-    first_top, first_side, corner = table.top.names[0], table.side.names[0], f"its corner cell {table.corner!r}"
+    first_top = table.top.names[0]
+    first_side = table.side.names[0]
+    corner = f"its corner cell {table.corner!r}"
     for_columns = {
         corner: names.is_feature_axis(table.corner),
         f"features down its side, such as {first_side!r}": are_features(table.side.names),
@@ -374,7 +378,8 @@ def _shared_but_no_samples(table: Edges, others: list[Edges]) -> Finding | None:
     others = [other for other in others if other.side]
     if not table.side or not others or table.top.is_made_up:
         return None
-    tops, where = [other.top for other in others], table.grid.where
+    tops = [other.top for other in others]
+    where = table.grid.where
     if table.side.meets(other.side for other in others):
         if not table.corner and not table.top.meets(tops) and (pattern := _joining_pattern(table.top, tops)):
             doubt = f"{where} shares its row names with the other tables, and the beginnings of its column names"
@@ -395,7 +400,8 @@ def _disagreement(table: Edges, reason: str, tables: list[Edges], settled: Sides
     """A table that shares no sample with the others, but shares what would be its features."""
     others = [other for other in tables if other is not table]
     in_columns = settled[table]
-    samples, features = table.samples(in_columns), table.samples(not in_columns)
+    samples = table.samples(in_columns)
+    features = table.samples(not in_columns)
     theirs = [other.samples(side) for other in others for side in (False, True) if settled.get(other, side) == side]
     if not others or samples.touches(theirs):
         return None

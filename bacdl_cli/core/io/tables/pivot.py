@@ -49,7 +49,8 @@ def pivot(
         raise InputError(f"{where} has no features")
     rows = rows if are_events else _without_repeats(rows, spec, spec.grid.options.repeats)
     columns, found = pd.factorize(rows["feature"])
-    values, absent = rows["value"].to_numpy(), len(ids) * len(found) - len(rows)
+    values = rows["value"].to_numpy()
+    absent = len(ids) * len(found) - len(rows)
     zeros = are_events or _leave_out_zeros(values, absent)
     if zeros and not are_events:
         spec.grid.notices.append(

@@ -168,7 +168,8 @@ def _named(values: Any, dimnames: RObject) -> pd.DataFrame:
 
 def _from_matrix_package(slots: dict[str, RObject], name: str) -> Any:
     """A matrix of R's Matrix package. Tables are dense, so a sparse one is filled in."""
-    shape, cells = tuple(slots["Dim"].value), _values(slots["x"], {})
+    shape = tuple(slots["Dim"].value)
+    cells = _values(slots["x"], {})
     cure = "write it as a 10x folder with Matrix::writeMM, which stays sparse"
     require_memory(24.0 * shape[0] * shape[1], name or "the matrix", cure)
     if "p" in slots:

@@ -114,7 +114,8 @@ def _checked_and_matched(
     """Check the layout of the tables, and settle how their rows are matched."""
     if label_column not in (None, NONE) and all(spec.find(str(label_column)) is None for spec in tables.values()):
         raise InputError(f"{label_column} is neither a file nor a column of {listed(grid.where for grid in tables)}")
-    tables, findings = dict(tables), []
+    tables = dict(tables)
+    findings = []
     for grid, spec in tables.items():
         others = [other for other in tables.values() if other is not spec]
         tables[grid] = with_shared_ids(spec, others)
@@ -157,12 +158,14 @@ def _joined(specs: list[TableSpec], parts: list[RawView], repeats: str | None) -
 
 def with_corner(grid: Grid) -> Grid:
     """Bring a column such as ``gene`` to the front, if it stands behind row numbers or behind the samples."""
-    top, last = grid.top, len(grid.top) - 1
+    top = grid.top
+    last = len(grid.top) - 1
     at = 1 if is_unnamed(top[0]) else last
     if last < 2 or not names.is_feature_axis(top[at]) or any(map(is_corner, top[:at][:PROBE])):
         return grid
     probe = grid.head(PROBE).pick(slice(1, None))
-    first, side = probe.column(0), probe.column(at)
+    first = probe.column(0)
+    side = probe.column(at)
     if not mostly_words(side) or len(set(side)) < 0.9 * len(side) or mostly_words(first):
         return grid
     if at == 1 and not counts_rows(first):
@@ -249,7 +252,8 @@ def _with_spare_names(spec: TableSpec, grid: Grid, descriptor: int) -> TableSpec
     unnamed = [at for at in spec.features if spec.header and is_empty(spec.name(at))]
     if not unnamed:
         return spec
-    header, spare = list(spec.header or ()), grid.cells.column(descriptor)
+    header = list(spec.header or ())
+    spare = grid.cells.column(descriptor)
     for at in unnamed:
         header[at] = spare[at] or header[at]
     return replace(spec, header=header)

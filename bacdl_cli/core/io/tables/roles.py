@@ -144,7 +144,8 @@ def _ids(spec: TableSpec, context: Context) -> Roles:
 
 def _may_name_replicates(spec: TableSpec, at: int) -> bool:
     """Whether rows that share a value may be one sample. Namesakes, times and the rows of a county are not."""
-    name, cells = spec.name(at), spec.column(at)
+    name = spec.name(at)
+    cells = spec.column(at)
     is_named = (names.is_id(name) and not names.plain(name).endswith("name")) or spec.is_transposed
     return is_named and len(cells) <= MOST_REPLICATES * len(set(cells))
 
@@ -201,7 +202,8 @@ def label_roles(spec: TableSpec, context: Context) -> Roles:
 
 
 def _holds_classes(spec: TableSpec, at: int) -> bool:
-    cells, name = spec.column(at), spec.name(at)
+    cells = spec.column(at)
+    name = spec.name(at)
     if is_text(cells):
         return not _is_free_text(cells) or len(cells) < 3 * FEWEST_TELLING
     is_coordinate = name.lower() == "y" and "x" in map(str.lower, spec.header or ())
@@ -271,7 +273,8 @@ def is_batch(spec: TableSpec, at: int) -> bool:
     if not names.may_be_batch(name):
         return False
     cells = [cell for cell in spec.column(at) if not is_empty(cell)]
-    is_surely_named, numbers = names.is_batch(name), list(filter(is_number, set(cells)))
+    is_surely_named = names.is_batch(name)
+    numbers = list(filter(is_number, set(cells)))
     # Counts of the word "run" or "site" have zeros.
     are_codes = all(map(is_whole, numbers)) and (is_surely_named or "0" not in numbers)
     return are_codes and (2 * len(set(cells)) <= len(cells) or (is_surely_named and len(cells) < FEWEST_TELLING))

@@ -139,7 +139,8 @@ def grid_labels(grid: Grid, column: str | None, options: ReadOptions | None = No
     """Labels from one column, from an ID and a label column, from a named column, or from one-hot rows."""
     options = options or ReadOptions()
     table = sample_table(grid if grid.cells.shape[1] == 1 else grid.filled(), column, options)
-    grid, width = table.grid, table.grid.cells.shape[1]
+    grid = table.grid
+    width = table.grid.cells.shape[1]
     header = table.header or []
     label = table.require(column) if column else 0 if width == 1 else _named_like_labels(header)
     rest = [at for at in range(width) if at != label]
@@ -294,16 +295,15 @@ def _by_id(
     if all(len(set(cells)) < len(cells) for cells in (list(filter(None, table.column(at))) for at in keys)):
         require_distinct(list(filter(None, table.column(keys[0]))), where)
     table = table.with_rows(np.array(table.column(keys[0]), object) != "")
-    (distinct, groups), (wanted, samples) = (
-        numbered(cut_leniently(table.keys(keys[0]), options.id_pattern)),
-        numbered(ids),
-    )
+    (distinct, groups) = numbered(cut_leniently(table.keys(keys[0]), options.id_pattern))
+    (wanted, samples) = numbered(ids)
     if not distinct:
         raise InputError(f"{where}: {table.title(keys[0])} holds no IDs")
     rows, notices = match(distinct, wanted, where, _SAMPLES)
     table.grid.notices.extend(notices)
     table = table.with_rows(in_study := np.isin(groups, rows))
-    groups, order = groups[in_study], rows[samples]
+    groups = groups[in_study]
+    order = rows[samples]
     if lacking := int((order < 0).sum()):
         table.grid.note(f"no row for {counted(lacking, 'sample')}, first {ids[int(order.argmin())]!r}")
 
@@ -311,7 +311,7 @@ def _by_id(
     for name, values in annotation_columns(table, columns).items():
         chosen, clashes = merge_rows(groups, values, is_known(values), len(distinct))
         found[name] = np.append(values, np.nan if values.dtype.kind == "f" else "")[np.append(chosen, -1)[order]]
-        doubtful += [name] * bool(clashes)
+        doubtful += [name] if clashes else []
     if doubtful:
         table.grid.note(f"rows with one ID differ in {listed(doubtful)}; those values count as unknown")
     return found

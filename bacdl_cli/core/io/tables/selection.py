@@ -76,7 +76,8 @@ def require_flags_fit(grids: Sequence[Grid]) -> None:
         for name, tables in given_for.items():
             if any(_fits(grid, field, name) for grid in tables):
                 continue
-            where, flag = listed(grid.where for grid in tables), "--" + field.replace("_", "-")
+            where = listed(grid.where for grid in tables)
+            flag = "--" + field.replace("_", "-")
             if field == "ignore_rows":
                 raise InputError(f"{flag}: {name} is no row of {where}")
             raise InputError(f"{flag}: {name} is no column of {where}; {tables[0].where} has {listed(tables[0].top)}")

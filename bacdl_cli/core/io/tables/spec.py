@@ -60,7 +60,7 @@ def respelled(cells: Sequence[str], note: Callable[[str], None], fold_case: bool
         elif twin != spellings[cell] and len(folded) > 1:
             apart.append(f"took {cell!r} and {twin!r} as different")
     for remarks in filter(None, (merged, apart)):
-        note(remarks[0] + f", and {len(remarks) - 1} more likewise" * (len(remarks) > 1))
+        note(remarks[0] + (f", and {len(remarks) - 1} more likewise" if len(remarks) > 1 else ""))
     return list(map(spellings.__getitem__, cells))
 
 
@@ -229,7 +229,8 @@ class TableSpec:
 
     def _quantities(self, at: int) -> list[float] | None:
         """The numbers in a column whose cells all have one unit."""
-        options, cells = self.grid.options, self.grid.cells.column(at)
+        options = self.grid.options
+        cells = self.grid.cells.column(at)
         if (numbers := without_unit(cells, options.na)) is None:
             return None
         where = f"{self.grid.where}, {self.title(at)}"
@@ -261,13 +262,16 @@ def is_text(cells: Sequence[str]) -> bool:
 
 def text_columns(cells: Cells, columns: Sequence[int]) -> list[int]:
     """Those of the columns that hold text. Only those that begin with words or lists are read in full."""
-    undecided, suspects = np.array(columns, int), []
-    start, depth = 0, max(3, _FIRST_CELLS // max(len(columns), 1))
+    undecided = np.array(columns, int)
+    suspects = []
+    start = 0
+    depth = max(3, _FIRST_CELLS // max(len(columns), 1))
     while len(undecided) and start < cells.shape[0]:
         signs = _signs(cells.pick(slice(start, start + depth), undecided))
         suspects += undecided[signs.any(0) & ((signs.sum(0) >= 0) | (signs.max(0) > 1))].tolist()
         undecided = undecided[~signs.any(0)]
-        start, depth = start + depth, 4 * depth
+        start = start + depth
+        depth = 4 * depth
     whole = cells.pick(columns=sorted(suspects)).text().T
     return [at for at, column in zip(sorted(suspects), whole, strict=True) if is_text(column.tolist())]
 
@@ -304,7 +308,8 @@ def annotation_columns(spec: TableSpec, columns: Sequence[int]) -> dict[str, Arr
 
 def _numbers(spec: TableSpec, at: int, known: list[str], decimal: str | None) -> dict[str, float] | None:
     """The finite value of each distinct cell, if the column holds numbers. Zeros in front mark a code."""
-    numbers, words = list(filter(is_number, known)), list(filter(is_word, known))
+    numbers = list(filter(is_number, known))
+    words = list(filter(is_word, known))
     if words and len(known) > _MOST_LEVELS and not is_text(known):
         spec.grid.note(f"{spec.title(at)} holds {words[0][:40]!r}, which is no number, and so was kept as text")
     if words or not numbers or any(re.fullmatch(r"0\d+", cell) for cell in numbers):

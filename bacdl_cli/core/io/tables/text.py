@@ -73,7 +73,9 @@ def rectangle(
     skipped = np.arange(len(lines)) < 2 if gct else _comments(found, cells)
     if skipped.any() and not gct:
         grid.notices.append(f"{where}: skipped {counted(int(skipped.sum()), 'comment line')}")
-    grid, fields, reach = grid.rows(~skipped), fields[~skipped], reach[~skipped]
+    grid = grid.rows(~skipped)
+    fields = fields[~skipped]
+    reach = reach[~skipped]
     if not reach.any():
         raise InputError(f"{where} is empty")
     top = _below_title(grid.cells, fields, reach) if usual > 1 else _below_lone_title(grid, reach)
@@ -87,20 +89,29 @@ def rectangle(
 
 
 def _collect(blocks: Iterable[tuple[str, str]], where: str, address: Callable[[int, int], str]) -> _Lines:
-    records, faults, measures, first = Records(), [], [np.zeros((6, 0), int)], 1
+    records = Records()
+    faults = []
+    measures = [np.zeros((6, 0), int)]
+    first = 1
     for block, separator in blocks:
         letters = np.frombuffer(text := bytearray(block, "utf-8"), np.uint8)
-        stops, joints = np.flatnonzero(letters == ord("\n")), np.flatnonzero(letters == ord(separator))
-        starts, fields = np.append(0, stops[:-1] + 1), np.diff(np.searchsorted(joints, stops), prepend=0) + 1
+        stops = np.flatnonzero(letters == ord("\n"))
+        joints = np.flatnonzero(letters == ord(separator))
+        starts = np.append(0, stops[:-1] + 1)
+        fields = np.diff(np.searchsorted(joints, stops), prepend=0) + 1
         letters[joints] = ord("\n")
-        reach, marked, kept = fields.copy(), np.zeros(len(stops), bool), starts < stops
+        reach = fields.copy()
+        marked = np.zeros(len(stops), bool)
+        kept = starts < stops
         # Only lines that hold a #, or begin or end with a mark or a blank, need a closer look.
         odd = (letters[starts] <= ord("!")) | (letters[stops - 1] <= ord(" ")) | (letters[stops - 1] == 0xA0)
         odd[np.searchsorted(stops, np.flatnonzero(letters == ord("#")) if "#" in block else [])] = True
         for row in np.flatnonzero(odd & kept).tolist():
             line = text[starts[row] : stops[row]].decode()
-            used, start = line.rstrip(_BLANK), line.partition("\n")[0].strip()
-            reach[row], kept[row] = used.count("\n") + bool(used), bool(line.strip(" "))
+            used = line.rstrip(_BLANK)
+            start = line.partition("\n")[0].strip()
+            reach[row] = used.count("\n") + bool(used)
+            kept[row] = bool(line.strip(" "))
             marked[row] = start.startswith(COMMENT_MARKS) and start not in ERRORS and not is_empty(start)
             for at, cell in enumerate(map(str.strip, line.split("\n")) if "#" in line else ()):
                 if cell in ERRORS:
@@ -185,7 +196,8 @@ def _above_footnotes(cells: Cells, reach: Array) -> int:
 
 def _below_lone_title(grid: Grid, reach: Array) -> int:
     """In a single column, a title is text that never recurs, with the column's only blank line below it."""
-    cells, rows = grid.cells.flat(), np.flatnonzero(reach)
+    cells = grid.cells.flat()
+    rows = np.flatnonzero(reach)
     breaks = np.flatnonzero(np.diff(grid.lines[rows[:4]]) > 1)
     above = [cells[row] for row in rows[: breaks[0] + 1 if len(breaks) == 1 else 0]]
     if above and all(is_word(text) and " " in text and cells.count(text) == 1 for text in above):
@@ -200,7 +212,8 @@ def _squared(grid: Grid, records: Records, fields: Array, reach: Array) -> Grid:
     if fields[0] < usual and reach[0] == width - 1 and any(map(is_word, grid.head(2).text()[:, : reach[0]].flat)):
         # R writes no name above the row names.
         header = int(grid.cells.records[0])
-        records[header], fields[0] = ["", *records[header]], usual
+        records[header] = ["", *records[header]]
+        fields[0] = usual
     if len(odd := np.flatnonzero((reach > usual) | ((fields < width) & (reach > 0)))):
         hint = "is it cut off?" if fields[odd[0]] < usual else "a cell that holds the separator needs quotes"
         raise InputError(f"{grid.place(odd[0])} has {counted(fields[odd[0]], 'field')} where most have {usual}; {hint}")
@@ -242,7 +255,8 @@ def _quotes_are_idle(block: str, separator: str) -> bool:
     if '"' not in block:
         return True
     pieces = f"\n{block}".split('"')
-    inside, opening = "".join(pieces[1::2]), {piece[-1:] for piece in pieces[:-1:2]}
+    inside = "".join(pieces[1::2])
+    opening = {piece[-1:] for piece in pieces[:-1:2]}
     return separator not in inside and "\n" not in inside and opening <= {separator, "\n"} and separator in block
 
 

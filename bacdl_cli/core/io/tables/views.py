@@ -121,7 +121,8 @@ def wide_view(spec: TableSpec, context: Context) -> RawView:
 
 def sample_ids(spec: TableSpec) -> tuple[str, ...] | None:
     """Each row's ID, cut to ``--id-pattern``."""
-    options, ids = spec.grid.options, spec.ids()
+    options = spec.grid.options
+    ids = spec.ids()
     return cut(ids, options.id_pattern, spec.grid.where, may_merge=bool(options.repeats)) if ids else None
 
 

@@ -84,7 +84,8 @@ def _read_sheets(path: Path, wanted: Sequence[str]) -> dict[str, Sheet]:
         titles = [sheet.title for sheet in book.worksheets]
         _require_sheets(path, wanted, titles)
         for title in wanted or [name for name in titles if book[name].sheet_state == "visible"]:
-            sheet, formulas = sheets.setdefault(title, {}), set()
+            sheet = sheets.setdefault(title, {})
+            formulas = set()
             for cell in _cells(book[title]):
                 if cell.data_type == "f":
                     formulas.add((cell.row, cell.column))
@@ -116,7 +117,8 @@ def _results(path: Path, title: str, formulas: set[tuple[int, int]]) -> dict[tup
 
 
 def _lines(sheet: Sheet, where: str) -> Iterator[str]:
-    height, width = max(sheet, default=0), max(map(max, sheet.values()), default=0)
+    height = max(sheet, default=0)
+    width = max(map(max, sheet.values()), default=0)
     if height and height * width > 1000 * sum(map(len, sheet.values())) + 10**6:
         row = height if height > width else next(row for row in sheet if width in sheet[row])
         raise InputError(f"{where}, {_address(row, max(sheet[row]))} lies far outside the table; delete it")

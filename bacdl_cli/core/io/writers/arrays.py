@@ -159,7 +159,8 @@ def create_zarr(path: Path, like: Export, samples: int, rows: int | None = None)
 def write_rows(path: Path, start: int, export: Export) -> None:
     """Fill the rows from ``start`` on. Processes may do so at once, provided that no two share a chunk."""
     group = _zarr(path).open_group(path, mode="r+")
-    samples, step = export.dataset.samples, group["mask"].chunks[0]
+    samples = export.dataset.samples
+    step = group["mask"].chunks[0]
     edges = [slice(at, min(at + step, samples)) for at in range(0, samples, step)]
 
     def fill(name: str, blocks: Iterable[Array]) -> None:

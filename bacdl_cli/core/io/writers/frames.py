@@ -24,7 +24,8 @@ OVERHEAD, TEXT = 100_000, 100
 
 def write_tables(export: Export, folder: Path) -> None:
     """VIEW.csv for each view. What describes them goes in about/, so that ``FOLDER/*.csv`` is just the views."""
-    dataset, about = export.dataset, folder / "about"
+    dataset = export.dataset
+    about = folder / "about"
     about.mkdir()
     samples = pd.Index(list(map(as_text, dataset.ids)) if dataset.ids else range(dataset.samples), name="sample")
     names = [view.name for view in dataset.views]
@@ -61,7 +62,8 @@ def _file_names(names: Sequence[str]) -> list[str]:
 
 
 def _write(path: Path, samples: pd.Index, columns: Sequence[str], blocks: Iterable[Array]) -> None:
-    start, header = 0, list(map(as_text, columns))
+    start = 0
+    header = list(map(as_text, columns))
     with path.open("w", encoding="utf-8", newline="") as file:
         for block in blocks:
             # A float32 is written with all the digits that give it back when it is read as a float64.
@@ -120,4 +122,5 @@ def _stream(group: Any, name: str, kept: Array, width: int, dtype: np.dtype[Any]
     for block in blocks:
         rows = block[kept[read : read + len(block)]]
         array[written : written + len(rows)] = rows
-        read, written = read + len(block), written + len(rows)
+        read = read + len(block)
+        written = written + len(rows)

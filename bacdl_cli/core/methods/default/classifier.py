@@ -1,7 +1,7 @@
 """Train the classifier that carries the subsample's clusters to all samples, and calibrate its confidence.
 
 It is a Gaussian mixture's log-odds, plus the votes of the sample's neighbours where the mixture alone cannot follow the
-clusters' shapes. ``predictors/classifier.py`` applies it.
+clusters' shapes. ``methods/predictors.py`` applies it.
 """
 
 from collections.abc import Mapping

@@ -90,7 +90,8 @@ def _measure(subsample: Subsample, representation: str, partitions: Array, k: in
         return np.zeros((3, len(partitions)))
     modularities, cohesions, by_mean, by_neighbours = [], [], {}, {}
     for r in used:
-        labels, neighbours = partitions[:, points.rows[r]], subsample.neighbours[representation][r]
+        labels = partitions[:, points.rows[r]]
+        neighbours = subsample.neighbours[representation][r]
         shares, kept = neighbours_kept(labels, neighbours, k)
         modularities.append(np.sum(shares * (kept - shares), axis=1))
         cohesions.append(np.mean((kept - shares) / (1 - shares + 1e-6), axis=1))
@@ -130,12 +131,14 @@ def _information(subsample: Subsample, guesses: Mapping[int, Array], k: int) -> 
     """The mutual information of two sources' guesses, over log k, as a weighted mean over pairs of sources."""
     rows = subsample.points["distances"].rows
     pairs = sorted(itertools.combinations(guesses, 2), key=lambda pair: pair[1] - pair[0])
-    total, total_weight = np.zeros(1), 0.0
+    total = np.zeros(1)
+    total_weight = 0.0
     for r, s in pairs[:MOST_PAIRS]:
         shared, in_first, in_second = np.intersect1d(rows[r], rows[s], assume_unique=True, return_indices=True)
         if len(shared) <= 3:
             continue
-        first, second = guesses[r][:, in_first], guesses[s][:, in_second]
+        first = guesses[r][:, in_first]
+        second = guesses[s][:, in_second]
         joint_entropy = entropy(counts(first * k + second, k * k))
         information = entropy(counts(first, k)) + entropy(counts(second, k)) - joint_entropy
         weight = subsample.weights[r] * subsample.weights[s]

@@ -124,7 +124,8 @@ class Clusters:
         def members_below(position: float) -> Array:
             return np.asarray(members @ (can_tell & (positions < position)).astype(np.float32))
 
-        within_eighth, within_quarter = members_below(1 / 8), members_below(1 / 4)
+        within_eighth = members_below(1 / 8)
+        within_quarter = members_below(1 / 4)
         in_gap = np.minimum(within_eighth + within_eighth.T, np.minimum(within_quarter, within_quarter.T))
         counted = members_below(np.inf)
         counted = np.minimum(counted, counted.T)
@@ -140,7 +141,8 @@ class Clusters:
         """
         from scipy.sparse.csgraph import connected_components
 
-        members, positions = indicators(self.labels, len(self.sizes)), self._positions
+        members = indicators(self.labels, len(self.sizes))
+        positions = self._positions
 
         def density(position: float) -> Array:
             """Clusters by other clusters: a kernel estimate from the members of both."""
@@ -148,7 +150,8 @@ class Clusters:
             of_other = members @ np.exp(-(((positions + position) / BANDWIDTH) ** 2) / 2)
             return np.asarray(of_own + of_other.T + 0.5)
 
-        at_mean, midway = density(0.5), density(0)
+        at_mean = density(0.5)
+        midway = density(0)
         at_lower_mean = np.minimum(at_mean, at_mean.T)
         depths = np.log(at_lower_mean / midway)
         errors = np.sqrt((1 / at_lower_mean + 1 / midway) / np.sqrt(2))
@@ -182,7 +185,8 @@ class Clusters:
     def _distances_in(self, r: int, points: Points) -> Array:
         """Clusters by samples, in one source; 0 for a sample that lacks it."""
         z = points.joined[:, points.columns[r]] @ self.whitenings[r]
-        means, counts = self.means[r], np.maximum(self.counts[:, r], 1)
+        means = self.means[r]
+        counts = np.maximum(self.counts[:, r], 1)
         # |z - m|² = -2 m·z + |m|² + |z|², written as one product.
         of_clusters = np.column_stack([-2 * means, row_squares(means), np.ones_like(counts)])
         of_samples = np.column_stack([z, points.present[:, r], row_squares(z)])

@@ -77,7 +77,8 @@ def find_groups(sources: Sources, expected: int, rng: np.random.Generator) -> Gr
     training, rounding = _search_space(sources)
     wanted = int(np.clip(2 * expected, SMALL_CLUSTERS, MOST_SMALL_CLUSTERS))
     rows = draw(training.present, max(SIZE, 15 * wanted), rng)
-    points, samples = training[rows], len(rows)
+    points = training[rows]
+    samples = len(rows)
     affordable = max(samples // 6, min(samples // 2, max(10, 2 * expected)), 1)
     streams = rng.spawn(2)
 
@@ -260,7 +261,8 @@ def _small_clusters(points: Points, count: int, rng: np.random.Generator, whiten
 
     # A seed that has few sources would say nothing about the samples that have the others.
     fullest = points.fullest(int(0.15 * len(points)))
-    seeds, to_nearest_seed = [rng.choice(fullest)], np.full(len(fullest), np.inf)
+    seeds = [rng.choice(fullest)]
+    to_nearest_seed = np.full(len(fullest), np.inf)
     while len(seeds) < min(count, len(fullest)):
         to_newest = distances(points.joined[seeds[-1:]], present[seeds[-1:]], fullest)[0]
         to_nearest_seed = np.minimum(to_nearest_seed, to_newest)

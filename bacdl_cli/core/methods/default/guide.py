@@ -55,7 +55,8 @@ def guided_labels(
     fitted = prior + smoother @ (targets - prior[known])
     regression_odds = (SHARPNESS * fitted.T).astype(np.float32)
 
-    points, odds = subsample.points["flat distances"], regression_odds
+    points = subsample.points["flat distances"]
+    odds = regression_odds
     for _ in range(EM_STEPS):
         memberships = softmax(odds)
         memberships[:, known] = indicators(classes[known], k)
@@ -102,7 +103,8 @@ def _kernel(subsample: Subsample, walks: dict[str, Walk], ensemble: Ensemble, kn
     of_clusters = linear(ensemble.features)
     for name in ("angles", "distances"):
         of_clusters += linear(unit_rows(walks[name].embedding[:, : embedding_width(ensemble.k)]))
-    points, weights = subsample.points["flat distances"], subsample.weights
+    points = subsample.points["flat distances"]
+    weights = subsample.weights
     of_views = linear(points.weighted(weights).joined) + 2 * _gaussian_kernel(points, weights, known)
     return np.asarray(of_clusters / 2 + of_views)
 

@@ -55,6 +55,7 @@ def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> "Prepare
     progress.stage("Scoring partitions")
     ensemble, best_scores, agreement = build_ensemble(subsample, np.stack(list(partitions.values()), axis=1), k)
     scores = dict(zip(partitions, best_scores.tolist(), strict=True))
+    # A search for gaps that begins from these clusters can find groups that the first search missed.
     subsample = subsample.searched_again(ensemble.medoid)
     along_gaps = partition_along_gaps(subsample, ensemble.medoid, k)
     if along_gaps is None:
@@ -110,7 +111,8 @@ class PreparedDefault:
         if class_names:
             details["guide"] = class_names
         else:
-            labels = prediction.labels[sources.rows[subsample.rows]]
+            rows_in_dataset = sources.rows[subsample.rows]
+            labels = prediction.labels[rows_in_dataset]
             details["one_group"] = one_group = clusters_in_one_group(subsample, labels, k)
             warnings += cluster_warnings(self.dataset, subsample, labels, k, one_group)
         groups = np.full(self.dataset.samples, -1)

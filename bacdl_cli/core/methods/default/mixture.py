@@ -40,7 +40,8 @@ class Mixture:
         sizes = memberships @ points.present.astype(np.float32) + 1e-3
         means, covariances = [], []
         for r, (x, columns, scatter) in enumerate(zip(points.xs, points.columns, points.scatters, strict=True)):
-            samples, dimensions = max(len(x), 1), x.shape[1]
+            samples = max(len(x), 1)
+            dimensions = x.shape[1]
             centres = sums[..., columns] / sizes[..., r, None].astype(np.float64)
             within = (scatter - centres.mT @ sums[..., columns]) / samples
             prior_share = shrinkage * dimensions / (samples + shrinkage * dimensions)
@@ -114,7 +115,8 @@ def shared_factors(points: Points, count: int, rng: np.random.Generator, steps: 
     patterns = patterns.astype(np.float64)
     order = np.concatenate(members)
     pattern_sizes = np.array([len(rows) for rows in members])
-    x, present = x[order], points.present[order]
+    x = x[order]
+    present = points.present[order]
 
     for _ in range(steps + 1):
         weighted_loadings = loadings / noise[:, None]

@@ -13,7 +13,11 @@ from bacdl_cli.core.numeric.partitions import lloyd, means, renumbered, replicat
 from bacdl_cli.core.utils.parallel import parallel_map
 
 Plan = Mapping[str, Sequence[str]]
-"""For each representation, the algorithms that are run in it."""
+"""For each representation, the algorithms that are run in it.
+
+"distances" keeps each source's principal components as they are. "angles" brings each sample to length 1, and "leading
+angles" and "first angles" do so with ever fewer components. "flat distances" evens out the components' variances.
+"""
 
 FULL_PLAN: Plan = {
     "distances": ("spectral", "factors", "likelihood merging", "link merging", "k-means"),

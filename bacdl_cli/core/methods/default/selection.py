@@ -54,7 +54,8 @@ def has_structure(subsample: Subsample, k: int) -> bool:
     # Smoothing away every ripple of discrete values costs power, so only unrelated features get it.
     smoothing = 1 if subsample.has_signal else NO_RIPPLE
     for z, labels in _cuts_that_beat_the_null(subsample, subsample.rows, subsample.sources.signals, k, smoothing):
-        points, no_rounding = Points(len(z), [np.arange(len(z))], [z]), np.zeros((z.shape[1], z.shape[1]))
+        points = Points(len(z), [np.arange(len(z))], [z])
+        no_rounding = np.zeros((z.shape[1], z.shape[1]))
         if Clusters.fit(points, [no_rounding], labels).have_valley(standard_errors):
             return True
     return False
@@ -76,7 +77,8 @@ def _cuts_that_beat_the_null(
 
     Discrete values first get noise with ``smoothing`` times the variance of their rounding.
     """
-    sources, rng = subsample.sources, np.random.default_rng(0)
+    sources = subsample.sources
+    rng = np.random.default_rng(0)
     points = sources.points[rng.permutation(rows)[: 2 * SIZE]]
     points = dithered(points, [smoothing * reduction.rounding for reduction in sources.reductions], rng)
     for x, dimensions in _spaces(points, subsample, signals, k):
@@ -155,7 +157,12 @@ def _cluster(z: Array, rng: np.random.Generator) -> tuple[Partition, float]:
 
 
 def partition_along_gaps(subsample: Subsample, labels: Array, k: int) -> Array | None:
-    """The k clusters that follow the separated groups, if they should replace the ensemble's ``labels``."""
+    """The one partition that should replace the ensemble, whose medoid is ``labels``; None to keep the ensemble.
+
+    The candidate is the separated groups, merged into k families if they are more than k. It wins if it scores about
+    as well as the medoid, or if the medoid cuts only groups that have no classes inside. Where the two differ in just a
+    few samples, both follow the gaps, and the one with the better score is returned.
+    """
     groups, count = subsample.group_labels, subsample.groups.count
     if count < k:
         return None
@@ -172,10 +179,10 @@ def partition_along_gaps(subsample: Subsample, labels: Array, k: int) -> Array |
         # There is no room for all groups, and fewer views bear out these families than the ensemble's clusters.
         return None
     if not parts_of_groups(candidate, labels) and not misplaced_groups(candidate, labels).any():
-        # The two differ only in a few samples.
         return candidate if score_of_candidate >= score_of_ensemble else labels
     cuts_every_group = len(parts_of_groups(groups, labels)) == count
-    enough = NEARLY_AS_GOOD if cuts_every_group else 1 - (1 - AS_GOOD) * min(3 / k, 1)
+    tolerated_loss = (1 - AS_GOOD) * min(3 / k, 1)
+    enough = NEARLY_AS_GOOD if cuts_every_group else 1 - tolerated_loss
     if count == k and score_of_candidate >= enough * score_of_ensemble:
         return candidate
     return None if cuts_between_classes(subsample, labels) else candidate
@@ -190,7 +197,8 @@ def _families(separations: Array, k: int) -> tuple[Array, float]:
 
     tree = minimum_spanning_tree(separations + 1e-6)
     order = np.argsort(tree.data)
-    closed, kept = order[: len(separations) - k], order[len(separations) - k :]
+    closed = order[: len(separations) - k]
+    kept = order[len(separations) - k :]
     contrast = tree.data[kept[0]] / tree.data[closed[-1]]
     tree.data[kept] = 0
     tree.eliminate_zeros()

@@ -58,7 +58,8 @@ class Sources:
             points = project(dataset, reducers, rows)
         is_described = points.present.any(axis=1)
         if not is_described.all():
-            rows, points = rows[is_described], points[np.flatnonzero(is_described)]
+            rows = rows[is_described]
+            points = points[np.flatnonzero(is_described)]
 
         view_shares = np.zeros((len(reducers), len(dataset.views)))
         for shares, source in zip(view_shares, reducers, strict=True):
@@ -132,7 +133,8 @@ def _as_repeat(dataset: Dataset, first: Reduction, later: Reduction, rows: Array
     lacks_factors = any(one.signals == 0 and len(one.reducer["basis"]) > 2 * NARROW for one in (first, later))
     if similarity < (REPEATS / 2 if lacks_factors else REPEATS):
         return None
-    x_mean, y_mean = x.mean(axis=0), y.mean(axis=0)
+    x_mean = x.mean(axis=0)
+    y_mean = y.mean(axis=0)
     y_to_x = np.linalg.lstsq(y - y_mean, x - x_mean, rcond=1e-4)[0]
     return {**reducer, "basis": reducer["basis"] @ y_to_x, "origin": x_mean + (reducer["origin"] - y_mean) @ y_to_x}
 
@@ -143,8 +145,10 @@ def _canonical_similarity(x: Array, y: Array) -> float:
     fewer_columns, more_columns = sorted((x.shape[1], y.shape[1]))
     if samples < 1.2 * more_columns + 10:
         return 0.0
-    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
-    white_x, white_y = x @ inverse_root(gram(x))[0], y @ inverse_root(gram(y))[0]
+    x = x - x.mean(axis=0)
+    y = y - y.mean(axis=0)
+    white_x = x @ inverse_root(gram(x))[0]
+    white_y = y @ inverse_root(gram(y))[0]
     similarity = np.sum((white_x.T @ white_y) ** 2) / more_columns
     by_chance = fewer_columns / samples
     return float((similarity - by_chance) / (1 - by_chance))

@@ -241,9 +241,12 @@ def _agreement(points: Points) -> Array:
         shared = np.flatnonzero(points.present[:, r] & points.present[:, s])
         if len(shared) < fewest_shared:
             continue
-        x, y = points.joined[shared, points.columns[r]], points.joined[shared, points.columns[s]]
-        x, y = x - x.mean(axis=0), y - y.mean(axis=0)
-        xx, yy = gram(x), gram(y)
+        x = points.joined[shared, points.columns[r]]
+        y = points.joined[shared, points.columns[s]]
+        x = x - x.mean(axis=0)
+        y = y - y.mean(axis=0)
+        xx = gram(x)
+        yy = gram(y)
         total_squares = np.trace(xx) * np.trace(yy) + 1e-30
         ratio_to_chance = np.sum((x.T @ y) ** 2) * (len(shared) - 1) / total_squares
         # The cube root of a sum of few squares is nearly normal (Wilson and Hilferty, 1931).
