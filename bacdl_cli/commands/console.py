@@ -95,8 +95,9 @@ def _say(kind: str, style: str, message: str, console: Console | None = None) ->
 
 def notices(messages: Iterable[str], quiet: bool) -> None:
     """Say what was inferred or done, unless ``--quiet``."""
-    for message in () if quiet else messages:
-        note(message)
+    if not quiet:
+        for message in messages:
+            note(message)
 
 
 def note(message: str, console: Console | None = None) -> None:

@@ -20,7 +20,9 @@ BAR = 24
 
 def form(as_json: bool) -> "Form | None":
     """How each sample's label is to be printed. A terminal gets a summary instead."""
-    return "json" if as_json else None if sys.stdout.isatty() else "lines"
+    if as_json:
+        return "json"
+    return None if sys.stdout.isatty() else "lines"
 
 
 def print_as_lines(labelled: "Labelled") -> None:

@@ -147,7 +147,7 @@ def _require_no_code(config: Path | None, written: dict[str, Any]) -> None:
     methods = written.get("method", [])
     if "command" in written or any(map(names_code, methods if isinstance(methods, list) else items(str(methods)))):
         flag = "--command" if "command" in written else "--method"
-        raise InputError(f"{config} names code to run, which only the command line may; if you trust it, use {flag}")
+        raise InputError(f"{config} names code to run, which a config file may not; if you trust it, use {flag}")
 
 
 def _show(done: "Study", plan: Plan, as_json: bool, quiet: bool) -> None:

@@ -195,7 +195,9 @@ def _measure(row: Row, name: str) -> str:
 
 
 def _text(value: Any) -> str:
-    return "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return ""
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def _in_words(row: Row, names: list[str]) -> str:

@@ -101,7 +101,9 @@ def hazard_ratios(
     if reference is None:
         reference = min(with_events, default=0)
     elif reference not in with_events:
-        raise InputError(f"--reference: cluster {names[reference]} has no event, so no ratio can be set against it")
+        raise InputError(
+            f"--reference: cluster {names[reference]} has no event, so no hazard ratio can be computed against it"
+        )
 
     variables = [Variable("cluster", labels.astype(float), names, reference, are_clusters=True)]
     variables += [_coded(column, is_complete) for column in covariates]

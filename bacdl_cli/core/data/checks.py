@@ -171,8 +171,8 @@ def check_clusterable(dataset: Dataset, coverage: Coverage | None = None) -> Non
         ]
         cure = "check the IDs' spelling and --samples-in, or " if dataset.ids else ""
         raise InputError(
-            f"two groups of samples share no view ({'; '.join(sides)}), so nothing aligns the clusters of "
-            f"one with those of the other; {cure}cluster each group alone"
+            f"two groups of samples share no view ({'; '.join(sides)}), so their clusters cannot be "
+            f"matched; {cure}cluster each group alone"
         )
 
 

@@ -89,7 +89,7 @@ def _view(name: str, pieces: Sequence[View | None], sizes: Sequence[int], notice
     every = list(dict.fromkeys(feature for place in places for feature in place))
     shared = [feature for feature in every if all(feature in place for place in places)]
     if not alike and not shared:
-        raise InputError(f"the files share no feature of {name}, so they are no batches of one view; drop --stack")
+        raise InputError(f"the files share no feature of {name}, so they are not batches of one view; drop --stack")
     if len(shared) < len(every):
         notices.append(f"{name}: left out {counted(len(every) - len(shared), 'feature')} that some of the files lack")
     width = len(shared) or views[0].width

@@ -190,7 +190,8 @@ def view_factors(value: str | Mapping[Any, Any]) -> dict[str, float]:
 
 
 def _parts(value: Any) -> tuple[str, ...]:
-    entries = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    value = [] if value is None else value
+    entries = value if isinstance(value, list | tuple) else [value]
     named = {part.strip() for entry in entries for part in str(entry).replace("+", ",").split(",")}
     for part in sorted(named - {*ABLATIONS, "none"}):
         raise InputError(f"--without takes {', '.join(ABLATIONS)}, not {part!r}")

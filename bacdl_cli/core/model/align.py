@@ -207,7 +207,8 @@ def _counterpart(fitted: Sequence[FittedView], view: View, position: int, new_na
     if not by_number:
         cure = "give all of the run's views, with rows of NaN for those that are missing"
     raise InputError(
-        f"view {view.name} ({counted(view.width, 'feature')}) matches no one view of the run, which has {known}; {cure}"
+        f"view {view.name} ({counted(view.width, 'feature')}) does not clearly match a view of the run, which has "
+        f"{known}; {cure}"
     )
 
 

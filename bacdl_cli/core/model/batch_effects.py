@@ -70,8 +70,13 @@ def blank_effects(view: View) -> ViewEffects:
     non_negative = view.kind in ("counts", "sparse", "amounts") or not (cells_of(x) < 0).any()
     by_gain = view.is_sparse or (non_negative and zero_share(view.raw(view.some_rows(ROWS))) > MANY_ZEROS)
     level = column_moments(x)[1]
+    space = "linear"
+    if by_gain:
+        space = "root"
+    elif is_skewed(x, view.kind):
+        space = "log"
     return ViewEffects(
-        space="root" if by_gain else "log" if is_skewed(x, view.kind) else "linear",
+        space=space,
         unit=np.where(level > 0, level / 20, 1),
         non_negative=non_negative,
         by_depth=has_library_size(x, view.kind) and (view.kind == "counts" or view.width <= WIDEST),

@@ -249,15 +249,16 @@ def _with_least_shifts(labels: Array, points: Points, design: Array) -> Array:
     in_mixed_batch = ~design[is_pure].any(axis=0)
     clusters = indicators(labels, count) * in_mixed_batch
     candidates = np.flatnonzero(clusters.sum(axis=1) >= FEWEST)
-    for members in design[is_pure] if len(candidates) else ():
-        distances = np.zeros(len(candidates))
-        for rows, x in points.by_view():
-            if members[rows].any() and (sizes := clusters[candidates][:, rows].sum(axis=1)).all():
-                means = clusters[candidates][:, rows] @ x / sizes[:, None]
-                distances += row_squares(means - members[rows] @ x / members[rows].sum())
-        largest = np.bincount(labels[members > 0], minlength=1).argmax()
-        if distances.any():
-            labels[(members > 0) & (labels == largest)] = candidates[distances.argmin()]
+    if len(candidates):
+        for members in design[is_pure]:
+            distances = np.zeros(len(candidates))
+            for rows, x in points.by_view():
+                if members[rows].any() and (sizes := clusters[candidates][:, rows].sum(axis=1)).all():
+                    means = clusters[candidates][:, rows] @ x / sizes[:, None]
+                    distances += row_squares(means - members[rows] @ x / members[rows].sum())
+            largest = np.bincount(labels[members > 0], minlength=1).argmax()
+            if distances.any():
+                labels[(members > 0) & (labels == largest)] = candidates[distances.argmin()]
     return labels
 
 

@@ -68,8 +68,19 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
     n_clusters : int or "auto"
         The number of clusters, or estimate it; ``"2-8"`` estimates it within that range.
     method : {"bacdl", "paper", "cbg", "kmeans"}
-    lam, beta, max_iter, tol, without, anchors
-        As the flags of ``bacdl cluster``; None is the method's default.
+        The default, the algorithm as printed, IMVC-CBG, or k-means on the joined views.
+    lam : float, optional
+        How hard the shared and the view-specific parts are kept apart. Here and below, None is the method's default.
+    beta : float, optional
+        How hard the samples are held to the first consensus.
+    max_iter : int, optional
+        The most iterations.
+    tol : float, optional
+        The relative change of the loss at which the iterations stop.
+    without : sequence of str
+        The parts of the model to leave out, for an ablation.
+    anchors : int, optional
+        The number of anchors of "cbg".
     view_weights : dict, optional
         A factor on the weight of some views, by name; the views of a list are X0, X1, ...
     kinds : dict, optional
@@ -82,11 +93,20 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
 
     Attributes
     ----------
-    labels_, confidence_, embedding_
-        Per sample; the label is -1 for a sample in no view.
+    labels_ : ndarray of shape (n_samples,)
+        Each sample's cluster, or -1 for a sample that is in no view.
+    confidence_ : ndarray of shape (n_samples,)
+        From 0 to 1. Under the default method, it is the estimated chance that the label is right.
+    embedding_ : ndarray of shape (n_samples, n_dimensions)
+        The samples in one space for all views.
     sample_ids_
         The joined index as text, in the order of ``labels_``; None without data frames.
-    n_clusters_, n_iter_, view_weights_, loss_curve_
+    n_clusters_, n_iter_ : int
+        The number of clusters that was used, and the number of iterations.
+    view_weights_ : ndarray of shape (n_views,)
+        Each view's weight in the loss, which the paper calls a.
+    loss_curve_
+        The loss at the start and after each iteration.
     cluster_names_
         The guide's classes by label, and then the further clusters; None without a guide.
     groups_

@@ -360,10 +360,11 @@ class Imputer:
         has = present[:, r]
         estimates = np.empty((len(rows), adjusted.views[r].width))
         estimates[~has] = self._views[r].estimate(scores[~has])
-        for part in parts if has.any() else ():
-            all_present = np.ones(np.count_nonzero(has), bool)
-            with_rest = scores[has].with_view(r, part.components, blocks[r], all_present)
-            estimates[np.ix_(has, part.columns)] = part.task.estimate(with_rest)
+        if has.any():
+            for part in parts:
+                all_present = np.ones(np.count_nonzero(has), bool)
+                with_rest = scores[has].with_view(r, part.components, blocks[r], all_present)
+                estimates[np.ix_(has, part.columns)] = part.task.estimate(with_rest)
         return estimates
 
 

@@ -50,11 +50,14 @@ def map_section(run: SavedRun, shown: Shown) -> Section:
     names = plots.distinct_short(run.names)
     lift = (0, 0 if k <= 15 else 14)
     box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 1.2, "alpha": 0.9}
-    for cluster in np.unique(labels) if k <= MOST_NUMBERED else ():
-        members = points[labels == cluster]
-        central = members[np.abs(members - np.median(members, axis=0)).sum(axis=1).argmin()]
-        edged = box | {"edgecolor": palette[cluster]}
-        axes.annotate(names[cluster], central, lift, textcoords="offset points", ha="center", va="center", bbox=edged)
+    if k <= MOST_NUMBERED:
+        for cluster in np.unique(labels):
+            members = points[labels == cluster]
+            central = members[np.abs(members - np.median(members, axis=0)).sum(axis=1).argmin()]
+            edged = box | {"edgecolor": palette[cluster]}
+            axes.annotate(
+                names[cluster], central, lift, textcoords="offset points", ha="center", va="center", bbox=edged
+            )
     axes.set_axis_off()
 
     which = "Each point is a sample" if len(rows) == run.sizes.sum() else f"{len(rows):,} of the samples"

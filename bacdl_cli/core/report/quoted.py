@@ -134,7 +134,7 @@ def _score(cell: str, where: str) -> tuple[float, float]:
         return math.nan, math.nan
     found = _SCORE.fullmatch(text)
     if not found:
-        raise InputError(f"{where}: {cell!r} is no score; write it as 0.85 or as 85.3 ± 1.2")
+        raise InputError(f"{where}: {cell!r} is not a score; write it as 0.85 or as 85.3 ± 1.2")
     mean, spread = (float(number.replace(",", ".")) for number in found.groups("nan"))
     return mean, spread
 

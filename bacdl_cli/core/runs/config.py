@@ -47,7 +47,7 @@ def read_config(path: Path | None, allowed: Collection[str]) -> dict[str, Any]:
     if path is None:
         return {}
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than 1 MB, so it is no config file")
+        raise InputError(f"{path} is larger than 1 MB, so it cannot be a config file")
     try:
         with path.open("rb") as file:
             loaded = yaml.load(file, _Loader)

@@ -118,8 +118,9 @@ def _count(cohort: Cohort, chunk: Dataset, at: slice) -> _Census:
     gaps = np.zeros(len(measured.views), np.int64)
     for r, view in enumerate(measured.views):
         rows = np.flatnonzero(view.observed)
-        for block in row_blocks(len(rows), view.row_cost) if view.fill is not None else ():
-            gaps[r] += np.count_nonzero(np.isnan(cells_of(view.raw(rows[block]))))
+        if view.fill is not None:
+            for block in row_blocks(len(rows), view.row_cost):
+                gaps[r] += np.count_nonzero(np.isnan(cells_of(view.raw(rows[block]))))
     lacking = ~measured.mask
     return _Census(lacking.sum(0), gaps, int(lacking.all(1).sum()), chunk.class_names or ())
 

@@ -319,7 +319,7 @@ def _values(flag: str, given: Any, parse: Callable[[str], T]) -> tuple[T, ...]:
     """The distinct values, in the order given."""
     entries = [item for entry in (given if isinstance(given, list) else [given]) for item in items(str(entry))]
     if not entries:
-        raise InputError(f"{flag} takes a value or a comma-separated list, and is empty")
+        raise InputError(f"{flag} is empty; give a value or a comma-separated list")
     require_few(len(entries))
     return tuple(dict.fromkeys(map(parse, entries)))
 
@@ -343,4 +343,4 @@ def _span(flag: str, entry: str, least: int) -> range:
 def require_few(runs: int) -> None:
     """Refuse a sweep past the limit."""
     if runs > MAX_RUNS:
-        raise InputError(f"the grid has {runs:,} runs or more, and a sweep takes {MAX_RUNS:,}; shorten a list")
+        raise InputError(f"the grid has {runs:,} runs or more, and the limit is {MAX_RUNS:,}; shorten a list")

@@ -55,7 +55,9 @@ class Contents:
         if self.folder.is_dir() and all(name.startswith(_NO_CONTENT) for name in os.listdir(self.folder)):
             return
         if _has_record(self.folder, self.kind):
-            raise InputError(f"{self.folder} has no list of what bacdl wrote, so it is only read; choose another -o")
+            raise InputError(
+                f"{self.folder} has no list of what bacdl wrote, so bacdl will not change it; choose another -o"
+            )
         other = f" but a {self._other_kind} folder" if self._other_kind else ""
         raise InputError(
             f"{self.folder} exists and is not a {self.kind} folder{other}, so it is never replaced; choose another -o"
@@ -122,9 +124,10 @@ def holder_of(path: Path) -> str | None:
             if ledger and ledger.kind in _REPORTED and (name == LEDGER or name in ledger.files):
                 return ledger.kind
             # Without a ledger, any file there may be one of ours.
-            for kind in () if ledger or not path.exists() or name == PAGE else _REPORTED:
-                if _has_record(folder, kind):
-                    return kind
+            if not (ledger or not path.exists() or name == PAGE):
+                for kind in _REPORTED:
+                    if _has_record(folder, kind):
+                        return kind
         except PermissionError:
             continue
     return None

@@ -47,18 +47,19 @@ def _slurm(name: str) -> int:
 
 def _cgroup_room() -> Iterator[int]:
     """What is left under the limit of our control group and of each one above it, where SLURM sets its own."""
-    for line in _MEMBERSHIPS.read_text().splitlines() if _MEMBERSHIPS.exists() else ():
-        _, controller, path = line.split(":", 2)
-        if controller not in _MEMORY_FILES:
-            continue
-        limit, usage, cache = _MEMORY_FILES[controller]
-        group_path = Path(path.lstrip("/"))
-        for group in (_CGROUPS / controller / above for above in (group_path, *group_path.parents)):
-            # A group may be hidden from a container, or have "max" for a limit.
-            with suppress(OSError, ValueError):
-                counts = dict(entry.split() for entry in (group / "memory.stat").read_text().splitlines())
-                used = int((group / usage).read_text()) - sum(int(counts.get(name, 0)) for name in cache)
-                yield int((group / limit).read_text()) - used
+    if _MEMBERSHIPS.exists():
+        for line in _MEMBERSHIPS.read_text().splitlines():
+            _, controller, path = line.split(":", 2)
+            if controller not in _MEMORY_FILES:
+                continue
+            limit, usage, cache = _MEMORY_FILES[controller]
+            group_path = Path(path.lstrip("/"))
+            for group in (_CGROUPS / controller / above for above in (group_path, *group_path.parents)):
+                # A group may be hidden from a container, or have "max" for a limit.
+                with suppress(OSError, ValueError):
+                    counts = dict(entry.split() for entry in (group / "memory.stat").read_text().splitlines())
+                    used = int((group / usage).read_text()) - sum(int(counts.get(name, 0)) for name in cache)
+                    yield int((group / limit).read_text()) - used
 
 
 def require_shape(shape: Sequence[int], where: str) -> None:

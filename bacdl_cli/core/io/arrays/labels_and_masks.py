@@ -160,7 +160,7 @@ def variable_labels(file: Variables, name: str, options: ReadOptions | None = No
         numbers = np.concatenate([item.reshape(1) for item in value])
         value = numbers if len(np.unique(numbers)) > 1 else numbers[:1]
     if value is None or (isinstance(value, list) and not all(hasattr(item, "shape") for item in value)):
-        raise Ambiguous(f"{file.where(name)} holds no labels, and --labels can name others", {"--labels": "none"})
+        raise Ambiguous(f"{file.where(name)} holds no labels; name the labels with --labels", {"--labels": "none"})
     labels = classes.from_variable(value, file.where(name))
     saved = file.text(r"(class|label|target)(meanings?|names?)", len(labels.names))
     if saved and len(set(saved)) == len(saved) and all(class_name.isdigit() for class_name in labels.names):

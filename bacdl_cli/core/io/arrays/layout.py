@@ -143,13 +143,14 @@ def require_same_order(builder: DatasetBuilder, files: Sequence[Variables], opti
     """Array files are matched row by row, so nothing in them may say that their rows differ."""
     if len({stored_ids(file, options.id_pattern) for file in files} - {None}) > 1:
         raise InputError(f"{builder.where} have different IDs, but only tables are joined on IDs")
-    for file in files if options.mask is None else ():
-        if marked := [name for name in file.values if names.may_be_mask(name)]:
-            raise Ambiguous(
-                f"{file.where(marked[0])} may say which samples are missing, but each file is read as whole "
-                "views; save the views in one file, unless it is no mask",
-                {"--mask": "none"},
-            )
+    if options.mask is None:
+        for file in files:
+            if marked := [name for name in file.values if names.may_be_mask(name)]:
+                raise Ambiguous(
+                    f"{file.where(marked[0])} may say which samples are missing, but each file is read as whole "
+                    "views; save the views in one file, unless it is not a mask",
+                    {"--mask": "none"},
+                )
     named = [(file, name) for file in files if not options.labels and (name := label_variable(file, set()))]
     copies = [classes.align(variable_labels(*entry), builder.count(), None, builder.where) for entry in named]
     if copies:

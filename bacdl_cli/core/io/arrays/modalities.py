@@ -58,7 +58,9 @@ class Modalities:
         import pandas as pd
 
         if options.id_column not in (None, NONE):
-            raise InputError(f"the IDs of {self.path} are its obs_names; --id-column takes only none for it")
+            raise InputError(
+                f"the IDs of {self.path} are its obs_names; leave out --id-column, or pass --id-column none"
+            )
         by_position = options.id_column == NONE
         if by_position and any(len(member.obs) != len(self.obs) for member in self.members.values()):
             raise InputError(f"the modalities of {self.path} have different samples, so they need their IDs")

@@ -210,9 +210,7 @@ def open_zarr(path: Path, notices: list[str]) -> tuple[dict[str, Any], list[Call
     with reading(path, "Zarr group"), warnings.catch_warnings(action="ignore"):
         node = zarr.open(path, mode="r")
         if node.attrs.get("encoding-type") in ("anndata", "MuData"):
-            raise InputError(
-                f"{path} holds {node.attrs['encoding-type']}, which is read from .h5ad or .h5mu; save it so"
-            )
+            raise InputError(f"{path} holds {node.attrs['encoding-type']}, so save it as .h5ad or .h5mu")
         members = {"X": node} if isinstance(node, zarr.Array) else _arrays_in(node, zarr)
         arrays: dict[str, Any] = {name: StoredArray(array, f"{path}:{name}") for name, array in members.items()}
         for name, array in members.items():

@@ -213,7 +213,10 @@ def feature_names(file: Variables, slot: int, slots: int, width: int) -> tuple[s
         value = cell[slot]
     elif cell is not None and is_text(cell):
         # A cell of one name a view reads as plain text, as do the names of a lone view.
-        value = cell if slots == 1 else cell[slot : slot + 1] if cell.size == slots else value
+        if slots == 1:
+            value = cell
+        elif cell.size == slots:
+            value = cell[slot : slot + 1]
     return file.strings(value) if value is not None and is_text(value) and value.size == width else None
 
 

@@ -66,7 +66,7 @@ def find_views(file: Variables, taken: set[str]) -> list[Found]:
             file.notices.append(f"{file.path}: took {listed(members)} as the views; choose with --views")
     if all(any(part in name.lower() for name in members) for part in ("train", "test")):
         raise Ambiguous(
-            f"{file.path} has sets of samples for training and testing ({listed(members)}), which are no views of the "
+            f"{file.path} has sets of samples for training and testing ({listed(members)}), which are not views of the "
             "same samples",
             {"--views": ",".join(name for name in members if "train" in name.lower())},
         )
@@ -186,7 +186,7 @@ def _named(file: Variables, members: dict[str, Any]) -> list[Found]:
             raise InputError(f"{where} is not a matrix of numbers; choose the views with --views")
         if value.ndim > 2:
             raise InputError(
-                f"{where} is a {sized(value.shape)} array, but no stack of symmetric graphs; "
+                f"{where} is a {sized(value.shape)} array, but not a stack of symmetric graphs; "
                 "save each view as a matrix of samples by features"
             )
         require_shape(value.shape, where)

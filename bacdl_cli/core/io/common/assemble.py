@@ -159,13 +159,14 @@ class DatasetBuilder:
         self.ordered = in_step or bool(order)
         self.parts = [part.spread(part_rows, len(place)) for part, part_rows in zip(self.parts, rows, strict=True)]
         spellings: dict[str, str] = {}
-        for name in self.ids if any(len(part_rows) < len(place) for part_rows in rows) else ():
-            loose = "".join(filter(str.isalnum, name.removesuffix(".0").casefold())).lstrip("0")
-            twin = spellings.setdefault(loose, name)
-            pair = [place[twin], place[name]]
-            if twin != name and not any(part.stored is None or part.stored[pair].all() for part in self.parts):
-                self.notices.append(f"IDs are matched exactly: {twin!r} and {name!r} count as two samples")
-                break
+        if any(len(part_rows) < len(place) for part_rows in rows):
+            for name in self.ids:
+                loose = "".join(filter(str.isalnum, name.removesuffix(".0").casefold())).lstrip("0")
+                twin = spellings.setdefault(loose, name)
+                pair = [place[twin], place[name]]
+                if twin != name and not any(part.stored is None or part.stored[pair].all() for part in self.parts):
+                    self.notices.append(f"IDs are matched exactly: {twin!r} and {name!r} count as two samples")
+                    break
 
     def require_order(self, where: str) -> None:
         """Refuse to match ``where`` by position to samples that have no single order."""

@@ -118,7 +118,7 @@ def from_variable(value: Any, where: str) -> Labels:
         copies = [from_variable(item, where) for item in value]
         if not copies or len({len(copy.codes) for copy in copies}) > 1:
             raise Ambiguous(
-                f"{where} holds label vectors of different lengths, of which --labels can name one",
+                f"{where} holds label vectors of different lengths; name one with --labels",
                 {"--labels": "none"},
             )
         return merge(copies, where)

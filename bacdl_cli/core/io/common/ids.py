@@ -86,9 +86,10 @@ def cut(names: Sequence[str], pattern: str | None, where: str, may_merge: bool =
 def cut_leniently(names: Sequence[str], pattern: str | None) -> list[str]:
     """``cut``, leaving whole the names that the pattern does not match, and letting several give one ID."""
     short = list(names)
-    for row, name in enumerate(names) if pattern else ():
-        with suppress(InputError):
-            short[row] = cut([name], pattern, "")[0]
+    if pattern:
+        for row, name in enumerate(names):
+            with suppress(InputError):
+                short[row] = cut([name], pattern, "")[0]
     return short
 
 

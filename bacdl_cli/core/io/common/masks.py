@@ -134,7 +134,9 @@ def _bases(marks: Marks, n: int | None, given: int | None) -> list[int]:
             for r, vector in enumerate(marks.vectors, 1)
             if index in vector
         )
-        start = f" counted from {given}" if given is not None else " counted from 0" if low == 0 else ""
+        start = " counted from 0" if low == 0 else ""
+        if given is not None:
+            start = f" counted from {given}"
         raise InputError(f"{marks.where}: the index {index} of view {r} is out of range for {n} samples{start}")
     return bases
 

@@ -86,7 +86,7 @@ def read_parquet(path: Path) -> Grid:
         require_memory(max(_BYTES_PER_PARQUET_CELL * cells, 3 * unpacked), str(path))
         if any(part.schema.names != parts[0].schema.names for part in parts):
             raise InputError(
-                f"the files in {path} have different columns, so they are no parts of one table; give them"
+                f"the files in {path} have different columns, so they are not parts of one table; give each as an input"
             )
         frame = pd.read_parquet(path.absolute(), engine="pyarrow")
     return frame_grid(frame, path.stem, str(path))

@@ -142,7 +142,9 @@ def grid_labels(grid: Grid, column: str | None, options: ReadOptions | None = No
     grid = table.grid
     width = table.grid.cells.shape[1]
     header = table.header or []
-    label = table.require(column) if column else 0 if width == 1 else _named_like_labels(header)
+    label = 0 if width == 1 else _named_like_labels(header)
+    if column:
+        label = table.require(column)
     rest = [at for at in range(width) if at != label]
     keys = id_columns(table, rest, options)
     rest = [at for at in rest if at not in keys[:1] and not (header and at == 0 and is_unnamed(header[0]))]
@@ -240,7 +242,7 @@ def read_annotations(
     if path is None:
         raise InputError(f"{source}: no such file")
     if format_of(path).holds_data:
-        raise InputError(f"{path} is no table; save the annotations as .csv, .tsv, .xlsx or .parquet")
+        raise InputError(f"{path} is not a table; save the annotations as .csv, .tsv, .xlsx or .parquet")
     return grid_annotations(*read_part(path, part, options.decimal), ids, samples, options, ordered, features)
 
 

@@ -276,13 +276,21 @@ def text_columns(cells: Cells, columns: Sequence[int]) -> list[int]:
     return [at for at, column in zip(sorted(suspects), whole, strict=True) if is_text(column.tolist())]
 
 
+def _sign(cell: str) -> int:
+    if is_empty(cell):
+        return 0
+    if is_number(cell):
+        return -1
+    return 2 if ";" in cell else 1
+
+
 def _signs(cells: Cells) -> Array:
     """Per cell, 2 for a list, 1 for a word, 0 for a gap and -1 for a number."""
     if (numbers := cells.store.numbers(cells.records, cells.fields, ".", ())) is not None:
         return -(~np.isnan(numbers.T if cells.transposed else numbers)).astype(np.int8)
     text = cells.text()
     plain = set(filter(_PLAIN.fullmatch, distinct := set(text.flat)))
-    kinds = {cell: 0 if is_empty(cell) else -1 if is_number(cell) else 1 + (";" in cell) for cell in distinct - plain}
+    kinds = {cell: _sign(cell) for cell in distinct - plain}
     return np.array([kinds.get(cell, -1) for cell in text.flat], np.int8).reshape(cells.shape)
 
 

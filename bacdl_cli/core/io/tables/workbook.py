@@ -91,8 +91,9 @@ def _read_sheets(path: Path, wanted: Sequence[str]) -> dict[str, Sheet]:
                     formulas.add((cell.row, cell.column))
                 elif cell.value is not None and (text := spelled(cell.value)):
                     sheet.setdefault(cell.row, {})[cell.column] = text
-            for (row, column), text in _results(path, title, formulas).items() if formulas else ():
-                sheet.setdefault(row, {})[column] = text
+            if formulas:
+                for (row, column), text in _results(path, title, formulas).items():
+                    sheet.setdefault(row, {})[column] = text
     return sheets
 
 
