@@ -1,6 +1,7 @@
 """What the benchmarks share: generated data, and whole processes timed with their memory."""
 
 import contextlib
+import subprocess
 import sys
 import tempfile
 import time
@@ -43,7 +44,7 @@ def private_bytes(process: psutil.Process) -> int:
     return memory.rss - getattr(memory, "shared", 0)
 
 
-def measure(*command: object, meanwhile: Callable[[], None] = lambda: None) -> Cost:
+def measure(*command: object, meanwhile: Callable[[], None] = lambda: None, patience: float = np.inf) -> Cost:
     """Run a command to its end. Memory is read every 5 ms; a child's own record would start at this process's."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         began, peak, private, busy = time.perf_counter(), 0, 0, 0.0
@@ -52,6 +53,10 @@ def measure(*command: object, meanwhile: Callable[[], None] = lambda: None) -> C
             with contextlib.suppress(psutil.Error):
                 peak, private = max(peak, child.memory_info().rss), max(private, private_bytes(child))
                 busy = sum(child.cpu_times()[:2])
+            if time.perf_counter() - began > patience:
+                child.kill()
+                child.wait()
+                raise subprocess.TimeoutExpired(str(command[0]), patience)
             meanwhile()
             time.sleep(0.005)
         seconds = time.perf_counter() - began

@@ -57,9 +57,17 @@ def numbered(ids: Sequence[str]) -> tuple[Ids, Array]:
 
 def require_distinct(ids: Sequence[str], where: str) -> None:
     """Refuse an ID that occurs twice."""
-    if len(set(ids)) < len(ids):
-        name, count = Counter(ids).most_common(1)[0]
+    hashes = np.sort(_hashes(ids))
+    if (hashes[1:] != hashes[:-1]).all():
+        return
+    name, count = Counter(ids).most_common(1)[0]
+    if count > 1:
         raise InputError(f"{where}: the ID {name!r} occurs {count} times; duplicate IDs cannot be matched")
+
+
+def _hashes(ids: Sequence[str]) -> Array:
+    """A 64-bit hash of each ID. Sorting those takes a third of the time of a set or a dict of millions."""
+    return np.fromiter(map(hash, ids), np.int64, len(ids))
 
 
 def cut(names: Sequence[str], pattern: str | None, where: str, may_merge: bool = False) -> Ids:
@@ -153,8 +161,8 @@ def rows_of(id_list: Sequence[str], ids: Sequence[str]) -> tuple[Array, list[str
 
 
 def _rows(id_list: Sequence[str], ids: Sequence[str]) -> Array:
-    """By their 64-bit hashes. Sorting those takes a third of the time of a dict of millions."""
-    theirs, ours = (np.fromiter(map(hash, names), np.int64, len(names)) for names in (id_list, ids))
+    """For each of ``ids``, its row in ``id_list``, or -1."""
+    theirs, ours = _hashes(id_list), _hashes(ids)
     order = np.argsort(theirs)
     asked = np.argsort(ours)
     rows = np.full(len(ids), -1)

@@ -133,9 +133,11 @@ def _on_sphere(z: Array) -> Array:
 def _is_significant(observed: float, samples: int, dimensions: int, by_angles: bool) -> bool:
     null = [_null_statistic(samples, dimensions, by_angles, draw) for draw in range(NULL_DRAWS // 4)]
     # A quarter of the draws settles most cases.
-    if np.mean(null) < observed:
+    effect = np.mean(null) - observed
+    deviation = np.std(null, ddof=1)
+    if effect < max(LEAST_EFFECT - 2 * deviation, 0):
         return False
-    if np.mean(null) - observed > LEAST_EFFECT + 10 * np.std(null, ddof=1):
+    if effect > LEAST_EFFECT + 10 * deviation:
         return True
     null += [_null_statistic(samples, dimensions, by_angles, draw) for draw in range(len(null), NULL_DRAWS)]
     return bool(np.mean(null) - observed > max(LEAST_EFFECT, CRITICAL_VALUE * np.std(null, ddof=1)))
