@@ -65,8 +65,8 @@ def test_one_view_is_enough_but_less_sure(bacdl, tables):
     ("name", "change", "words"),
     [
         ("rna", lambda frame: frame.iloc[:, :4], ("view rna", "only 4 of the 10", "rna4")),
-        ("mirna", lambda frame: frame.add_prefix("x"), ("view mirna", "matches no one view")),
-        ("lipid", lambda frame: frame.add_prefix("x"), ("view lipid", "matches no one view")),
+        ("mirna", lambda frame: frame.add_prefix("x"), ("view mirna", "does not clearly match a view")),
+        ("lipid", lambda frame: frame.add_prefix("x"), ("view lipid", "does not clearly match a view")),
     ],
 )
 def test_a_mismatch_names_the_view(bacdl, tables, name, change, words):
@@ -82,13 +82,13 @@ def test_a_name_matches_as_a_word(bacdl, blobs):
         shutil.copy("rna.csv", f"{name}.csv")
     same = bacdl("predict", "run", "rna.csv").labels
     assert bacdl("predict", "run", "march_rna.csv").labels == bacdl("predict", "run", "rna2.csv").labels == same
-    assert bacdl("predict", "run", "mirna.csv").refused("view mirna", "matches no one view")
+    assert bacdl("predict", "run", "mirna.csv").refused("view mirna", "does not clearly match a view")
 
 
 def test_a_view_numbered_anew_is_matched_by_its_width_or_refused(bacdl, blobs, save):
     views, _ = blobs(widths=(10, 10, 7), ratio=0)
     assert bacdl("cluster", save("data.npz", views), "-k", 3, "--method", "kmeans", "-o", "run").status == 0
-    assert bacdl("predict", "run", save("b.npz", views[1:2])).refused("matches no one view", "rows of NaN")
+    assert bacdl("predict", "run", save("b.npz", views[1:2])).refused("does not clearly match a view", "rows of NaN")
     assert bacdl("predict", "run", save("c.npz", views[2:]), "--json").json["views"][0]["view"] == "X2"
     assert [view["view"] for view in bacdl("predict", "run", save("ab.npz", views[:2]), "--json").json["views"]] == [
         "X0",

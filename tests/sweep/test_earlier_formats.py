@@ -10,7 +10,9 @@ def files(folder):
     return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize(("version", "method", "refusal"), [(1, "cbg", "only read"), (2, "kmeans", "another version")])
+@pytest.mark.parametrize(
+    ("version", "method", "refusal"), [(1, "cbg", "will not change"), (2, "kmeans", "another version")]
+)
 def test_it_opens_whole_and_is_not_mixed_with_new_runs(bacdl, blobs, version, method, refusal):
     frozen = Path(__file__).with_name(f"format-{version}")
     old = shutil.copytree(frozen, Path("old"))

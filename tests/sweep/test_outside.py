@@ -211,7 +211,7 @@ def test_only_the_command_line_starts_code(bacdl, blobs):
         f"command: x={sys.executable} trap.py {{input}}",
     ):
         Path("c.yaml").write_text(line)
-        assert bacdl("sweep", blobs, "--config", "c.yaml").refused("only the command line")
+        assert bacdl("sweep", blobs, "--config", "c.yaml").refused("a config file may not")
     Path("c.yaml").write_text("method: trap.py:fit")
     assert bacdl("sweep", blobs, "--config", "c.yaml", "--method", "kmeans").status == 0
     assert not Path("ran").exists()

@@ -51,7 +51,7 @@ def test_a_list_that_no_method_has_is_named():
     ("asked", "words"),
     [
         ({"lam": "1,x"}, "--lambda takes a number"),
-        ({"beta": ","}, "--beta .* is empty"),
+        ({"beta": ","}, "--beta is empty"),
         ({"seeds": "4-2"}, "write 2-4"),
         ({"seeds": "-1"}, "--seeds takes a whole number"),
         ({"seeds": "0-" + "9" * 30}, "shorten a list"),

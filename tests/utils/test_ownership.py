@@ -124,7 +124,7 @@ def test_no_output_file_takes_the_place_of_a_file_of_a_run_or_sweep(bacdl, make,
 def test_a_run_without_a_ledger_is_never_replaced(bacdl, command, contents):
     shutil.copytree(TESTS / "runs/format-1/kmeans", "out")
     before = contents("out")
-    assert command("run", "--force").refused("only read")
+    assert command("run", "--force").refused("will not change")
     assert bacdl("predict", "out", "data.npz", "-o", "out/labels.csv", "--force").refused("part of a run")
     assert contents("out") == before
 

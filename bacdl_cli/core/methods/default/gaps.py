@@ -24,6 +24,8 @@ MOST_IN_GAP = 0.1
 """The samples that may lie in a gap, as a share of the smaller cluster."""
 NO_RIPPLE = 3
 """Noise with this many times the variance of rounding makes neighbouring values of a discrete feature one mode."""
+LITTLE_RIPPLE = 2.5
+"""With this many times, one category no longer looks like classes, while several related yes/no features still do."""
 BEYOND_DOUBT = 3.0
 """The standard errors from which a valley is real. Clustering seeks out sparse places, so chance gives nearly that."""
 BANDWIDTH = 0.15

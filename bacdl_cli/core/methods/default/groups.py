@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bacdl_cli.core.data.kinds import WIDE
-from bacdl_cli.core.methods.default.gaps import APART, BEYOND_DOUBT, NO_RIPPLE, TELLS_APART, Clusters, dithered
+from bacdl_cli.core.methods.default.gaps import APART, BEYOND_DOUBT, LITTLE_RIPPLE, TELLS_APART, Clusters, dithered
 from bacdl_cli.core.methods.default.sources import Sources
 from bacdl_cli.core.numeric.arrays import Array, draw, indicators, row_squares
 from bacdl_cli.core.numeric.neighbours import Points, fit_anchors, link
@@ -112,7 +112,7 @@ def valley_between(sources: Sources, rows: Array, labels: Array) -> bool:
     """Whether the density dips between some clusters of these training samples, beyond doubt, if not to a gap."""
     training, rounding = _search_space(sources)
     # The two levels of a category would always have a valley between them, unless its step is smoothed away.
-    points = dithered(training[rows], [NO_RIPPLE * error for error in rounding], np.random.default_rng(0))
+    points = dithered(training[rows], [LITTLE_RIPPLE * error for error in rounding], np.random.default_rng(0))
     return Clusters.fit(points, rounding, labels).after_em(steps=2).have_valley(BEYOND_DOUBT)
 
 

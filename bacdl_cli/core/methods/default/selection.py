@@ -15,7 +15,7 @@ from functools import lru_cache
 import numpy as np
 
 from bacdl_cli.core.methods.default.ensemble import measure, neighbours_kept
-from bacdl_cli.core.methods.default.gaps import BEYOND_DOUBT, NO_RIPPLE, Clusters, dithered
+from bacdl_cli.core.methods.default.gaps import BEYOND_DOUBT, LITTLE_RIPPLE, NO_RIPPLE, Clusters, dithered
 from bacdl_cli.core.methods.default.groups import MOST_OUTLIERS, SMALLEST_GROUP, valley_between
 from bacdl_cli.core.methods.default.subsample import Subsample
 from bacdl_cli.core.numeric.arrays import Array, row_squares, unit_rows
@@ -67,7 +67,7 @@ def may_have_structure(subsample: Subsample, rows: Array, signals: Array, k: int
     ``signals`` is the number of components that stand out from noise among these samples, for each source. The
     levels of one category do not count as structure, since a category splits any samples cleanly.
     """
-    return any(True for _ in _cuts_that_beat_the_null(subsample, rows, signals, k, NO_RIPPLE))
+    return any(True for _ in _cuts_that_beat_the_null(subsample, rows, signals, k, LITTLE_RIPPLE))
 
 
 def _cuts_that_beat_the_null(
