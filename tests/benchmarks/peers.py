@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import BACDL, EVEN, NARROW, measure, write_clusters
 
-PATIENCE = 120
+PATIENCE = 60
 PEERS = ("NEMO", "SIMCADC")
 PEER = """
 import sys, numpy, pandas, imml.cluster
