@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.io import savemat
 from sklearn.datasets import load_digits
 
-from bacdl_cli.core.data.masks import hide_views
-from bacdl_cli.core.io.memory import from_arrays
+from bacdl_cli.core.data.missing import hide_views
+from bacdl_cli.core.io.in_memory import from_arrays
 
 HERE = Path(__file__).parent
 CLASSES = ("zero", "one", "two", "three", "four", "five")
