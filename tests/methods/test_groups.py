@@ -9,6 +9,7 @@ from bacdl_cli.core.analysis.metrics import contingency
 from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.methods.default.selection import has_structure
 from bacdl_cli.core.methods.default.subsample import Subsample
+from bacdl_cli.core.methods.default.warnings import clusters_in_one_group
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import fit
 
@@ -108,3 +109,15 @@ def test_classes_that_overlap_pass_for_structure():
     rng, classes = np.random.default_rng(0), np.arange(300) % 3
     found = subsample_of([2.4 * np.eye(3, 8)[classes] + rng.normal(size=(300, 8)) for _ in range(2)])
     assert found.groups.count == 1 and has_structure(found, 3)
+
+
+def test_strays_from_other_clusters_do_not_bridge_the_valley_in_a_group():
+    rng, classes = np.random.default_rng(0), np.arange(900) % 3
+    x = np.array([[0, 0, 0], [5, 0, 0], [0, 30, 0]])[classes] + rng.normal(size=(900, 3))
+    subsample = subsample_of([x])
+    labels = classes.copy()
+    labels[np.argsort(np.abs(x[:, 0] - 2.5) + np.abs(x[:, 1]))[:4]] = 2
+    assert subsample.groups.count == 2
+    assert clusters_in_one_group(subsample, labels, 3) == []
+    cut_in_halves = np.where(classes < 2, 0, 1 + (x[:, 2] > 0))
+    assert clusters_in_one_group(subsample, cut_in_halves, 3) == [[1, 2]]

@@ -227,18 +227,19 @@ def parts_of_groups(groups: Array, labels: Array) -> dict[int, Array]:
 
 def holds_classes(subsample: Subsample, labels: Array, group: int) -> bool:
     """Whether a separated group that these clusters cut has classes inside it, or is merely cut."""
+    parts = parts_of_groups(subsample.group_labels, labels)[group]
     is_member = subsample.group_labels == group
-    members = subsample.rows[is_member]
-    if valley_between(subsample.sources, members, labels[is_member]):
+    # A few members stray into the clusters of other groups. As a cluster of their own, they would bridge any valley.
+    is_in_part = is_member & np.isin(labels, parts)
+    if valley_between(subsample.sources, subsample.rows[is_in_part], labels[is_in_part]):
         return True
     # A curve is easier to cut than the null of the test for structure, so that test says nothing about it.
     if subsample.groups.are_curved:
         return False
-    parts = parts_of_groups(subsample.group_labels, labels)[group]
     # The differences between the groups account for some of the components that stand out.
     shows_groups = subsample.groups.told_apart.any(axis=(1, 2))
     signals = subsample.sources.signals - shows_groups * (subsample.groups.count - 1)
-    return may_have_structure(subsample, members, signals, len(parts) + 1)
+    return may_have_structure(subsample, subsample.rows[is_member], signals, len(parts) + 1)
 
 
 def cuts_between_classes(subsample: Subsample, labels: Array) -> bool:
