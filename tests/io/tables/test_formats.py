@@ -95,3 +95,14 @@ def test_an_unclosed_quote_loses_no_rows(closed_later, frame, refusal):
 def test_footnotes_are_no_samples(frame, read, holds):
     Path("a.csv").write_text(frame.to_csv() + "\nSource: the laboratory's own records\nAll values are in mg,,,,,\n")
     assert holds(read("a.csv"), frame)
+
+
+def test_text_under_the_name_xls(frame, read, holds):
+    frame.to_csv("a.xls", sep="\t")
+    assert holds(read("a.xls"), frame)
+
+
+def test_each_layer_of_an_array_from_r_is_a_view(read):
+    dataset = read(FILES / "layers.rds")
+    assert [view.name for view in dataset.views] == ["day0", "day7"]
+    np.testing.assert_array_equal(dataset.views[1].values, np.arange(30, 60).reshape(3, 10).T / 4)

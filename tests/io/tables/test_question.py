@@ -112,3 +112,21 @@ def test_views_go_by_number(frame, read, save):
 def test_preprocess_makes_no_folder_called_dash(frame, bacdl):
     frame.to_csv("a.csv")
     assert bacdl("preprocess", "a.csv", "-o", "-").refused("standard output") and not Path("-").exists()
+
+
+def test_infinite_cells_can_be_taken_as_gaps(frame, bacdl):
+    frame.iloc[3, 1:3] = np.inf, -np.inf
+    frame.to_csv("a.csv")
+    done = bacdl("inspect", "a.csv")
+    assert done.refused("an infinite value in sample 'K-03'")
+    assert "has 2 empty cells" in bacdl(*shlex.split(done.err.partition("; run: bacdl ")[2])).err
+
+
+def test_z_scores_below_numbered_samples_are_asked_about(read):
+    columns = [f"{group}{101 + at}" for at, group in enumerate(["PKU", "MSUD", "None"] * 5)]
+    scores = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 15)).round(2), SPECIES, columns)
+    scores.iloc[0, 0] = 1e14
+    scores.to_csv("a.csv")
+    with pytest.raises(Ambiguous) as caught:
+        read("a.csv")
+    assert caught.value.flags == {"--samples-in": "columns"}

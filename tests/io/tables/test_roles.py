@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bacdl_cli.core.io.common.options import Fitted, Input, ReadOptions
@@ -212,3 +213,37 @@ def test_categories_are_features_where_they_outnumber_the_numbers(frame, read):
     assert load([Path("a.csv")], None, Fitted([2], {"a": ("p", "q")})).views[0].features == ("p", "q")
     frame[["p", "q", "r"]].assign(**answers).to_csv("a.csv")
     assert read("a.csv").views[0].width == 3
+
+
+def test_a_few_strays_beside_many_features_are_left_out_and_named(frame, read, holds):
+    wide = pd.DataFrame(np.random.default_rng(0).lognormal(8, 1, (24, 120)).round(2), frame.index).add_prefix("M")
+    wide.assign(QC=THREE // 2).to_csv("a.csv")
+    dataset = read("a.csv")
+    assert holds(dataset, wide) and "QC (unlike the other columns)" in dataset.notices[0]
+    assert read("a.csv", columns="*").views[0].width == 121
+
+
+def test_measurements_beside_many_indicators_stay(frame, read, holds):
+    indicators = pd.DataFrame(np.random.default_rng(0).integers(2, size=(24, 120)), frame.index).add_prefix("Q")
+    table = (50 * frame).round(1).join(indicators)
+    table.to_csv("a.csv")
+    assert holds(read("a.csv"), table)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("home_postcode", [*range(48100, 48123), "SGN4412"]),
+        ("Rk", np.arange(24) // 2 + 1),
+        ("weight", np.arange(24) ** 2 * 977 + 158413),
+    ],
+)
+def test_numbers_that_are_no_measurements(name, cells, frame, read, holds):
+    frame.assign(**{name: cells}).to_csv("a.csv")
+    assert holds(read("a.csv"), frame)
+
+
+def test_padded_codes_behind_row_numbers_are_the_ids(frame, read, holds):
+    frame.index = pd.Index([f"{row**2:06}" for row in range(24)], name="hh")
+    frame.reset_index().to_csv("a.csv")
+    assert holds(read("a.csv"), frame)

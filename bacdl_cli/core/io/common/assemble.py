@@ -15,7 +15,7 @@ from bacdl_cli.core.data.dataset import Dataset, View, is_known
 from bacdl_cli.core.data.kinds import zero_share
 from bacdl_cli.core.io.common.classes import Labels, align
 from bacdl_cli.core.io.common.ids import numbered, require_no_shared_prefix, unify
-from bacdl_cli.core.io.common.names import is_number
+from bacdl_cli.core.io.common.names import TRUTH, is_number
 from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.utils.errors import Ambiguous, Finding, InputError
@@ -237,10 +237,11 @@ class DatasetBuilder:
         if zero_rows == "missing":
             observed &= ~part.rows.zero
         if len(bad := np.flatnonzero(observed & part.rows.infinite)):
-            raise InputError(
-                f"{part.where} holds an infinite value in {self.sample(bad[0])}; "
-                "replace it with a number, or with NaN to have it filled"
-            )
+            fault = f"{part.where} holds an infinite value in {self.sample(bad[0])}; replace it with a number"
+            is_table = part.left_out is not None
+            if is_table:
+                raise Ambiguous(f"{fault}, unless it means missing", {"--na": "inf,-inf"})
+            raise InputError(f"{fault}, or with NaN to have it filled")
         zero = observed & part.rows.zero
         view = View(
             part.name, part.values, observed, zero, part.features, samples_in=part.samples_in, zero_rows=zero_rows
@@ -303,7 +304,8 @@ def merged_columns(one: Array, other: Array) -> Array | None:
 
 def without_codes(part: RawView, na: Sequence[str]) -> RawView:
     """The view with NaN for the numbers that ``--na`` lists, in its annotations too."""
-    if not (codes := [float(word) for word in na if is_number(word) and not word.isalpha()]):
+    codes = [float(word) for word in na if is_number(word) and word.lower() not in TRUTH]
+    if not codes:
         return part
 
     def cleared(x: Array, codes: list[float]) -> Array:

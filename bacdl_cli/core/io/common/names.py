@@ -47,7 +47,10 @@ _MASK = r"masks?|index|indexes|indices|indicators?|indicatormatrix|maskmatrix"
 _MISSING = r"miss|absent|lost|delet|remov|hidden|unobs|unavail"
 _PRESENT = r"present|observ|exist|avail|seen|^obs"
 _SAMPLE = r"sample|patient|subject|participant|case|cell|specimen|individual|donor|row|obs|record|item|doc"
-_FEATURE = r"gene|probe|feature|protein|transcript|mirna|metabolite|variable|cpg|otu|peak|ensembl|entrez|hugo"
+_FEATURE = (
+    r"gene|probe|feature|protein|transcript|mirna|metabolite|variable|cpg|otu|peak|ensembl|entrez|hugo"
+    r"|lipid|peptide|analyte|asv|taxon|taxa|snp"
+)
 _PERSON = r"sample|patient|subject|participant|case|cell|specimen|individual|donor|mouse|animal"
 _NUMBERED = r"(ids?|no|nr|num|number|code|name|label)?"
 _BATCH = re.compile(
@@ -60,7 +63,7 @@ _RECORDED = (
 _NUMBERS_BY_NAME = {
     "record number": re.compile(
         rf"({_RECORDED})(id|no|nr|num|number|code|index|key)|(tele|mobile|cell)?phone(no|nr|number)?|fax|mrn|ssn|isbn"
-        r"|(zip|post|postal|area|fips)(code)|zip|fips|ids?|uid|idx|index|no|nr|seqn|psu"
+        r"|.*(zip|post|postal|area|fips)code|zip|fips|ids?|uid|idx|index|no|nr|rk|seqn|psu"
         r"|patient|subject|participant|record|respondent|sample|specimen|donor|mouse|animal|customer|cluster"
         r"|(sub)?plot|stand|quadrat|transect"
     ),

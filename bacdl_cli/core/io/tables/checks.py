@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bacdl_cli.core.data import kinds
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.names import is_number, is_total, is_whole, is_word
 from bacdl_cli.core.io.common.options import NONE, ReadOptions
@@ -267,6 +268,19 @@ class _Lines:
         return bool(((found < low - margin) | (found > high + margin)).any())
 
 
+def stray_columns(spec: TableSpec, x: Array) -> list[int]:
+    """The few columns at the ends of a wide table that are unlike all the others in their names and their values.
+
+    Among so many features, a few more or fewer hardly matter if they are measurements, so they need no question.
+    """
+    if spec.is_transposed or not spec.header or spec.grid.options.columns or len(spec.features) <= kinds.WIDE:
+        return []
+    features = _Lines([spec.name(at) for at in spec.features], x.T)
+    runs = _odd_runs(features, np.array(spec.features))
+    strays = _bookkeeping(features, runs, features.others(runs))
+    return [spec.features[at] for run in strays if features.is_at_an_end(run) for at in run]
+
+
 def check_block(spec: TableSpec, x: Array, options: ReadOptions) -> list[Finding]:
     """The findings about the values ``x``, samples by ``spec.features``. ``options`` are those of the file."""
     samples = _Lines(spec.ids() or (), x)
@@ -344,7 +358,7 @@ def _sums(lines: _Lines) -> Run:
     count = len(lines.names)
     if count < 4 or lines.values.shape[1] < 3:
         return []
-    x = np.nan_to_num(lines.values[:, :: lines.values.shape[1] // 20 + 1])
+    x = np.nan_to_num(lines.values[:, :: lines.values.shape[1] // 20 + 1], posinf=0, neginf=0)
     found = []
     for at in (0, count - 1):
         of_others = x.sum(axis=0) - x[at]
@@ -358,7 +372,9 @@ def _bookkeeping(features: _Lines, runs: list[Run], block: list[int]) -> list[Ru
     """Of the odd runs among features: those at an end that describe the rows, and codes that close each group."""
     at_ends = [run for run in runs if features.is_at_an_end(run) and features.is_unlike(run, block)]
     found = [run for run in at_ends if any(_is_clerical(features.values[at]) for at in run)]
-    if found or len(block) >= WIDE:
+    # Beside the indicators of some categories, any measurement is unlike the rest.
+    are_indicators = np.isin(features.values[block[:TELLING_COLUMNS], :PROBED_NAMES], (0, 1)).all()
+    if found or (len(block) >= WIDE and not are_indicators):
         found += [run for run in at_ends if not any(names.is_covariate(features.names[at]) for at in run)]
     closing = [run[0] for run in runs if run[0] > 0]
     last_words = {re.split(r"[\W_]", features.names[at])[-1] for at in closing}
@@ -369,6 +385,8 @@ def _bookkeeping(features: _Lines, runs: list[Run], block: list[int]) -> list[Ru
 
 def _is_clerical(line: Array) -> bool:
     """Whether a line is the same throughout, or counts up from 1, perhaps again and again."""
+    if not np.isfinite(line).all():
+        return False
     steps_up_or_restarts = np.isin(np.diff(line), (0, 1)) | (line[1:] == 1)
     counts_up = line[0] == 1 and line.max() > 4 and steps_up_or_restarts.all()
     return len(line) >= LONGEST_RUN and bool(counts_up or np.ptp(line) == 0)

@@ -40,6 +40,7 @@ _FOREIGN = (".sas7bdat", ".hdf5", ".loom", ".feather", ".pkl", ".pt", ".mtx", ".
 _BYTES_PER_CHARACTER = 4
 """A number for every two characters."""
 _BYTES_PER_LINE = 250
+_WORKBOOK_HEADER = 512
 _TELLING_BYTES = 1 << 26
 """Once so much is unpacked, it shows how large the whole will be."""
 
@@ -56,8 +57,12 @@ def stem(path: Path) -> str:
 
 
 def is_workbook(path: Path) -> bool:
-    """Whether the file has sheets."""
-    return path.suffix.lower() in WORKBOOKS
+    """Whether the file has sheets. Many programs write text under the name .xls, so that Excel opens it."""
+    suffix = path.suffix.lower()
+    if suffix == ".xls" and path.is_file():
+        with path.open("rb") as file:
+            return b"\0" in file.read(_WORKBOOK_HEADER)
+    return suffix in WORKBOOKS
 
 
 def read_grids(path: Path, sheets: Sequence[str] = (), decimal: str | None = None) -> list[Grid]:
@@ -73,7 +78,7 @@ def read_grids(path: Path, sheets: Sequence[str] = (), decimal: str | None = Non
         raise InputError(f"{path}: {inner} is not read; save it as .csv, .tsv, .xlsx, .parquet, .mat, .npz or .h5mu")
     if packed and (inner in _NOT_TEXT or format_of(_unpacked_name(path)).holds_data):
         raise InputError(f"{path}: only text tables are read while packed; unpack it first")
-    if inner in WORKBOOKS:
+    if is_workbook(path):
         from bacdl_cli.core.io.tables.workbook import read_workbook
 
         return read_workbook(path, sheets)

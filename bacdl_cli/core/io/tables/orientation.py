@@ -19,6 +19,7 @@ from bacdl_cli.core.io.common.names import is_date, is_empty, is_word
 from bacdl_cli.core.io.common.options import samples_in
 from bacdl_cli.core.io.tables.grid import Cells, Grid
 from bacdl_cli.core.io.tables.header import (
+    PROBED_NAMES,
     Edge,
     Edges,
     are_a_series,
@@ -53,9 +54,11 @@ class Spread:
 
     @classmethod
     def of(cls, x: Array) -> "Spread":
-        """Amounts are compared on a logarithmic scale."""
+        """Amounts are compared on a logarithmic scale. A few wild values are clipped, or they would decide alone."""
         if not (x < 0).any() and (x > 0).any():
             x = np.log(x + np.quantile(x[x > 0], 0.05))
+        else:
+            x = np.clip(x, *np.nanquantile(x, [0.005, 0.995]))
         x = np.where(np.isnan(x), np.nanmean(x, axis=0), x)
         row_means = x.mean(axis=1)
         column_means = x.mean(axis=0)
@@ -109,7 +112,8 @@ def why_columns_may_be_samples(table: Edges) -> str | None:
     suggests_rows = has_id_corner or side_is_series or not is_series or not table.side
     if spread.rows_differ(1 if suggests_rows else 0.1):
         return "its rows differ in level as features do"
-    is_one_series = is_series and len(stems(block)) == 1 and not _count_from_one(block)
+    has_few_stems = 3 * len(stems(block)) <= min(len(block), PROBED_NAMES)
+    is_one_series = is_series and has_few_stems and not _count_from_one(block)
     if is_one_series and table.is_tall and table.side and not (has_id_corner and side_is_series):
         return f"its columns are one series of names, such as {block[0]!r}"
     return None

@@ -34,6 +34,8 @@ _HOW_TO_EXPORT = {
 }
 """For the classes that wrap a matrix, the call that takes it out."""
 
+MOST_LAYERS = 20
+
 RObject = Any
 Entry = tuple[str, "pd.DataFrame | pd.Series | str"]
 """An object's name, and its table, its vector, or the name of a class that cannot be read."""
@@ -82,6 +84,8 @@ def _entries(value: RObject, name: str) -> Iterator[Entry]:
             yield from _entries(member, f"{name}.{key}" if name else key)
     elif value.info.type in _VECTORS and len(_shape(attributes)) <= 2:
         yield name, _matrix(value, attributes) if len(_shape(attributes)) == 2 else _vector(value, attributes)
+    elif value.info.type in _VECTORS and _is_stack(_shape(attributes)):
+        yield from _layers(value, attributes, name)
     elif r_classes[0] in ("dgCMatrix", "dgRMatrix", "dgTMatrix", "dgeMatrix", "lgCMatrix"):
         yield name, _named(_from_matrix_package(attributes, name), attributes.get("Dimnames"))
     elif value.info.type is not RObjectType.NILVALUE:
@@ -157,9 +161,28 @@ def _matrix(value: RObject, attributes: dict[str, RObject]) -> pd.DataFrame:
     return _named(values, attributes.get("dimnames"))
 
 
-def _named(values: Any, dimnames: RObject) -> pd.DataFrame:
+def _is_stack(shape: list[int]) -> bool:
+    """Whether an array is a few matrices, such as samples by features at each of some visits."""
+    return len(shape) == 3 and shape[2] <= min(shape[0], MOST_LAYERS)
+
+
+def _layers(value: RObject, attributes: dict[str, RObject], name: str) -> Iterator[Entry]:
+    values = np.asarray(_values(value, attributes)).reshape(_shape(attributes), order="F")
+    dimnames = attributes.get("dimnames")
+    keys = _edge_names(dimnames, 2)
+    for at in range(values.shape[2]):
+        key = keys[at] if keys else at + 1
+        yield f"{name}.{key}" if name else str(key), _named(values[:, :, at], dimnames)
+
+
+def _edge_names(dimnames: RObject, axis: int) -> list[str | None]:
     has_names = dimnames is not None and dimnames.info.type is RObjectType.VEC
-    rows, columns = (_strings(edge) for edge in dimnames.value) if has_names else ([], [])
+    return _strings(dimnames.value[axis]) if has_names else []
+
+
+def _named(values: Any, dimnames: RObject) -> pd.DataFrame:
+    rows = _edge_names(dimnames, 0)
+    columns = _edge_names(dimnames, 1)
     frame = pd.DataFrame(values, rows or None, columns or [f"V{at}" for at in range(values.shape[1])])
     # The name of the first dimension, such as "gene", serves as the corner cell.
     dimensions = _strings(_pairs(dimnames.attributes).get("names")) if rows else []

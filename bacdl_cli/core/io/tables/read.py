@@ -13,14 +13,14 @@ from bacdl_cli.core.io.common.assemble import DatasetBuilder, RawView, find_code
 from bacdl_cli.core.io.common.classes import Labels
 from bacdl_cli.core.io.common.names import counts_rows, is_empty, is_word, mostly_words
 from bacdl_cli.core.io.common.options import NONE, Fitted, ReadOptions, view_names
-from bacdl_cli.core.io.tables.checks import check_block, check_layout, long_form
+from bacdl_cli.core.io.tables.checks import check_block, check_layout, long_form, stray_columns
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, is_unnamed
 from bacdl_cli.core.io.tables.long import long_layout, read_long, require_long_columns
 from bacdl_cli.core.io.tables.orientation import orient
 from bacdl_cli.core.io.tables.roles import Context, describe
 from bacdl_cli.core.io.tables.selection import ignored, require_flags_fit, selected, without_ignored_rows
-from bacdl_cli.core.io.tables.spec import TableSpec, text_columns
+from bacdl_cli.core.io.tables.spec import Role, TableSpec, text_columns
 from bacdl_cli.core.io.tables.text import is_corner
 from bacdl_cli.core.io.tables.views import matched, sample_ids, wide_view, with_shared_ids
 from bacdl_cli.core.utils.errors import Finding, InputError, require_none
@@ -64,10 +64,14 @@ def read_views(
 
     findings = []
     for grid, spec in tables.items():
-        is_wide = grid not in views
-        found = [wide_view(spec, context)] if is_wide else views[grid]
-        views[grid] = [without_codes(view, grid.options.na) for view in found]
-        findings += _check_values(grid, spec if is_wide and not context.fitted else None, views[grid])
+        if grid in views:
+            views[grid] = [without_codes(view, grid.options.na) for view in views[grid]]
+            findings += _check_codes(grid, views[grid])
+            continue
+        spec, view = _without_strays(spec, context)
+        views[grid] = [view]
+        # Codes for missing values are sought only in a clean block, since a line of sums looks like one.
+        findings += _check_block(grid, spec, view, context) or _check_codes(grid, [view])
     require_none(findings)
     by_name = {view.name: view for grid in grids for view in views[grid]}
     parts = [by_name[name] for name in wanted] if options.views else [view for grid in grids for view in views[grid]]
@@ -125,14 +129,23 @@ def _checked_and_matched(
     return dict(zip(tables, matched(list(tables.values()), labels), strict=True))
 
 
-def _check_values(grid: Grid, spec: TableSpec | None, views: list[RawView]) -> list[Finding]:
-    """Codes for missing values are sought only in a clean block, since a line of sums looks like one."""
-    if (
-        spec
-        and spec.features
-        and (findings := check_block(spec, views[0].values[:, : len(spec.features)], grid.options))
-    ):
-        return findings
+def _without_strays(spec: TableSpec, context: Context) -> tuple[TableSpec, RawView]:
+    """The view of a wide table, and its description with a role for any stray columns. A fitted run's features stay."""
+    view = wide_view(spec, context)
+    strays = [] if context.fitted else stray_columns(spec, view.values[:, : len(spec.features)])
+    if strays:
+        spec = spec.with_roles(dict.fromkeys(strays, Role.STRAY))
+        view = wide_view(spec, context)
+    return spec, without_codes(view, spec.grid.options.na)
+
+
+def _check_block(grid: Grid, spec: TableSpec, view: RawView, context: Context) -> list[Finding]:
+    if context.fitted or not spec.features:
+        return []
+    return check_block(spec, view.values[:, : len(spec.features)], grid.options)
+
+
+def _check_codes(grid: Grid, views: list[RawView]) -> list[Finding]:
     if NONE in grid.options.na:
         return []
     return [finding for view in views if (finding := find_codes(view))]

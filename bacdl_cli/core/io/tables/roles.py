@@ -24,6 +24,8 @@ FEWEST_TELLING = 8
 FEWEST_CATEGORIES = 3
 """One or two columns of words beside the IDs are more likely a file of labels than a questionnaire."""
 MOST_REPLICATES = 10
+HEAVIEST = 100_000
+"""More than an adult weighs in grams, or a lorry in kilograms."""
 MOST_LEVELS = 30
 """A column with more levels, such as a town or a job title, is a category only if ``--categorical`` says so."""
 
@@ -118,7 +120,9 @@ def _ids(spec: TableSpec, context: Context) -> Roles:
     # Down the side of a table, a name such as "ID1" or none at all is a gene's.
     may_be_named = spec.features if spec.header and not spec.is_transposed else []
     named = [at for at in may_be_named if names.is_id(spec.name(at)) or is_unnamed(spec.name(at))]
-    candidates = [at for at in dict.fromkeys([first, *named]) if at is not None]
+    # R and pandas write row numbers before a table's own first column.
+    second = 1 if 0 in named and is_unnamed(spec.name(0)) and 1 in spec.features and _are_padded(spec, 1) else None
+    candidates = [at for at in dict.fromkeys([first, second, *named]) if at is not None]
     candidates = [at for at in candidates if spec.name(at) not in context.fitted and not is_batch(spec, at)]
     candidates = [at for at in candidates if _may_hold_ids(spec, at, is_first=at == first)]
     distinct_shares = {at: len(set(cells := spec.column(at))) / len(cells) for at in candidates}
@@ -164,11 +168,16 @@ def _may_hold_ids(spec: TableSpec, at: int, is_first: bool) -> bool:
         return ends_in_id
     if is_named:
         return are_distinct or ends_in_id
-    has_leading_zeros = any(re.fullmatch(r"0\d+", cell) for cell in cells)
+    has_leading_zeros = _are_padded(spec, at)
     if has_leading_zeros or not spec.header or spec.is_transposed:
         return has_leading_zeros
     column = spec.column(at)
     return _is_counter(column) or (names.is_record_number(name) and len(set(column)) == len(column))
+
+
+def _are_padded(spec: TableSpec, at: int) -> bool:
+    """Whether some of a column's first cells have zeros in front, which only a code has."""
+    return any(re.fullmatch(r"0\d+", cell) for cell in spec.grid.head(PROBE).column(at))
 
 
 def _has_few_values(cells: Sequence[str]) -> bool:
@@ -242,15 +251,19 @@ def _role_by_name(spec: TableSpec, at: int) -> Role | None:
     if is_batch(spec, at):
         return Role.BATCH
     cells = [cell for cell in spec.column(at) if not is_empty(cell)]
-    if not cells or not all(map(is_number, set(cells))):
+    if not cells or is_text(cells):
         return None
-    are_codes = len(set(cells)) > 2 and 5 * cells.count("0") < len(cells) and all(map(is_whole, set(cells)))
-    is_first_index = at == 0 and bool(name) and (name.lower().startswith("id") or _is_panel_index(cells))
-    if are_codes and (names.is_record_number(name) or is_first_index):
+    numbers = set(filter(is_number, set(cells)))
+    are_codes = len(numbers) > 2 and 5 * cells.count("0") < len(cells) and all(map(is_whole, numbers))
+    if are_codes and names.is_record_number(name):
+        return Role.RECORD_NUMBER
+    if numbers != set(cells):
+        return None
+    if are_codes and at == 0 and name and (name.lower().startswith("id") or _is_panel_index(cells)):
         return Role.RECORD_NUMBER
     if names.is_date_name(name) and (min(map(len, cells)) >= len("991231") or len(set(cells)) > FEWEST_TELLING):
         return Role.DATE
-    return Role.WEIGHT if names.is_sampling_weight(name) or _is_normalised_weight(name, cells) else None
+    return Role.WEIGHT if names.is_sampling_weight(name) or _is_survey_weight(name, cells) else None
 
 
 def _is_panel_index(cells: Sequence[str]) -> bool:
@@ -260,11 +273,12 @@ def _is_panel_index(cells: Sequence[str]) -> bool:
     return rows_each > 1 and units >= max(2 * FEWEST_TELLING, 0.95 * frequencies.total())
 
 
-def _is_normalised_weight(name: str, cells: Sequence[str]) -> bool:
-    """A bare ``weight`` is a body's, unless its mean is 1."""
+def _is_survey_weight(name: str, cells: Sequence[str]) -> bool:
+    """A bare ``weight`` is a body's, unless its mean is 1, or it is far too large, as a count of people is."""
     if names.plain(name) not in ("weight", "weights", "wt") or not all(re.fullmatch(r"\d*\.?\d+", c) for c in cells):
         return False
-    return bool(abs(np.mean([float(cell) for cell in cells]) - 1) < 0.02)
+    mean = np.mean([float(cell) for cell in cells])
+    return bool(abs(mean - 1) < 0.02 or mean > HEAVIEST)
 
 
 def is_batch(spec: TableSpec, at: int) -> bool:

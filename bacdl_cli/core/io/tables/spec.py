@@ -80,12 +80,22 @@ class Role(Enum):
     RECORD_NUMBER = "record number"
     WEIGHT = "sampling weight"
     COUNTER = "row counter"
+    STRAY = "unlike the other columns"
     NOT_CHOSEN = "not in --columns"
     IGNORED = "--ignore-columns"
     EMPTY = "empty"
 
 
-ANNOTATIONS = (Role.TEXT, Role.DATE, Role.BATCH, Role.ANNOTATION, Role.OTHER_ID, Role.RECORD_NUMBER, Role.WEIGHT)
+ANNOTATIONS = (
+    Role.TEXT,
+    Role.DATE,
+    Role.BATCH,
+    Role.ANNOTATION,
+    Role.OTHER_ID,
+    Role.RECORD_NUMBER,
+    Role.WEIGHT,
+    Role.STRAY,
+)
 
 
 @dataclass(frozen=True, eq=False)

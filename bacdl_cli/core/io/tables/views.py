@@ -1,6 +1,7 @@
 """From described tables to views: match their rows, and turn their columns into features and annotations."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -106,6 +107,8 @@ def wide_view(spec: TableSpec, context: Context) -> RawView:
         features += [f"{name}={level}" for level in levels]
     if not features:
         raise InputError(f"{grid.where} has no features (a file of labels goes after --labels)")
+    # How the left-out columns are spelled is no news, since it changes no feature.
+    without_notes = replace(spec, grid=replace(grid, notices=[]))
     return RawView(
         grid.name,
         grid.where,
@@ -113,7 +116,7 @@ def wide_view(spec: TableSpec, context: Context) -> RawView:
         tuple(features) if spec.header else None,
         sample_ids(spec),
         samples_in="columns" if spec.is_transposed else "rows",
-        annotations=annotation_columns(spec, spec.having(*ANNOTATIONS)),
+        annotations=annotation_columns(without_notes, spec.having(*ANNOTATIONS)),
         zero_rows=options.zero_rows,
         left_out=left_out(spec),
     )
