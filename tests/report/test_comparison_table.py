@@ -161,6 +161,7 @@ def test_quoted_scores_are_read_as_papers_print_them_and_enter_no_paired_test(ba
     assert first[5] == "**0.999 ± 0.012**" and "\\*" not in "".join(first) and fourth[6] == "0.200"
     assert table("set0;0.1;Deep;80", "set1;0.1;Deep;0.8").refused("all in percent")
     assert table("set0;0.1;Deep;0.8", "set0;0.1;Deep;0.7").refused("given twice")
+    assert table("set0;0.1;Deep;0.8", "set0;0.1;DEEP.;0.7").refused("given twice")
     assert table("set0;50;Deep;0.8").refused("from 0 to 1")
     assert table("set0;0.1;Deep;good").refused("is not a score")
     assert table("other;0.1;Deep;0.8").refused("no row", "set0")

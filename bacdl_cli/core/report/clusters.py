@@ -150,7 +150,9 @@ def sizes_section(run: SavedRun) -> Section:
     else:
         findings.append(f"No sample has a confidence under {doubtful_below(run)}.")
     least = int(np.nanargmin(median))
-    findings.append(f"The least sure is cluster {run.names[least]}, with a median confidence of {median[least]:.2f}.")
+    if round(median[least], 2) < 1:
+        name = run.names[least]
+        findings.append(f"The least sure is cluster {name}, with a median confidence of {median[least]:.2f}.")
     if run.record.has_probabilities:
         meaning = "Confidence is the estimated chance that a sample belongs to its cluster."
     else:

@@ -10,7 +10,7 @@ from bacdl_cli.core.report import plots
 from bacdl_cli.core.report.clusters import confidence_quartiles
 from bacdl_cli.core.report.page import Page, PageTable, Section
 from bacdl_cli.core.report.phrases import named, p_value, percent
-from bacdl_cli.core.report.run_page import study_sections
+from bacdl_cli.core.report.run_page import input_name, study_sections
 from bacdl_cli.core.report.study import Study
 from bacdl_cli.core.runs.read import SavedRun, read_labels
 from bacdl_cli.core.utils.messages import counted
@@ -45,10 +45,10 @@ def cohort_page(
         if twin := earlier.get(part.key):
             sections.append(replace(twin, key=f"{part.key}-first", title=f"{part.title}: {COHORTS[0]}"))
     summary = [part.findings[0] for part in sections if not part.key.endswith("-first")]
-    facts = {"samples": f"{second.record.samples:,}", "clusters": str(first.record.k), "run": first.record.name}
+    facts = {"samples": f"{second.record.samples:,}", "clusters": str(first.record.k)}
     tested = None if markers is None else [asdict(marker) | {"recurs": marker.recurs} for marker in markers]
     result = {"sizes": second.sizes.tolist(), "markers": tested, **study.record()}
-    title = f"A second cohort in the clusters of {first.record.name}"
+    title = f"A second cohort in the clusters of {input_name(first.record)}"
     return Page("cohort", title, facts, summary, warnings, sections, result)
 
 

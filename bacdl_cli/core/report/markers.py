@@ -12,6 +12,7 @@ from bacdl_cli.core.analysis.markers import SIGNIFICANT, Marker
 from bacdl_cli.core.analysis.profile import FeatureMeans
 from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import joined, named, p_value, percent
+from bacdl_cli.core.report.plots import GRID
 from bacdl_cli.core.runs.read import SavedRun
 from bacdl_cli.core.utils.spreadsheet import csv_bytes
 
@@ -102,6 +103,8 @@ def _about_views(run: SavedRun, cluster: int, ranked: list[int], separating: lis
     if only:
         others = f"at most {support[ranked[1]]:.2f} elsewhere" if len(ranked) > 1 else "other views lack its samples"
         sentences = [f"Only view {only} separates cluster {run.names[cluster]} ({best}; {others})."]
+    elif len(separating) == len(views):
+        sentences = [f"Every view separates it, and {separating[0]} does so best ({best})."]
     elif len(separating) > 1:
         which = f"Views {joined(separating)}" if len(separating) <= 3 else f"{len(separating)} of {len(views)} views"
         sentences = [f"{which} separate it, and {separating[0]} does so best ({best})."]
@@ -198,16 +201,20 @@ def profile_section(run: SavedRun) -> Section | None:
     features = sum(len(means.features) for means in named_views)
     if not 0 < features * run.record.k <= MOST_PROFILE_CELLS:
         return None
-    stub = ["view", "feature"] if len(run.record.views) > 1 else ["feature"]
+    header = ["feature", "all", *run.names, "gaps"]
+    unshaded = [""] * len(header)
     sizes = [f"{size:,}" for size in (run.sizes.sum(), *run.sizes)]
-    rows = [[*["", "samples"][-len(stub) :], *sizes, ""]]
-    shades = [[""] * (len(stub) + len(sizes) + 1)]
+    rows = [["samples", *sizes, ""]]
+    shades = [unshaded]
     for means in named_views:
+        if len(run.record.views) > 1:
+            rows.append([f"view {means.view}", *unshaded[1:]])
+            shades.append([GRID] * len(header))
         for at, (name, colours) in enumerate(zip(means.features, _shades(means), strict=True)):
             texts = _means_as_text(name, [means.overall[at], *means.by_cluster[:, at]], means.deviations[at])
-            rows.append([*[means.view, name][-len(stub) :], *texts, percent(means.gaps[at])])
-            shades.append([*[""] * (len(stub) + 1), *colours, ""])
-    table = PageTable([*stub, "all", *run.names, "gaps"], rows, range(len(stub)), shades)
+            rows.append([name, *texts, percent(means.gaps[at])])
+            shades.append(["", "", *colours, ""])
+    table = PageTable(header, rows, (0,), shades)
     about = (
         "A cell is the mean in a cluster, or the share of its samples that have a level. Red is above the mean of all "
         "samples and blue is below it, fully so at 1.5 standard deviations. Gaps are the samples with no value, and "

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from bacdl_cli.core.io.tables.sample_table import read_part
+from bacdl_cli.core.io.tables.spec import respelled
 from bacdl_cli.core.report.phrases import SCORES
 from bacdl_cli.core.report.sweep_data import MEASURES, SavedSweep
 from bacdl_cli.core.sweep.results import SETTING
@@ -95,6 +96,9 @@ def _read(path: Path) -> list[Row]:
             row[key], spread = _score(cells[key], where)
             row[f"{key}_std"] = _score(cells[f"{key}_std"], where)[0] if f"{key}_std" in cells else spread
         rows.append(row)
+    # A method that is spelled in two ways must not become two methods.
+    methods = respelled([row["method"] for row in rows], note=lambda words: None)
+    rows = [row | {"method": method} for row, method in zip(rows, methods, strict=True)]
     for key in SCORES.keys() & places.keys():
         _as_shares(rows, key, path)
     return rows

@@ -81,8 +81,13 @@ def run_page(
     method = METHODS.get(record.method)
     warnings = [*record.warnings, *([method.warning] if method and method.warning else []), *doubts]
     result = {"scores": scores, "clusters": list(map(asdict, descriptions)), **study.record()}
-    title = f"Clusters of {joined(record.views, 2) if record.name in record.views else record.name}"
+    title = f"Clusters of {input_name(record)}"
     return Page("run", title, _facts(record), _summary(run, sections), list(dict.fromkeys(warnings)), sections, result)
+
+
+def input_name(record: Record) -> str:
+    """What a title calls the input. A run of several tables is named after only the first."""
+    return joined(record.views, 2) if record.name in record.views else record.name
 
 
 def study_sections(run: SavedRun, study: Study, time_unit: str | None) -> list[Section]:

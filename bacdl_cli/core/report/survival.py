@@ -56,9 +56,11 @@ def survival_section(outcomes: Outcomes, names: list[str], time_unit: str | None
     unit = time_unit or (f"{named_units.pop()}s" if len(named_units) == 1 else follow_up.time_name)
     about = (
         f"A curve is the share of a cluster still without the event ({follow_up.event_name}). A tick is a censored "
-        "sample, and a band the 95% interval. The pairs' p-values are adjusted by Benjamini and Hochberg's method. "
-        "The tests allow for nothing else, such as age or stage, nor for other values of k that you tried."
+        "sample, and a band the 95% interval. The log-rank test allows for nothing else, such as age or stage, nor for "
+        "other values of k that you tried."
     )
+    if folds:
+        about += " The pairs' p-values are adjusted by Benjamini and Hochberg's method."
     limits = {f"the figure has the {MOST_CURVES}": MOST_CURVES, f"the pairs have the {MOST_PAIRED}": MOST_PAIRED}
     if reached := [f"{what} largest" for what, most in limits.items() if len(survival.curves) > most]:
         about += f" Of the clusters, {joined(reached)}."
@@ -80,8 +82,10 @@ def _row(curve: Curve, name: str) -> tuple[str, ...]:
 def _figure(survival: Survival, names: list[str], time_title: str) -> Figure:
     curves = largest_curves(survival.curves, MOST_CURVES)
     titles = plots.distinct_short([plots.titled(names[curve.cluster]) for curve in curves])
-    # The clusters' own colours come round again after 20, and two curves must not share one.
-    colours = plots.colours(len(names))[[curve.cluster for curve in curves] if len(names) <= 20 else slice(len(curves))]
+    # Beyond the first ten, the clusters' own colours are too pale for a thin line or for text.
+    colours = plots.colours(len(curves))
+    if len(names) <= MOST_CURVES:
+        colours = plots.colours(len(names))[[curve.cluster for curve in curves]]
     end = max(curve.steps[-1] for curve in curves) or 1.0
     ticks = [tick for tick in MaxNLocator(7, steps=[1, 2, 3, 5, 6, 10]).tick_values(0, end) if tick <= end]
 
