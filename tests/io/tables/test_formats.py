@@ -106,3 +106,9 @@ def test_each_layer_of_an_array_from_r_is_a_view(read):
     dataset = read(FILES / "layers.rds")
     assert [view.name for view in dataset.views] == ["day0", "day7"]
     np.testing.assert_array_equal(dataset.views[1].values, np.arange(30, 60).reshape(3, 10).T / 4)
+
+
+def test_a_repeated_header_is_no_sample(frame, read, holds):
+    Path("a.csv").write_text(frame[:10].to_csv() + frame[10:].to_csv())
+    dataset = read("a.csv")
+    assert holds(dataset, frame) and "a.csv: skipped 1 repeat of the header" in dataset.notices

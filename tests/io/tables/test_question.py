@@ -130,3 +130,17 @@ def test_z_scores_below_numbered_samples_are_asked_about(read):
     with pytest.raises(Ambiguous) as caught:
         read("a.csv")
     assert caught.value.flags == {"--samples-in": "columns"}
+
+
+def test_a_table_of_peaks_has_its_samples_in_columns(read):
+    samples = ["DMSO", "DMSO.1", "DMSO.2", "Drug", "Drug.1", "Drug.2"]
+    peaks = pd.DataFrame(np.random.default_rng(0).lognormal(9, 1, (40, 6)).round(), SPECIES, samples)
+    peaks.insert(0, "row m/z", np.linspace(100, 900, 40).round(3))
+    peaks.rename_axis("Compound").to_csv("a.csv")
+    assert read("a.csv").ids == tuple(samples)
+
+
+def test_a_setting_that_recurs_is_no_code_for_missing(frame, read, holds):
+    table = pd.DataFrame(np.tile([[250], [2], [3], [4]], (6, 5)), frame.index, frame.columns)
+    table.to_csv("a.csv")
+    assert holds(read("a.csv"), table)

@@ -356,8 +356,8 @@ def _is_code(x: Array, code: float, far_in: int, all_far: int) -> bool:
     is_nines = re.fullmatch(r"-?9(\.?9)+", f"{code:.7g}") is not None
     # In long tails, and in counts that are nearly all zero, two features share an outlier by chance.
     recurs = is_nines or (far_in > max(1, all_far / 6) and code % 1 == 0 and (code < 0 or zero_share(x) < 0.8))
-    # A small number is a code only at the top of its digits.
-    is_memorable = code < 0 or code >= 66 or code in (7, 8, 9) or is_nines
+    # People choose codes that stand out: negative ones, or high digits such as 9, 88 and 997.
+    is_memorable = code < 0 or is_nines or re.fullmatch(r"[7-9]|[6-9]{2,}|9+\d", f"{code:.15g}") is not None
     return bool(recurs and is_memorable and 2 < cells.sum() <= cells.size / 2 and far_in > 0.6 * cells.any(0).sum())
 
 

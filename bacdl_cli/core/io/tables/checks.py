@@ -31,6 +31,8 @@ LONGEST_RUN = 20
 """The most lines in a row that may be something else than the block."""
 WIDE = 25
 """Beside fewer features of one pattern, a few of another sort are usual."""
+MOST_STRAYS = 5
+"""More odd columns than this suggest that the table is misunderstood, and so are asked about."""
 MANY = 10 * PROBED_NAMES
 """Of more names than this, only those at the ends are looked at."""
 
@@ -278,7 +280,8 @@ def stray_columns(spec: TableSpec, x: Array) -> list[int]:
     features = _Lines([spec.name(at) for at in spec.features], x.T)
     runs = _odd_runs(features, np.array(spec.features))
     strays = _bookkeeping(features, runs, features.others(runs))
-    return [spec.features[at] for run in strays if features.is_at_an_end(run) for at in run]
+    columns = [spec.features[at] for run in strays if features.is_at_an_end(run) for at in run]
+    return columns if len(columns) <= MOST_STRAYS else []
 
 
 def check_block(spec: TableSpec, x: Array, options: ReadOptions) -> list[Finding]:
@@ -330,6 +333,9 @@ def _odd_runs(lines: _Lines, file_places: Array | None = None) -> list[Run]:
         return []
     places = [at for at in range(count) if count <= MANY or at <= LONGEST_RUN or at >= count - LONGEST_RUN - 1]
     is_odd = _are_odd(lines.names, places, file_places)
+    # R and pandas name the replicates of "DMSO" as DMSO, DMSO.1, DMSO.2.
+    nearby = {lines.names[at] for at in places}
+    is_odd = [odd and f"{lines.names[at]}.1" not in nearby for at, odd in zip(places, is_odd, strict=True)]
     groups = itertools.groupby(zip(places, is_odd, strict=True), key=lambda pair: pair[1])
     runs = [[at for at, _ in group] for are_odd, group in groups if are_odd]
     runs = [run for run in runs if len(run) < LONGEST_RUN]

@@ -295,11 +295,13 @@ def _signs(table: Edges) -> dict[bool, str]:
     first_top = table.top.names[0]
     first_side = table.side.names[0]
     corner = f"its corner cell {table.corner!r}"
+    peak_column = next(filter(names.locates_a_peak, table.grid.top[:PROBED_LINES]), None)
     for_columns = {
         corner: names.is_feature_axis(table.corner),
         f"features down its side, such as {first_side!r}": are_features(table.side.names),
         f"samples along its top, such as {first_top!r}": are_samples(table.top.names),
         f"its row {first_side!r}": names.is_label(first_side) and len(first_side) > 3,
+        f"its column {peak_column!r}": bool(peak_column) and table.is_tall,
         "--id-pattern": table.top.fits_pattern and not table.side.fits_pattern,
     }
     may_be_transposed = any(for_columns.values())

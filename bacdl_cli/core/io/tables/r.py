@@ -29,6 +29,7 @@ _HOW_TO_EXPORT = {
     "SingleCellExperiment": "counts(x)",
     "DESeqDataSet": "counts(x)",
     "ExpressionSet": "exprs(x)",
+    "MSnSet": "exprs(x)",
     "MultiAssayExperiment": "as.list(assays(x))",
     "phyloseq": 'as(otu_table(x), "matrix")',
 }
@@ -43,7 +44,8 @@ Entry = tuple[str, "pd.DataFrame | pd.Series | str"]
 
 def read_r(path: Path) -> list[Grid]:
     """The tables and vectors, under their names in the file or in its lists."""
-    with reading(path, "file of R's"):
+    # rdata cannot parse compiled functions, which a DESeqDataSet or a fitted model holds.
+    with reading(path, "file of R's with only data in it, and no functions"):
         entries = list(_entries(parse_file(path, extension=path.suffix.lower()).object, ""))
     grids, unread = [], {}
     for name, value in entries:

@@ -8,10 +8,12 @@ Each stage raises all its findings at once. ``io/question.py`` follows the answe
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.assemble import DatasetBuilder, RawView, find_codes, without_codes
 from bacdl_cli.core.io.common.classes import Labels
-from bacdl_cli.core.io.common.names import counts_rows, is_empty, is_word, mostly_words
+from bacdl_cli.core.io.common.names import counts_rows, is_empty, is_number, is_word, mostly_words
 from bacdl_cli.core.io.common.options import NONE, Fitted, ReadOptions, view_names
 from bacdl_cli.core.io.tables.checks import check_block, check_layout, long_form, stray_columns
 from bacdl_cli.core.io.tables.grid import Grid
@@ -24,7 +26,7 @@ from bacdl_cli.core.io.tables.spec import Role, TableSpec, text_columns
 from bacdl_cli.core.io.tables.text import is_corner
 from bacdl_cli.core.io.tables.views import matched, sample_ids, wide_view, with_shared_ids
 from bacdl_cli.core.utils.errors import Finding, InputError, require_none
-from bacdl_cli.core.utils.messages import listed
+from bacdl_cli.core.utils.messages import counted, listed
 
 Views = dict[Grid, list[RawView]]
 """A long table may give several views. Any other gives one."""
@@ -44,6 +46,7 @@ def read_views(
         require_flags_fit(grids)
     require_long_columns(grids)
     grids = [without_ignored_rows(_with_empty_margins(grid, context.widths)) for grid in grids]
+    grids = [_without_repeated_headers(grid) for grid in grids]
 
     specs: dict[Grid, TableSpec] = {}
     views: Views = {}
@@ -89,6 +92,23 @@ def _with_empty_margins(grid: Grid, widths: Sequence[int]) -> Grid:
     if cells.shape[1] in widths or cells.store.size not in widths or any(map(is_word, grid.top)):
         return grid
     return replace(grid, cells=cells.with_all_fields(), indented=False)
+
+
+def _without_repeated_headers(grid: Grid) -> Grid:
+    """Tables that were pasted below one another, or copied from the pages of a site, have their header again."""
+    top = grid.top
+    if grid.options.header is False or grid.headed or len(top) < 3 or not mostly_words(top[:PROBE]):
+        return grid
+    first_cells = grid.cells.column(0)
+    if first_cells.count(top[0]) == 1 or not any(map(is_number, grid.head(PROBE).pick(columns=slice(PROBE)).flat())):
+        return grid
+    suspects = [row for row, cell in enumerate(first_cells) if cell == top[0]]
+    beginnings = grid.cells.pick(suspects, slice(PROBE)).text().tolist()
+    repeats = [row for row, cells in zip(suspects, beginnings, strict=True) if cells == top[:PROBE]][1:]
+    if not repeats or any(map(is_number, top[:PROBE])):
+        return grid
+    grid.note(f"skipped {counted(len(repeats), 'repeat')} of the header")
+    return grid.rows(~np.isin(np.arange(len(first_cells)), repeats))
 
 
 def _described(
