@@ -73,8 +73,10 @@ def are_counts(x: Matrix) -> bool:
     Indicators, genotypes and ratings end abruptly instead, and copy numbers mostly have one value.
     """
     cells = cells_of(x)
+    if x.shape[1] <= NARROW or not are_whole_numbers(cells.flat[:PROBED_FEATURES]):
+        return False
     cells = cells[np.abs(cells) > 0]
-    if x.shape[1] <= NARROW or len(cells) == 0 or (cells < 0).any() or not are_whole_numbers(cells):
+    if len(cells) == 0 or (cells < 0).any() or not are_whole_numbers(cells):
         return False
     frequencies = np.bincount(cells[cells <= HIGHEST_CODE + 1].astype(int), minlength=HIGHEST_CODE + 2)
     is_common = frequencies[:-1] > 0.03 * len(cells)
@@ -230,7 +232,7 @@ def _zero_rows_are_missing(x: Matrix, view: View, views: Sequence[View]) -> bool
     others_with_zero_rows = [other for other in views if other is not view and other.all_zero.any()]
     if _lie_like_missing_views(view, others_with_zero_rows, views) and np.quantile(non_zeros, 0.05) >= 3:
         return True
-    if view.width == 1 or _are_indicators(x):
+    if view.width == 1 or (_are_indicators(x[:2]) and _are_indicators(x)):
         return False
     # Among documents or libraries that are all far from empty, an empty one was not measured.
     is_plausible = bool(others_with_zero_rows) or view.all_zero.mean() < 0.05

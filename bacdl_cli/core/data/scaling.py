@@ -186,17 +186,24 @@ def fit_scaling(x: Matrix, kind: Kind, feature_weights: Array | None = None) -> 
         return FittedScaling(scaling, scaled(x.copy(), scaling), zeros)
 
     scaling["detection_limit"] = detection_limit(x, kind)
-    x = _filled(x.copy(), scaling)
+    if kind not in ("log", "signed") or x.shape[1] <= WIDE or scaling["detection_limit"] is not None:
+        # A wide signed view is a signal, a spectrum or an embedding, in which large values are information.
+        x = _fit_transformation(_filled(x.copy(), scaling), scaling)
+    return _fit_standardisation(x, scaling, feature_weights)
+
+
+def _fit_transformation(x: Array, scaling: Scaling) -> Array:
+    """Put the parameters that even out the noise into ``scaling``, and transform ``x`` in place."""
+    kind = scaling["kind"]
     if kind == "counts":
         scaling["typical"] = _typical_value(x[:: max(x.size // 100_000, 1)])
         scaling["profile"] = np.maximum(column_means(x), 0)
         scaling["size_weights"] = _size_weights(scaling["profile"])
     elif kind == "amounts" or (kind == "signed" and x.shape[1] <= WIDE):
-        # A wide signed view is a signal, a spectrum or an embedding, in which large values are information.
         cofactors = choose_cofactors(x)
         scaling["long_tailed"] = np.flatnonzero(np.isfinite(cofactors))
         scaling["cofactors"] = cofactors[scaling["long_tailed"]]
-    return _fit_standardisation(_transformed(x, scaling), scaling, feature_weights)
+    return _transformed(x, scaling)
 
 
 def scaled(x: Matrix, scaling: Scaling) -> Matrix:
@@ -245,12 +252,15 @@ def _fit_tf_idf(x: sparse.csr_array, scaling: Scaling) -> FittedScaling:
 
 
 def _tf_idf(x: sparse.csr_array, scaling: Scaling) -> sparse.csr_array:
-    sizes = np.abs(x.data)
-    sizes[np.isnan(sizes)] = 0
-    sizes /= scaling["typical"]
-    np.log1p(sizes, out=sizes)
-    x.data = np.copysign(sizes, x.data, out=sizes).astype(np.float32, copy=False)
-    x.data *= scaling["scale"].take(x.indices)
+    # Nearly all sparse views hold counts, which need no care for signs and gaps. With a NaN, the comparison is false.
+    are_plain = x.data.min(initial=0) >= 0
+    values = x.data if are_plain else np.nan_to_num(np.abs(x.data), copy=False)
+    values /= scaling["typical"]
+    np.log1p(values, out=values)
+    if not are_plain:
+        np.copysign(values, x.data, out=values)
+    x.data = values.astype(np.float32, copy=False)
+    x.data *= scaling["scale"].take(x.indices, mode="clip")
     if x.nnz:
         cells_per_row = np.diff(x.indptr)
         has_cells = cells_per_row > 0
@@ -325,7 +335,11 @@ def _fit_standardisation(x: Array, scaling: Scaling, feature_weights: Array | No
     scaling["scale"] = _emphasis(deviations, scaling["kind"]) / spreads
     if feature_weights is not None:
         scaling["scale"] *= feature_weights
-    return FittedScaling(scaling, _standardised(x, scaling), steps * scaling["scale"])
+    # ``x`` may be the view's own values, and a whole copy of them in float64 may be large.
+    standardised = np.empty(x.shape, np.float32)
+    for rows in row_blocks(len(x), 4 * x.shape[1]):
+        standardised[rows] = _standardised(x[rows].copy(), scaling)
+    return FittedScaling(scaling, standardised, steps * scaling["scale"])
 
 
 def _describe(x: Array) -> Array:

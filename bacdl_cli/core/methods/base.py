@@ -5,17 +5,18 @@
 """
 
 import importlib
+import mmap
 import tempfile
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.predictors import Prediction, Predictor, Transform, in_blocks, nearest
 from bacdl_cli.core.methods.settings import METHODS, Settings
-from bacdl_cli.core.numeric.arrays import POOL, Array, draw
+from bacdl_cli.core.numeric.arrays import POOL, Array, Matrix, draw
 from bacdl_cli.core.numeric.linalg import squared_distances
 from bacdl_cli.core.numeric.partitions import kmeans
 from bacdl_cli.core.solvers.base import Block, History, Views
@@ -72,7 +73,17 @@ def view_blocks(dataset: Dataset, transform: Transform) -> Views:
         rows = np.flatnonzero(view.observed)
         store = _on_disk(len(rows), view.width) if spill and len(rows) and not view.is_sparse else None
         views.append(parallel_map(partial(block, r, rows, store), row_blocks(len(rows), view.row_cost)))
+        _release(view.values)
     return views
+
+
+def _release(values: Matrix) -> None:
+    """Give back the memory of a file that is mapped for reading. Any later access reads it from the cache again."""
+    owner = values
+    while isinstance(getattr(owner, "base", None), np.ndarray):
+        owner = owner.base
+    if isinstance(owner, np.memmap) and owner.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
+        cast(mmap.mmap, owner.base).madvise(mmap.MADV_DONTNEED)
 
 
 def _on_disk(rows: int, width: int) -> Array:

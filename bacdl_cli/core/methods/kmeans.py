@@ -11,8 +11,8 @@ from bacdl_cli.core.methods.base import Outcome
 from bacdl_cli.core.methods.predictors import CentrePredictor, CentreState, ViewScaling, joined, scaled_rows
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import POOL, Array, Matrix, draw, stream
-from bacdl_cli.core.numeric.linalg import polar, squared_lengths
-from bacdl_cli.core.numeric.partitions import Partition, kmeans, lloyd
+from bacdl_cli.core.numeric.linalg import polar, squared_lengths, top_directions
+from bacdl_cli.core.numeric.partitions import Partition, kmeans, lloyd, means
 from bacdl_cli.core.solvers.base import History
 from bacdl_cli.core.utils.messages import Progress, Step
 from bacdl_cli.core.utils.parallel import parallel_map
@@ -56,22 +56,31 @@ class Filled:
 
 
 def _best_of_starts(x: Matrix, k: int, rng: np.random.Generator, max_iter: int, tol: float) -> Partition:
-    """k-means. On many samples, the starts compete on a part of them, and the winner goes on with all."""
+    """k-means. On many samples, the starts compete on a part of them, and the winner goes on with all.
+
+    The k centres lie near the space of the leading principal components (Ding and He, 2004), so the starts need no
+    more.
+    """
     size = max(START_SAMPLES, START_SAMPLES_PER_CLUSTER * k)
     if x.shape[0] <= 2 * size:
         return kmeans(x, k, rng, STARTS, max_iter, tol)
-    rows = np.sort(rng.choice(x.shape[0], size, replace=False))
-    winner = kmeans(x[rows], k, rng, STARTS, max_iter, tol)
-    return lloyd(x, winner.centres[None], max_iter, tol)[0]
+    part = x[np.sort(rng.choice(x.shape[0], size, replace=False))]
+    components = part
+    if x.shape[1] > 10 * (count := 2 * k + 10):
+        components = part @ top_directions(part, count, rng, steps=2)[1]
+    winner = kmeans(components, k, rng, STARTS, max_iter, tol)
+    return lloyd(x, means(part, winner.labels, k)[None], max_iter, tol)[0]
 
 
 def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> Filled:
     """Scale, fill and join the views."""
     progress.stage("Filling")
-    scalings, means = map(list, zip(*parallel_map(_fit_view, dataset.views), strict=True))
+    fitted = parallel_map(_fit_view, dataset.views)
+    scalings = [scaling for scaling, _ in fitted]
+    view_means = [mean for _, mean in fitted]
     rows = draw(dataset.mask, POOL, stream(seed))
-    pool = joined(dataset, rows, means, lambda r, view, at: scaled_rows(view, at, scalings[r]))
-    return Filled(dataset, scalings, means, pool, k)
+    pool = joined(dataset, rows, view_means, lambda r, view, at: scaled_rows(view, at, scalings[r]))
+    return Filled(dataset, scalings, view_means, pool, k)
 
 
 def _fit_view(view: View) -> tuple[ViewScaling, Array]:

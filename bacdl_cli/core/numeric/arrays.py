@@ -70,7 +70,9 @@ def best_and_margin(scores: Array) -> tuple[Array, Array]:
 
 def softmax(x: Array) -> Array:
     """Log-odds of clusters by samples as probabilities. None is so low that products become slow subnormals."""
-    chances: Array = np.exp(np.maximum(x - x.max(-2, keepdims=True), -30))
+    chances: Array = x - x.max(axis=-2, keepdims=True)
+    np.maximum(chances, -30, out=chances)
+    np.exp(chances, out=chances)
     chances /= chances.sum(-2, keepdims=True)
     return chances
 

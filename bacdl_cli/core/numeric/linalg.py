@@ -119,7 +119,7 @@ def tall_polar(x: Array) -> tuple[Array, Array]:
     return x @ root if full_rank else polar(x), root
 
 
-def top_directions(x: Matrix, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def top_directions(x: Matrix, count: int, rng: np.random.Generator, steps: int = 4) -> tuple[Array, Array]:
     """Up to ``count`` non-zero singular values of ``x`` and their right vectors, by subspace iteration."""
     width = x.shape[1]
     probes = count + 12
@@ -127,7 +127,7 @@ def top_directions(x: Matrix, count: int, rng: np.random.Generator) -> tuple[Arr
         basis = np.eye(width, dtype=x.dtype)
     else:
         basis = rng.standard_normal((width, probes)).astype(x.dtype)
-        for _ in range(4):
+        for _ in range(steps):
             basis = orthonormal(_product(x.T, orthonormal(_product(x, basis))))
     values, vectors = spectrum(gram(_product(x, basis)))
     return np.sqrt(values[:count]), basis @ vectors[:, :count].astype(x.dtype)

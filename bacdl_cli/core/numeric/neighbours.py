@@ -6,7 +6,6 @@ every shared view, and two classes that one view confuses stay apart.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
@@ -14,7 +13,7 @@ from scipy import sparse
 
 from bacdl_cli.core.numeric.arrays import Array, Matrix, largest, row_squares, stochastic_rows
 from bacdl_cli.core.numeric.linalg import gram
-from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
+from bacdl_cli.core.utils.parallel import cached_property, parallel_map, row_blocks
 
 
 @dataclass(frozen=True, eq=False)

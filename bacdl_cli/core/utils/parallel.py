@@ -3,11 +3,13 @@
 Block edges never depend on the thread count and results come back in order, so neither do the sums.
 """
 
+import functools
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -62,3 +64,15 @@ def row_blocks(rows: int, width: int) -> list[slice]:
     """Slices that cover ``rows`` rows, each holding about ``BLOCK_CELLS`` cells of ``width`` a row."""
     step = max(1, BLOCK_CELLS // max(width, 1))
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """Python 3.11's has one lock for all objects of a class, so that only one thread at a time can compute."""
+
+        def __init__(self, function: Callable[..., object]) -> None:
+            super().__init__(function)
+            self.lock = nullcontext()

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +20,7 @@ from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.utils.errors import Ambiguous, Finding, InputError
 from bacdl_cli.core.utils.limits import MAX_VIEWS, require_memory
 from bacdl_cli.core.utils.messages import Notice, counted, listed, sample_name
+from bacdl_cli.core.utils.parallel import cached_property
 
 NOT_IN_LONG = "not in --long"
 """Why the further columns of a long table give no feature."""

@@ -4,6 +4,7 @@ A data frame of strings takes many times the time and memory, and one of numbers
 told from, such as the zeros of ``007``. So the text is kept as it is, and Arrow cuts out and parses what is asked for.
 """
 
+import itertools
 import tempfile
 import threading
 import weakref
@@ -26,6 +27,7 @@ JOINT, BREAK = "\x01", "\0"
 """Between the cells of a line, and for a line break inside a cell. No text holds them, so nothing needs quotes."""
 IN_MEMORY = 1 << 25
 """Bytes. More text waits in a temporary file, since it can be twice the size of its numbers."""
+_FEW_FIELDS = 16
 _GAPS = ["NaN", *(spell(word) for word in EMPTY for spell in (str.lower, str.upper, str.title))]
 
 Selection = Array | Sequence[int] | slice
@@ -128,9 +130,18 @@ class Records:
         return numbers.reshape(len(records), len(fields))
 
     def _cut(self, records: Array, fields: Array) -> bytes:
+        """These cells, a line each."""
+        before = int(fields[0])
+        after = self.size - 1 - int(fields[-1])
+        is_stretch = self.size > 10 * _FEW_FIELDS and bool((np.diff(fields) == 1).all())
+
         def cut(at: slice) -> bytes:
-            places = np.arange(at.stop - at.start)[:, None] * self.size + fields
-            return _lines(self._read(self.spans[records[at]]), places.ravel())
+            spans = self.spans[records[at]]
+            text = self._read(spans)
+            if is_stretch and before < _FEW_FIELDS and min(len(fields), after) < _FEW_FIELDS:
+                return _stretches(text, np.cumsum(spans[:, 1] - spans[:, 0]).tolist(), before, len(fields), after)
+            places = np.arange(len(spans))[:, None] * self.size + fields
+            return _lines(text, places.ravel())
 
         return b"".join(parallel_map(cut, row_blocks(len(records), 4 * self.size)))
 
@@ -149,6 +160,26 @@ class Records:
 def _trimmed(text: str) -> list[str]:
     cells = text.split("\n")[:-1]
     return list(map(str.strip, (cell.replace(BREAK, "\n") for cell in cells) if BREAK in text else cells))
+
+
+def _stretches(text: bytes, ends: list[int], before: int, kept: int, after: int) -> bytes:
+    """Of each long record, the cells between the first ``before`` and the last ``after``.
+
+    Only the line breaks near a record's ends are looked for, which takes a fraction of the time of finding them all.
+    """
+    pieces = []
+    for start, stop in itertools.pairwise([0, *ends]):
+        for _ in range(before):
+            start = text.index(b"\n", start) + 1
+        if kept < after:
+            stop = start
+            for _ in range(kept):
+                stop = text.index(b"\n", stop) + 1
+        else:
+            for _ in range(after):
+                stop = text.rindex(b"\n", start, stop - 1) + 1
+        pieces.append(text[start:stop])
+    return b"".join(pieces)
 
 
 def _lines(text: bytes, places: Array) -> bytes:

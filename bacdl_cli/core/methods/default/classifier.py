@@ -9,28 +9,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from bacdl_cli.core.data.pca import Representation, fit_representation, represented
-from bacdl_cli.core.methods.default import partitions
+from bacdl_cli.core.data.pca import fit_representation, represented
 from bacdl_cli.core.methods.default.ensemble import measure
 from bacdl_cli.core.methods.default.groups import leading_components
+from bacdl_cli.core.methods.default.large import refined
 from bacdl_cli.core.methods.default.mixture import (
     EM_STEPS,
     SHRINKAGE,
     Mixture,
-    expectation_maximisation,
-    shared_factors,
 )
 from bacdl_cli.core.methods.default.subsample import Subsample, Walk
-from bacdl_cli.core.methods.predictors import Classifier, Voters, log_odds, scores
+from bacdl_cli.core.methods.predictors import Classifier, Voters, scores
 from bacdl_cli.core.numeric.arrays import Array, best_and_margin, indicators, softmax
 from bacdl_cli.core.numeric.neighbours import Points, lift, link, nearest_centre
-from bacdl_cli.core.numeric.partitions import kmeans, means, renumbered
-from bacdl_cli.core.utils.parallel import parallel_map
+from bacdl_cli.core.numeric.partitions import means
 
 VOTE_WEIGHTS = (0, 2, 4, 8, 16, 32, 64, 1024)
 """What a unanimous vote of the neighbours may add to the log-odds, from nothing to overruling the mixture."""
-SAMPLES_PER_COMPONENT = 30
-"""The samples in an average cluster that pay for one component beyond those that stand out from noise."""
 CENTRES = 256
 """On a large input so many centres vote, since a search among all anchors would take most of the run."""
 
@@ -48,16 +43,16 @@ def train_classifier(
     rng: np.random.Generator,
     *,
     follows_gaps: bool,
-    is_guided: bool,
+    rival: Classifier | None,
 ) -> Classifier:
     """The classifier of the subsample's labels, or a mixture of all training samples if that scores better.
 
-    The score knows nothing of gaps or of a guide, so labels that follow either are kept.
+    ``rival`` is such a mixture, which was found without the labels. Without it, the labels are kept.
     """
     classifier = _imitating(subsample, walks, labels, k, follows_gaps)
     training = subsample.sources.points
-    if len(training) >= 2 * len(subsample) and not (follows_gaps or is_guided):
-        candidates = [classifier, _of_all_training_samples(subsample, classifier, k, rng)]
+    if rival:
+        candidates = [classifier, refined(classifier, subsample, k), rival]
         fresh = subsample.redrawn(k, rng)
         partitions = np.array([scores(candidate, training[fresh.rows]).argmax(axis=0) for candidate in candidates])
         classifier = candidates[measure(fresh, partitions, k).score.argmax()]
@@ -89,6 +84,8 @@ def _imitating(
         )
     classifier = max(candidates, key=lambda candidate: agreements(scores(candidate, components)))
 
+    if not walks:
+        return classifier
     odds = scores(classifier, components)
     votes = {name: (walks[name].outward @ members.T).T for name in ("distances", "angles")}
     name = max(votes, key=lambda name: agreements(votes[name]))
@@ -98,53 +95,6 @@ def _imitating(
             representation=subsample.representations[name], anchors=walks[name].anchors, votes=weight * members.T
         )
     return classifier
-
-
-def _of_all_training_samples(
-    subsample: Subsample, classifier: Classifier, k: int, rng: np.random.Generator
-) -> Classifier:
-    """The likelier of two mixtures: by EM from the classifier's labels, and from merged small clusters.
-
-    With many clusters, the subsample has only a few samples of each.
-    """
-    sources, weights = subsample.sources, subsample.weights
-    odds = log_odds(classifier["discriminant"], represented(sources.points, classifier["representation"]))
-    cluster_size = len(sources.points) // k
-    representation = [
-        _without_noise(of_source, x, signals, cluster_size)
-        for of_source, x, signals in zip(classifier["representation"], sources.points.xs, sources.signals, strict=True)
-    ]
-    points = represented(sources.points, representation)
-
-    def fit(from_classifier: bool) -> Mixture:
-        memberships = (
-            softmax(odds) if from_classifier else indicators(_merged_small_clusters(points, weights, k, rng), k)
-        )
-        return Mixture.fit(points, expectation_maximisation(points, memberships, weights), weights)
-
-    mixture = max(parallel_map(fit, (True, False)), key=lambda mixture: float(mixture.log_likelihood(points)))
-    return Classifier(representation=representation, discriminant=mixture.discriminant(), voters=None)
-
-
-def _without_noise(representation: Representation, x: Array, signals: int, cluster_size: int) -> Representation:
-    """Drop the components of noise, which blur the means of small clusters. A flat spectrum does not tell them."""
-    variances = x.var(axis=0)
-    if variances[:signals].sum() <= variances.sum() / 2:
-        return representation
-    count = signals + cluster_size // SAMPLES_PER_COMPONENT + 1
-    return {**representation, "stretch": representation["stretch"][:count], "centre": representation["centre"][:count]}
-
-
-def _merged_small_clusters(points: Points, weights: Array, k: int, rng: np.random.Generator) -> Array:
-    count = 2 * k + 6
-    widest = max(x.shape[1] for x in points.xs)
-    factors = shared_factors(points, min(k + 2, widest), rng, steps=4)
-    # Samples that lack sources are placed vaguely, so they join only after k-means.
-    fuller = points.fullest(len(points) // 2)
-    labels = kmeans(factors[fuller], count, rng, restarts=1, max_iter=5).labels
-    memberships = Mixture.fit(points[fuller], indicators(labels, count), weights).memberships(points)
-    labels = expectation_maximisation(points, memberships, weights).argmax(axis=0)
-    return partitions.by_likelihood(points, weights, renumbered(labels), k)
 
 
 def _with_centres(voters: Voters, points: Points, rng: np.random.Generator) -> Voters:

@@ -6,7 +6,6 @@ distances add up over the sources that a sample has.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from bacdl_cli.core.numeric.arrays import Array, indicators, row_squares
 from bacdl_cli.core.numeric.linalg import spectrum, squared_distances
 from bacdl_cli.core.numeric.neighbours import Points
 from bacdl_cli.core.numeric.partitions import renumbered
+from bacdl_cli.core.utils.parallel import cached_property
 
 APART = 5.5
 """The least distance across a gap. The halves of a Gaussian are 2.7 apart, and those of a uniform sample 3.5."""
@@ -136,10 +136,10 @@ class Clusters:
         is_borne_out = 2 * members @ (self._margins >= APART**2).astype(np.float32) > self.sizes[:, None]
         return np.asarray((self.separations >= APART) & is_borne_out & is_borne_out.T & is_empty)
 
-    def have_valley(self, standard_errors: float = 0) -> bool:
-        """Whether a valley parts some of the clusters from all others: a density lower midway than at either mean.
+    def count_modes(self, standard_errors: float = 0) -> int:
+        """The number of parts into which valleys divide the clusters.
 
-        The valley must be deeper than so many standard errors.
+        In a valley the density midway is lower than at either mean, by more than so many standard errors.
         """
         from scipy.sparse.csgraph import connected_components
 
@@ -158,7 +158,7 @@ class Clusters:
         depths = np.log(at_lower_mean / midway)
         errors = np.sqrt((1 / at_lower_mean + 1 / midway) / np.sqrt(2))
         are_joined = depths <= standard_errors * errors
-        return bool(connected_components(are_joined, directed=False)[0] > 1)
+        return int(connected_components(are_joined, directed=False)[0])
 
     @cached_property
     def _margins(self) -> Array:

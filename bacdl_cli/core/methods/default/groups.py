@@ -108,12 +108,12 @@ def groups_from_partition(sources: Sources, rows: Array, labels: Array) -> Group
     return _groups_of(sources, training, merged, _numbers_of_groups(merged))
 
 
-def valley_between(sources: Sources, rows: Array, labels: Array) -> bool:
-    """Whether the density dips between some clusters of these training samples, beyond doubt, if not to a gap."""
+def count_modes(sources: Sources, rows: Array, labels: Array) -> int:
+    """Into how many parts undoubted valleys divide the clusters of these training samples. A valley need be no gap."""
     training, rounding = _search_space(sources)
     # The two levels of a category would always have a valley between them, unless its step is smoothed away.
     points = dithered(training[rows], [LITTLE_RIPPLE * error for error in rounding], np.random.default_rng(0))
-    return Clusters.fit(points, rounding, labels).after_em(steps=2).have_valley(BEYOND_DOUBT)
+    return Clusters.fit(points, rounding, labels).after_em(steps=2).count_modes(BEYOND_DOUBT)
 
 
 def _search_space(sources: Sources) -> tuple[Points, list[Array]]:

@@ -14,7 +14,8 @@ from bacdl_cli.core.methods.base import Outcome
 from bacdl_cli.core.methods.default.classifier import calibrate, train_classifier
 from bacdl_cli.core.methods.default.ensemble import Ensemble, build_ensemble, consensus_solver
 from bacdl_cli.core.methods.default.guide import guide_classes, guided_labels
-from bacdl_cli.core.methods.default.partitions import FULL_PLAN, MANY_CLUSTERS, QUICK_PLAN, base_partitions
+from bacdl_cli.core.methods.default.large import WholeMixture
+from bacdl_cli.core.methods.default.partitions import FULL_PLAN, MANY_CLUSTERS, QUICK_PLAN, Plan, base_partitions
 from bacdl_cli.core.methods.default.selection import partition_along_gaps
 from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT, SIZE, Subsample, Walk
 from bacdl_cli.core.methods.default.warnings import (
@@ -23,7 +24,7 @@ from bacdl_cli.core.methods.default.warnings import (
     data_warnings,
     has_clear_structure,
 )
-from bacdl_cli.core.methods.predictors import ClassifierPredictor, ClassifierState, Prediction, in_blocks
+from bacdl_cli.core.methods.predictors import Classifier, ClassifierPredictor, ClassifierState, Prediction, in_blocks
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.partitions import numbered_by_size
@@ -44,13 +45,17 @@ def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> "Prepare
 
     progress.stage("Building partitions")
     rng = np.random.default_rng([seed, 2])
-    is_costly = subsample.is_large or len(subsample) * k > SIZE * MANY_CLUSTERS
-    # In a large input, a few partitions will do if gaps separate k groups already. They will also do for many
-    # clusters, where a mixture of all training samples will beat any partition of the subsample.
-    few_will_do = subsample.is_large and (subsample.groups.count == k or k > MANY_CLUSTERS)
-    plan = QUICK_PLAN if few_will_do else FULL_PLAN
-    walks = subsample.walks(plan, k, k, rng)
-    partitions = base_partitions(subsample, walks, plan, k, 1 if is_costly else REPLICATES, rng)
+    is_guided = dataset.guide is not None
+    whole = None
+    if len(subsample.sources.rows) >= 2 * len(subsample) and not is_guided:
+        whole = WholeMixture.fit(subsample, k, np.random.default_rng([seed, 5]))
+    walks: dict[str, Walk] = {}
+    if whole and subsample.is_large and whole.has_one_mode_each(subsample, k):
+        partitions = {"mixture of all training samples": whole.labels[None, subsample.rows]}
+    else:
+        plan, replicates = _plan(subsample, k)
+        walks = subsample.walks(plan, k, k, rng)
+        partitions = base_partitions(subsample, walks, plan, k, replicates, rng)
 
     progress.stage("Scoring partitions")
     ensemble, best_scores, agreement = build_ensemble(subsample, np.stack(list(partitions.values()), axis=1), k)
@@ -59,8 +64,20 @@ def prepare(dataset: Dataset, k: int, seed: int, progress: Progress) -> "Prepare
     subsample = subsample.searched_again(ensemble.medoid)
     along_gaps = partition_along_gaps(subsample, ensemble.medoid, k)
     if along_gaps is None:
-        return PreparedDefault(dataset, subsample, walks, ensemble, scores, agreement, follows_gaps=False)
-    return PreparedDefault(dataset, subsample, walks, Ensemble.of_one(along_gaps, k), scores, 1.0, follows_gaps=True)
+        mixture = whole.classifier if whole else None
+        return PreparedDefault(dataset, subsample, walks, ensemble, scores, agreement, mixture, follows_gaps=False)
+    # The score that lets a mixture win knows nothing of gaps, so no mixture competes with them.
+    ensemble = Ensemble.of_one(along_gaps, k)
+    return PreparedDefault(dataset, subsample, walks, ensemble, scores, agreement=1.0, mixture=None, follows_gaps=True)
+
+
+def _plan(subsample: Subsample, k: int) -> tuple[Plan, int]:
+    """The kinds of base partition, and the replicates of each."""
+    # In a large input, a few partitions will do if gaps separate k groups already. They will also do for many
+    # clusters, where a mixture of all training samples will beat any partition of the subsample.
+    few_will_do = subsample.is_large and (subsample.groups.count == k or k > MANY_CLUSTERS)
+    is_costly = subsample.is_large or len(subsample) * k > SIZE * MANY_CLUSTERS
+    return QUICK_PLAN if few_will_do else FULL_PLAN, 1 if is_costly else REPLICATES
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +87,14 @@ class PreparedDefault:
     dataset: Dataset
     subsample: Subsample
     walks: dict[str, Walk]
+    """Empty where the ``mixture`` was plainly right, so that no other partition was built."""
     ensemble: Ensemble
     scores: dict[str, float]
     """For each kind of base partition, the best score among its replicates."""
     agreement: float
     """The adjusted Rand index between the replicates."""
+    mixture: Classifier | None
+    """A mixture of all training samples, where those are many."""
     follows_gaps: bool
     """Whether a partition along the gaps has replaced the ensemble."""
 
@@ -92,9 +112,12 @@ class PreparedDefault:
         progress.stage("Labelling")
         is_clear = has_clear_structure(subsample, labels, k)
         rng = np.random.default_rng([settings.seed, 3])
-        classifier = train_classifier(
-            subsample, self.walks, labels, k, rng, follows_gaps=self.follows_gaps, is_guided=bool(class_names)
-        )
+        if self.mixture and not self.walks:
+            classifier = self.mixture
+        else:
+            classifier = train_classifier(
+                subsample, self.walks, labels, k, rng, follows_gaps=self.follows_gaps, rival=self.mixture
+            )
         are_separated = self.follows_gaps and subsample.groups.count >= k
         margins, chances = calibrate(subsample, classifier, k, is_clear=is_clear, are_separated=are_separated)
         a = solver.factors.a @ sources.view_shares

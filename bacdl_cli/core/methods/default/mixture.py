@@ -76,17 +76,6 @@ class Mixture:
             for means, covariance, weight in zip(self.means, self.covariances, self.weights, strict=True)
         ]
 
-    def log_likelihood(self, points: Points) -> Array:
-        """The log-likelihood of all these points, up to a constant."""
-        odds = log_odds(self.discriminant(), points)
-        log_sums = odds.max(axis=-2) - np.log(softmax(odds).max(axis=-2))
-        total = log_sums.sum(axis=-1, dtype=np.float64)
-        for r, covariance in enumerate(self.covariances):
-            squared_lengths = np.linalg.trace(np.linalg.solve(covariance, points.scatters[r]))
-            log_determinant = np.linalg.slogdet(covariance)[1]
-            total -= self.weights[r] * (squared_lengths + len(points.xs[r]) * log_determinant) / 2
-        return np.asarray(total)
-
 
 def expectation_maximisation(points: Points, memberships: Array, weights: Array) -> Array:
     """The posteriors after ``EM_STEPS`` steps from these memberships."""

@@ -16,7 +16,7 @@ import numpy as np
 
 from bacdl_cli.core.methods.default.ensemble import measure, neighbours_kept
 from bacdl_cli.core.methods.default.gaps import BEYOND_DOUBT, LITTLE_RIPPLE, NO_RIPPLE, Clusters, dithered
-from bacdl_cli.core.methods.default.groups import MOST_OUTLIERS, SMALLEST_GROUP, valley_between
+from bacdl_cli.core.methods.default.groups import MOST_OUTLIERS, SMALLEST_GROUP, count_modes
 from bacdl_cli.core.methods.default.subsample import Subsample
 from bacdl_cli.core.numeric.arrays import Array, row_squares, unit_rows
 from bacdl_cli.core.numeric.linalg import gram, spectrum
@@ -56,7 +56,7 @@ def has_structure(subsample: Subsample, k: int) -> bool:
     for z, labels in _cuts_that_beat_the_null(subsample, subsample.rows, subsample.sources.signals, k, smoothing):
         points = Points(len(z), [np.arange(len(z))], [z])
         no_rounding = np.zeros((z.shape[1], z.shape[1]))
-        if Clusters.fit(points, [no_rounding], labels).have_valley(standard_errors):
+        if Clusters.fit(points, [no_rounding], labels).count_modes(standard_errors) > 1:
             return True
     return False
 
@@ -231,7 +231,7 @@ def holds_classes(subsample: Subsample, labels: Array, group: int) -> bool:
     is_member = subsample.group_labels == group
     # A few members stray into the clusters of other groups. As a cluster of their own, they would bridge any valley.
     is_in_part = is_member & np.isin(labels, parts)
-    if valley_between(subsample.sources, subsample.rows[is_in_part], labels[is_in_part]):
+    if count_modes(subsample.sources, subsample.rows[is_in_part], labels[is_in_part]) > 1:
         return True
     # A curve is easier to cut than the null of the test for structure, so that test says nothing about it.
     if subsample.groups.are_curved:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.default import selection
-from bacdl_cli.core.methods.default.groups import valley_between
+from bacdl_cli.core.methods.default.groups import count_modes
 from bacdl_cli.core.methods.default.partitions import MANY_CLUSTERS
 from bacdl_cli.core.methods.default.selection import has_structure
 from bacdl_cli.core.methods.default.sources import NothingVaries
@@ -24,7 +24,7 @@ def has_clear_structure(subsample: Subsample, labels: Array, k: int) -> bool:
     largest_group_in_cluster = cross_table(subsample.group_labels, labels).argmax(axis=0)
     if len(np.unique(largest_group_in_cluster[np.unique(labels)])) > 1:
         return True
-    return has_structure(subsample, k) or valley_between(subsample.sources, subsample.rows, labels)
+    return has_structure(subsample, k) or count_modes(subsample.sources, subsample.rows, labels) > 1
 
 
 def data_warnings(dataset: Dataset, subsample: Subsample, k: int, is_clear: bool, agreement: float = 1) -> list[str]:
