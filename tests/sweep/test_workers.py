@@ -15,7 +15,8 @@ import pytest
 from bacdl_cli import __version__
 from bacdl_cli.core.sweep import inputs, store
 from bacdl_cli.core.sweep.plan import Plan
-from bacdl_cli.core.sweep.worker import by_stage, divided
+from bacdl_cli.core.sweep.pool import divided
+from bacdl_cli.core.sweep.worker import by_stage
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 

@@ -189,7 +189,7 @@ def cluster_with(method: UserMethod, dataset: Dataset, k: int, seed: int, cores:
     require_unchanged(method)
     labels = np.full(dataset.samples, -1, np.int32)
     labels[rows] = _numbered(answer.labels, len(rows))
-    return replace(answer, labels=labels, warnings=[*_doubts(labels[rows], k), *answer.warnings])
+    return replace(answer, labels=labels, warnings=[*_label_warnings(labels[rows], k), *answer.warnings])
 
 
 def _anonymous(dataset: Dataset, rows: Array) -> Dataset:
@@ -257,7 +257,7 @@ def _numbered(found: Array, samples: int) -> Array:
     return np.where(found < 0, -1, np.searchsorted(np.unique(found[found >= 0]), found))
 
 
-def _doubts(labels: Array, k: int) -> list[str]:
+def _label_warnings(labels: Array, k: int) -> list[str]:
     clusters = int(labels.max()) + 1
     left_out = int((labels < 0).sum())
     said = []

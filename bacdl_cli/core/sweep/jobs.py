@@ -7,9 +7,7 @@ import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import cast
 
@@ -17,70 +15,94 @@ import joblib
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from bacdl_cli.core.sweep.child import SAFE_PATH, follow
-from bacdl_cli.core.sweep.plan import Run
-from bacdl_cli.core.sweep.worker import Result, Task, WorkerCache, divided, left_of
+from bacdl_cli.core.sweep.pool import POLL_SECONDS, perform_in
+from bacdl_cli.core.sweep.worker import Result, Task, WorkerCache
 
-POLL_SECONDS = 0.05
 _CACHE = WorkerCache()
 """That of a process of the pool."""
 
 
-@dataclass(frozen=True)
 class Jobs:
-    """Processes that share the cores. They leave each result in a scratch folder as soon as its run ends."""
+    """Processes that share the cores. They leave each result in a scratch folder as soon as its run ends.
 
-    count: int
-    cores: int
-    scratch: Path
+    A process that dies takes the whole pool with it. The tasks that were under way are then tried one at a time, to see
+    whose fault it was.
+    """
+
+    def __init__(self, count: int, cores: int, scratch: Path) -> None:
+        self._count = count
+        self._cores = cores
+        self._scratch = scratch
+        self._data: Path | None = None
+        self._executor: ProcessPoolExecutor | None = None
+        self._running: set[Future[None]] = set()
+        self._alone: set[Future[None]] = set()
+        """The tasks that run as suspects."""
+        self._suspects = 0
+        """The number of tasks that are still to run alone."""
 
     def perform(self, tasks: Sequence[Task], cache: WorkerCache) -> Generator[Result, None, None]:
         """Each run's result, once. The processes map one copy of a lone data set, and read several by themselves."""
-        stored = None
         if len({task.source for task in tasks}) == 1:
-            stored = self.scratch / "data"
-            joblib.dump(cache.dataset(tasks[0].digest, tasks[0].source.load), stored)
+            self._data = self._scratch / "data"
+            joblib.dump(cache.dataset(tasks[0].digest, tasks[0].source.load), self._data)
         cache.clear()
-        ended: set[Run] = set()
-        tasks = divided(tasks, self.count)
-        while tasks:
-            yield from self._until_a_death(tasks, stored, ended)
-            # A process that dies takes the pool with it. The runs that were under way are tried alone, to see whose
-            # fault it was.
-            for task in left_of(tasks, ended)[: self.count]:
-                suspect = task.runs[0]
-                yield from self._until_a_death([replace(task, runs=(suspect,))], stored, ended)
-                if suspect not in ended:
-                    ended.add(suspect)
-                    yield Result(suspect, error="its process died, also when it ran alone; memory may have run out")
-            tasks = left_of(tasks, ended)
-
-    def _until_a_death(self, tasks: Sequence[Task], stored: Path | None, ended: set[Run]) -> Iterator[Result]:
         with _safe_path():
-            yield from self._in_one_pool(tasks, stored, ended)
+            try:
+                yield from perform_in(self, tasks)
+            finally:
+                self._stop()
 
-    def _in_one_pool(self, tasks: Sequence[Task], stored: Path | None, ended: set[Run]) -> Iterator[Result]:
-        count = min(self.count, len(tasks))
-        pool = ProcessPoolExecutor(count, initializer=follow, initargs=(os.getpid(),))
-        # Submitted as they are needed, as joblib's own Parallel does: a pool with a backlog cannot be killed cleanly.
-        futures = (_submit(pool, task, self.cores // count, stored, self.scratch) for task in tasks)
-        pending: set[Future[None]] = set()
+    def room(self, running: Sequence[Future[None]]) -> int:
+        """Tasks are submitted only as they are needed, since a pool with a backlog cannot be killed cleanly."""
+        return 1 if self._suspects or self._alone else 2 * self._count
+
+    def submit(self, task: Task) -> Future[None]:
+        """Begin a task, in a new pool if the last one has died."""
+        if self._executor is None:
+            self._executor = ProcessPoolExecutor(self._count, initializer=follow, initargs=(os.getpid(),))
         try:
-            while pending := pending | set(islice(futures, 2 * count - len(pending))):
-                done, pending = wait(pending, POLL_SECONDS, FIRST_COMPLETED)
-                for path in sorted(self.scratch.glob("*.result")):
-                    result = pickle.loads(path.read_bytes())
-                    path.unlink()
-                    if result.run not in ended:
-                        ended.add(result.run)
-                        yield result
-                for future in done:
-                    future.result()
-        except BrokenProcessPool:
-            return
-        finally:
+            future = _submit(self._executor, task, self._cores // self._count, self._data, self._scratch)
+        except BrokenProcessPool as error:
+            future = Future()
+            future.set_exception(error)
+        if self._suspects:
+            self._suspects -= 1
+            self._alone.add(future)
+        self._running.add(future)
+        return future
+
+    def arrivals(self) -> Iterator[Result]:
+        """The results in the scratch folder."""
+        for path in sorted(self._scratch.glob("*.result")):
+            result: Result = pickle.loads(path.read_bytes())
+            path.unlink()
+            yield result
+
+    def fault(self, future: Future[None]) -> str | None:
+        """A run is blamed for a death only if it ran alone."""
+        ran_alone = future in self._alone
+        self._alone.discard(future)
+        self._running.discard(future)
+        if not isinstance(future.exception(), BrokenProcessPool):
+            future.result()
+            return None
+        self._stop()
+        if ran_alone:
+            return "its process died, also when it ran alone; memory may have run out"
+        self._suspects += 1
+        return None
+
+    def pause(self) -> None:
+        """Wait a moment, or until a task is done."""
+        wait(self._running, POLL_SECONDS, FIRST_COMPLETED)
+
+    def _stop(self) -> None:
+        if self._executor is not None:
             # A task that was submitted just now is a backlog too, until the pool's own thread has taken it.
-            wait(pending, POLL_SECONDS)
-            pool.shutdown(kill_workers=True)
+            wait(self._running, POLL_SECONDS)
+            self._executor.shutdown(kill_workers=True)
+            self._executor = None
 
 
 def _submit(pool: ProcessPoolExecutor, *arguments: object) -> Future[None]:

@@ -57,6 +57,12 @@ class UserMethod:
     """One run's values from ``--param``, as typed."""
 
 
+Methods = Mapping[str, UserMethod | None]
+"""Each method by its name, with None for a built-in one."""
+Axes = dict[str, tuple[Any, ...]]
+"""The values of each setting that a sweep varies."""
+
+
 def names_code(method: object) -> bool:
     """Whether a value of ``--method`` points at Python code."""
     return ":" in str(method) or str(method).endswith(".py")
@@ -188,51 +194,22 @@ class Plan:
         folds = _numbers("--fold", asked["fold"], 1) if "fold" in asked else (None,)
         resamples = whole("--resamples", asked["resamples"], 2, MAX_RESAMPLES) if "resamples" in asked else None
         base = Settings(max_iter=asked.get("max_iter"), tol=asked.get("tol"), view_weights=asked.get("view_weights"))
-
-        notices = []
-        built_in = [name for name, user_method in methods.items() if not user_method]
-        one_cell = len(methods) == 1 and all(len(axis) == 1 for axis in axes.values())
-        no_grid = one_cell and not {"lam", "beta", "without"} & axes.keys()
-        if no_grid and built_in and (usual := METHODS[built_in[0]].grid):
-            axes |= usual
-            lists = (f"{flag_of(name)} {','.join(f'{x:g}' for x in xs)}" for name, xs in usual.items())
-            notices.append(f"no grid was given, so this one runs: {' '.join(lists)}")
-        settings_of = {
-            name: ("clusters", *(() if user_method else METHODS[name].defaults))
-            for name, user_method in methods.items()
-        }
-        given = [*axes, *(["view_weights"] if base.view_weights else [])]
-        unused = [name for name in given if not any(name in settings for settings in settings_of.values())]
-        if () not in axes.get("without", [()]) and "without" not in unused:
-            axes["without"] = ((), *axes["without"])
-            notices.append("the full model runs too, as --without none, to compare with")
-        warnings = [f"--method {','.join(methods)} has no {flag_of(name)}; it was ignored" for name in unused]
-        if "timeout" in asked and len(built_in) == len(methods):
-            warnings.append("--timeout is for your own methods; it was ignored")
-
-        grids = {m: {name: axis for name, axis in axes.items() if name in settings_of[m]} for m in methods}
-        keywords = _keywords(asked.get("param", []), methods)
-        runs_per_method = (prod(map(len, (*grid.values(), *keywords[method]))) for method, grid in grids.items())
-        require_few(sum(runs_per_method) * len(ratios) * len(seeds))
-        runs = []
-        for method, grid in grids.items():
-            for cell in product(*grid.values()):
-                values = dict(zip(grid, cell, strict=True))
-                user_method = methods[method]
-                settings = Settings(**values) if user_method else replace(base, method=method, **values).effective()
-                variants = (
-                    [replace(user_method, parameters=chosen) for chosen in product(*keywords[method])]
-                    if user_method
-                    else [None]
-                )
-                runs += [Run(settings, variant, resamples=resamples) for variant in variants]
-        if "bacdl" in built_in and any(len(axes.get(name, ())) > 1 for name in ("lam", "without")):
-            notices.append(HARDLY_MOVES)
         only = _values("--missing-views", asked["missing_views"], str) if "missing_views" in asked else ()
         if only and not any(ratios):
             raise InputError("--missing-views needs a --missing-ratio, the share to hide in each of them")
         scheme = scheme_of(str(asked["missing_scheme"]) if "missing_scheme" in asked else None, only)
-        return cls(tuple(runs), ratios, seeds, folds, scheme, only, tuple(notices), tuple(warnings))
+
+        axes, notices = _completed_axes(axes, methods)
+        given = [*axes, "view_weights"] if base.view_weights else list(axes)
+        unused = [name for name in given if not _is_taken(name, methods)]
+        warnings = [f"--method {','.join(methods)} has no {flag_of(name)}; it was ignored" for name in unused]
+        if "timeout" in asked and not any(methods.values()):
+            warnings.append("--timeout is for your own methods; it was ignored")
+
+        keywords = _keywords(asked.get("param", []), methods)
+        grid = _grid(methods, axes, keywords, base, repeats=len(ratios) * len(seeds))
+        runs = tuple(replace(run, resamples=resamples) for run in grid)
+        return cls(runs, ratios, seeds, folds, scheme, only, tuple(notices), tuple(warnings))
 
     @property
     def needs_k(self) -> bool:
@@ -260,6 +237,53 @@ class Plan:
             run = replace(run, ratio=ratio, scheme=self.scheme, missing_views=self.missing_views)
             runs.append(replace(run, settings=settings, **where))
         return runs
+
+
+def _settings_of(name: str, user_method: UserMethod | None) -> tuple[str, ...]:
+    """The fields of ``Settings`` that a method takes."""
+    return ("clusters",) if user_method else ("clusters", *METHODS[name].defaults)
+
+
+def _is_taken(setting: str, methods: Methods) -> bool:
+    return any(setting in _settings_of(name, user_method) for name, user_method in methods.items())
+
+
+def _completed_axes(axes: Axes, methods: Methods) -> tuple[Axes, list[str]]:
+    """The axes, with the usual grid if none was given and the full model beside ablations; and notices on that."""
+    axes = dict(axes)
+    notices = []
+    built_in = [name for name, user_method in methods.items() if not user_method]
+    is_one_cell = len(methods) == 1 and all(len(axis) == 1 for axis in axes.values())
+    has_no_grid = is_one_cell and not {"lam", "beta", "without"} & axes.keys()
+    if has_no_grid and built_in and (usual := METHODS[built_in[0]].grid):
+        axes |= usual
+        flags = [f"{flag_of(name)} {','.join(f'{value:g}' for value in values)}" for name, values in usual.items()]
+        notices.append(f"no grid was given, so this one runs: {' '.join(flags)}")
+    if "without" in axes and () not in axes["without"] and _is_taken("without", methods):
+        axes["without"] = ((), *axes["without"])
+        notices.append("the full model runs too, as --without none, to compare with")
+    if "bacdl" in built_in and any(len(axes.get(name, ())) > 1 for name in ("lam", "without")):
+        notices.append(HARDLY_MOVES)
+    return axes, notices
+
+
+def _grid(
+    methods: Methods, axes: Axes, keywords: Mapping[str, list[list[tuple[str, str]]]], base: Settings, repeats: int
+) -> list[Run]:
+    """A run for each method under each combination of the values that it takes."""
+    runs: list[Run] = []
+    for name, user_method in methods.items():
+        own_axes = {key: values for key, values in axes.items() if key in _settings_of(name, user_method)}
+        size = prod(map(len, own_axes.values())) * prod(map(len, keywords[name]))
+        require_few((len(runs) + size) * repeats)
+        for combination in product(*own_axes.values()):
+            values = dict(zip(own_axes, combination, strict=True))
+            if user_method is None:
+                runs.append(Run(replace(base, method=name, **values).effective()))
+                continue
+            for parameters in product(*keywords[name]):
+                runs.append(Run(Settings(**values), replace(user_method, parameters=parameters)))
+    return runs
 
 
 def _methods(asked: Mapping[str, Any]) -> dict[str, UserMethod | None]:
@@ -308,11 +332,12 @@ def _axis(name: str, given: Any) -> tuple[Any, ...]:
         return getattr(Settings(**{name: entry}), name)
 
     values = _values(flag_of(name), given, checked)
-    if name == "clusters":
-        values = tuple(
-            dict.fromkeys(k for value in values for k in ([AUTO] if value == AUTO else Settings(clusters=value).span))
-        )
-    return values
+    if name != "clusters":
+        return values
+    ks: list[int | str] = []
+    for value in values:
+        ks += [AUTO] if value == AUTO else Settings(clusters=value).span
+    return tuple(dict.fromkeys(ks))
 
 
 def _values(flag: str, given: Any, parse: Callable[[str], T]) -> tuple[T, ...]:

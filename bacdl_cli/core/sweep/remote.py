@@ -3,7 +3,6 @@
 import pickle
 import threading
 import time
-from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -12,12 +11,12 @@ from distributed import Future, KilledWorker, Queue
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.sweep.inputs import DataFiles, Outline
-from bacdl_cli.core.sweep.plan import Plan, Run
-from bacdl_cli.core.sweep.worker import Result, Task, WorkerCache, divided, left_of, reason_for
+from bacdl_cli.core.sweep.plan import Plan
+from bacdl_cli.core.sweep.pool import POLL_SECONDS, perform_in
+from bacdl_cli.core.sweep.worker import Result, Task, WorkerCache, reason_for
 from bacdl_cli.core.utils.dask import Cluster
 from bacdl_cli.core.utils.errors import InputError
 
-POLL_SECONDS = 0.05
 _RESUMES = "the same command resumes"
 
 IDLE_SECONDS = 10
@@ -42,8 +41,8 @@ class Remote:
             with self._cluster.losses_explained(_RESUMES):
                 future = self._client.submit(outline, source, source.stamp(), plan, pure=False)
                 while not future.done():
-                    time.sleep(POLL_SECONDS)
-                    self._room([future])
+                    self.pause()
+                    self.room([future])
                 error = None if future.cancelled() else future.exception()
                 if isinstance(error, OutOfReach | PermissionError):
                     self._start_sending()
@@ -55,45 +54,40 @@ class Remote:
         return self._cache.outline(source, plan, cores)
 
     def perform(self, tasks: Sequence[Task]) -> Generator[Result, None, None]:
-        """Each run's result, once. With no worker it waits for one."""
-        with self._cluster.losses_explained(_RESUMES), closing(Queue(client=self._client)) as queue:
-            waiting = deque(divided(tasks, self._room([])))
-            running: dict[Future, Task] = {}
-            ended: set[Run] = set()
-            while waiting or running:
-                room = self._room(list(running))
-                done = [future for future in running if future.done()]
-                for result in map(pickle.loads, queue.get(batch=True)):
-                    if result.run not in ended:
-                        ended.add(result.run)
-                        yield result
-                for future in done:
-                    rest = left_of([running.pop(future)], ended)
-                    error = None if future.cancelled() else future.exception()
-                    if isinstance(error, OutOfReach):
-                        self._start_sending()
-                    elif error and rest:
-                        ended.add(rest[0].runs[0])
-                        yield Result(rest[0].runs[0], error=_lost(error))
-                    waiting.extendleft(left_of(rest, ended))
-                # A task for each worker, since one with several threads would take several and do them in turn.
-                while waiting and len(running) < max(room, 1):
-                    task = waiting.popleft()
-                    running[self._submit(task, queue.name)] = task
-                time.sleep(POLL_SECONDS)
+        """Each run's result, once."""
+        with self._cluster.losses_explained(_RESUMES), closing(Queue(client=self._client)) as self._queue:
+            yield from perform_in(self, tasks)
 
-    def _submit(self, task: Task, queue_name: str) -> Future:
-        task = replace(task, source=task.source.absolute())
-        if self._sends and (not self._sent or self._sent[0] != task.digest or self._sent[1].cancelled()):
-            self._sent = task.digest, self._cluster.hold(self._cache.dataset(task.digest, task.source.load))
-        sent = self._sent and self._sent[1]
-        return self._client.submit(perform, task, task.source.stamp(), sent, queue_name, pure=False)
-
-    def _room(self, futures: Sequence[Future]) -> int:
-        """How many tasks the cluster can work on now."""
+    def room(self, running: Sequence[Future]) -> int:
+        """A task for each worker, since one with several threads would take several and do them in turn."""
         sent_data = [self._sent[1]] if self._sent else []
-        active, paused = self._cluster.workers([*futures, *sent_data])
+        active, paused = self._cluster.workers([*running, *sent_data])
         return len(active) + paused
+
+    def submit(self, task: Task) -> Future:
+        """Begin a task, and send its data first if the workers cannot read them."""
+        task = replace(task, source=task.source.absolute())
+        is_sent = self._sent is not None and self._sent[0] == task.digest and not self._sent[1].cancelled()
+        if self._sends and not is_sent:
+            self._sent = task.digest, self._cluster.hold(self._cache.dataset(task.digest, task.source.load))
+        data = self._sent[1] if self._sent else None
+        return self._client.submit(perform, task, task.source.stamp(), data, self._queue.name, pure=False)
+
+    def arrivals(self) -> list[Result]:
+        """The results that workers have put in the queue."""
+        return [pickle.loads(message) for message in self._queue.get(batch=True)]
+
+    def fault(self, future: Future) -> str | None:
+        """Dask has already retried a task whose worker died, so any error but an unreachable file is the run's."""
+        error = None if future.cancelled() else future.exception()
+        if isinstance(error, OutOfReach):
+            self._start_sending()
+            return None
+        return _lost(error) if error else None
+
+    def pause(self) -> None:
+        """Wait a moment."""
+        time.sleep(POLL_SECONDS)
 
     def _start_sending(self) -> None:
         if not self._sends:

@@ -69,23 +69,13 @@ class Tables:
             setting = {"dataset": group[0].dataset} | {name: group[0].setting[name] for name in SETTING}
             counts = {"runs": len(group), "failed": len(group) - len(good)}
             summary.append(setting | counts | _spread([rows[run] for run in good], [records[run] for run in good]))
-        chosen = {
-            (run.dataset, run.fold, run.ratio, run.settings.seed): found
-            for run, record in records.items()
-            if (found := record.get("k_evidence"))
-        }
-        keys = ("dataset", "fold", "missing_ratio", "seed")
-        evidence = [dict(zip(keys, where, strict=True)) | found for where, found in chosen.items()]
-        return cls(list(rows.values()), summary, evidence or None)
+        return cls(list(rows.values()), summary, _k_evidence(records) or None)
 
     def write(self, folder: Path) -> None:
         """Write both files into a draft of the folder."""
-        for name, columns, rows in zip(
-            TABLES, (RESULT_COLUMNS, SUMMARY_COLUMNS), (self.results, self.summary), strict=True
-        ):
-            (folder / name).write_bytes(
-                csv_bytes([columns, *([_cell(row[column]) for column in columns] for row in rows)])
-            )
+        results_name, summary_name = TABLES
+        _write_table(folder / results_name, RESULT_COLUMNS, self.results)
+        _write_table(folder / summary_name, SUMMARY_COLUMNS, self.summary)
 
     @cached_property
     def _rivals(self) -> dict[tuple[str, float], list[Row]]:
@@ -129,9 +119,25 @@ class Tables:
             for column, word in (("method", "by"), ("dataset", "on")):
                 if len({row[column] for row in self.summary}) > 1:
                     where.append(f"{word} {listed(dict.fromkeys(row[column] for _, row in alike))}")
-            varies = len({sentence for sentence, _ in alike}) > 1
-            said.append(f"{alike[0][0]} ({'this or the like ' * varies}in {', '.join(where)})")
+            sentences = [sentence for sentence, _ in alike]
+            opening = "this or the like in" if len(set(sentences)) > 1 else "in"
+            said.append(f"{sentences[0]} ({opening} {', '.join(where)})")
         return said
+
+
+def _k_evidence(records: Mapping[Run, Record]) -> list[Row]:
+    """The evidence of each choice of k. The runs on one mask and seed share a choice."""
+    by_choice = {}
+    for run, record in records.items():
+        if evidence := record.get("k_evidence"):
+            where = {"dataset": run.dataset, "fold": run.fold, "missing_ratio": run.ratio, "seed": run.settings.seed}
+            by_choice[tuple(where.values())] = where | evidence
+    return list(by_choice.values())
+
+
+def _write_table(path: Path, columns: Sequence[str], rows: Sequence[Row]) -> None:
+    lines = [[_cell(row[column]) for column in columns] for row in rows]
+    path.write_bytes(csv_bytes([columns, *lines]))
 
 
 def _row(run: Run, record: Record) -> Row:

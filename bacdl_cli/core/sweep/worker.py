@@ -2,7 +2,7 @@
 
 import importlib
 import math
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import groupby
@@ -24,9 +24,6 @@ from bacdl_cli.core.sweep.scores import NeighbourGraphs
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.messages import with_code
 from bacdl_cli.core.utils.parallel import threads
-
-LONGEST = 25
-"""Runs in a task. Longer tasks would repeat less of the shared work, but leave workers idle that join late."""
 
 T = TypeVar("T")
 
@@ -56,18 +53,6 @@ class Result:
 def by_stage(source: DataFiles, digest: str, runs: Iterable[Run]) -> list[Task]:
     """A task for each stage of one data set's runs."""
     return [Task(source, digest, tuple(group)) for _, group in groupby(runs, lambda run: run.stage)]
-
-
-def divided(tasks: Sequence[Task], workers: int) -> list[Task]:
-    """The tasks, cut where they are too long, or too few for this many workers."""
-    size = min(LONGEST, -(-sum(len(task.runs) for task in tasks) // max(workers, 1)))
-    return [replace(task, runs=task.runs[at : at + size]) for task in tasks for at in range(0, len(task.runs), size)]
-
-
-def left_of(tasks: Iterable[Task], ended: Container[Run]) -> list[Task]:
-    """The tasks without the runs that have ended."""
-    rests = (replace(task, runs=tuple(run for run in task.runs if run not in ended)) for task in tasks)
-    return [task for task in rests if task.runs]
 
 
 class WorkerCache:
@@ -119,14 +104,18 @@ class WorkerCache:
     def _result(self, whole: Dataset, run: Run, cores: int) -> Result:
         asked = run.settings
         dataset, _ = self._shared("mask", run.mask, lambda: hide_views(whole, *run.mask))
-        find_k = partial(count_clusters, dataset, asked)
         data_key = (run.mask, asked.seed, asked.view_weights)
-        (k, choice), shared = self._shared("k", data_key, find_k) if asked.clusters == AUTO else (find_k(), Cost())
+        if asked.clusters == AUTO:
+            (k, choice), shared = self._shared("k", data_key, lambda: count_clusters(dataset, asked))
+        else:
+            k, choice = count_clusters(dataset, asked)
+            shared = Cost()
+
         if run.user_method:
-            doubts, _ = self._shared(
-                "doubts", (data_key, k), lambda: check_data(without_batches(dataset, k), k, asked.seed)
+            about_data, _ = self._shared(
+                "warnings", (data_key, k), lambda: check_data(without_batches(dataset, k), k, asked.seed)
             )
-            result, cost = _user_fit(run, run.user_method, dataset, k, doubts, cores)
+            result, cost = _user_fit(run, run.user_method, dataset, k, about_data, cores)
             peak = cost.peak_bytes
         else:
             prepare = partial(PreparedFit, dataset, asked.method, k, asked.seed, view_weights=asked.view_weights)
@@ -134,7 +123,9 @@ class WorkerCache:
             fit, cost = metered(lambda: prepared.fit(asked))
             result = _described(run, replace(fit, choice=choice))
             shared += preparing
-            peak = (preparing + cost).peak_bytes - (self._when_empty - self._at_first)
+            left_by_earlier_data = self._when_empty - self._at_first
+            peak = (preparing + cost).peak_bytes - left_by_earlier_data
+
         assert result.labels is not None
         graphs, _ = self._shared("graphs", run.mask, lambda: NeighbourGraphs.of(dataset))
         measures = {
@@ -184,12 +175,12 @@ def _described(run: Run, fit: Fit) -> Result:
 
 
 def _user_fit(
-    run: Run, method: UserMethod, dataset: Dataset, k: int, doubts: list[str], cores: int
+    run: Run, method: UserMethod, dataset: Dataset, k: int, about_data: list[str], cores: int
 ) -> tuple[Result, Cost]:
     answer = cluster_with(method, dataset, k, run.settings.seed, cores)
     measures = {
         "empty_clusters": max(k - 1 - int(answer.labels.max()), 0),
-        "warnings": [*doubts, *follows_missing_pattern(dataset, answer.labels), *map(_one_line, answer.warnings)],
+        "warnings": [*about_data, *follows_missing_pattern(dataset, answer.labels), *map(_one_line, answer.warnings)],
     }
     return Result(run, answer.labels, None, measures), answer.cost
 

@@ -98,8 +98,8 @@ def _cluster(folder: Path, method: Any, k: int, seed: int) -> dict[str, Any]:
         np.save(folder / "labels.npy", np.array(np.asarray(labels).tolist()), allow_pickle=False)
     except ValueError:
         return {"error": f"it returned {'None' if labels is None else type(labels).__name__}, not a label per sample"}
-    doubts = [str(each.message) for each in heard if issubclass(each.category, UserWarning | RuntimeWarning)]
-    return {"seconds": seconds, "warnings": list(dict.fromkeys(doubts))[:MOST_WARNINGS]}
+    messages = [str(each.message) for each in heard if issubclass(each.category, UserWarning | RuntimeWarning)]
+    return {"seconds": seconds, "warnings": list(dict.fromkeys(messages))[:MOST_WARNINGS]}
 
 
 def _typed(text: str) -> Any:
