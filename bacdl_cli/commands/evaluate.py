@@ -10,7 +10,7 @@ from bacdl_cli.core.report.phrases import SCORES
 from bacdl_cli.core.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from bacdl_cli.core.analysis.summary import Evaluation
+    from bacdl_cli.core.analysis.evaluation import Evaluation
 
 COUNTS = ("samples", "classes", "clusters")
 
@@ -36,7 +36,7 @@ def evaluate(
     bacdl evaluate run --truth clinical.csv:subtype
     bacdl evaluate bacdl-runs/* --truth data.mat
     """
-    from bacdl_cli.core.analysis.summary import evaluate_all
+    from bacdl_cli.core.analysis.evaluation import evaluate_all
 
     if sources.count("-") > 1:
         raise InputError("standard input can be read only once, so give - only once")

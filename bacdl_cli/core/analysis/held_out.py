@@ -56,15 +56,17 @@ class HeldOut:
         training = draw_by_cluster(labels, max(SIZE, 30 * k), 30, np.random.default_rng(0))
 
         def without(fold: int) -> tuple[Array, Array, int]:
-            pairs = zip(dataset.views, folds, strict=True)
-            views = [_columns(view, np.flatnonzero(at != fold)) for view, at in pairs if (at != fold).any()]
+            kept = [np.flatnonzero(of_features != fold) for of_features in folds]
+            views = [_columns(view, columns) for view, columns in zip(dataset.views, kept, strict=True) if len(columns)]
             candidates = _clusterings(replace(dataset, views=tuple(views)), training, k, np.random.default_rng(fold))
-            alike = [_correlations(labels, found, k) for found in candidates]
-            best = int(np.argmax([table.max(1).sum() for table in alike]))
-            others = sum(_correlations(candidates[best] % k, found, k).max(1).mean() < SAME for found in candidates)
-            return candidates[best], alike[best].argmax(1), min(1 + others, len(candidates))
+            with_run = [_correlations(labels, candidate, k) for candidate in candidates]
+            best = int(np.argmax([table.max(axis=1).sum() for table in with_run]))
+            with_best = [_correlations(candidates[best] % k, candidate, k) for candidate in candidates]
+            different = sum(table.max(axis=1).mean() < SAME for table in with_best)
+            return candidates[best], with_run[best].argmax(axis=1), min(1 + different, len(candidates))
 
-        return cls(folds, *map(np.array, zip(*parallel_map(without, range(count)), strict=True)))
+        fold_labels, partners, choices = zip(*parallel_map(without, range(count)), strict=True)
+        return cls(folds, np.array(fold_labels), np.array(partners), np.array(choices))
 
     def part(self, r: int, rows: Array) -> "HeldOut":
         """Of view ``r`` alone, and of these samples."""
@@ -109,24 +111,26 @@ def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Gener
     weights = np.array([1 if one.signals or one.width <= NARROW else NOISE_WEIGHT for one in fitted])
     weights = weights / weights.max()
     training = training[components.present[training].any(1)]
-    found = []
     if len(training) < k:
         return np.full((1, len(rows)), k)
-    for unit in (True, False):
-        how = [
-            fit_representation(x, width, flatten=unit, unit=unit)
+
+    found = []
+    for by_angles in (True, False):
+        representations = [
+            fit_representation(x, width, flatten=by_angles, unit=by_angles)
             for x, width in zip(components.xs, widths, strict=True)
         ]
-        points = represented(components, how)
-        some = points[training]
-        memberships = expectation_maximisation(some, indicators(_starts(some, weights, k, rng), k), weights)
-        found.append(Mixture.fit(some, memberships, weights).memberships(points).argmax(1))
+        points = represented(components, representations)
+        training_points = points[training]
+        starts = indicators(_starts(training_points, weights, k, rng), k)
+        memberships = expectation_maximisation(training_points, starts, weights)
+        mixtures = Mixture.fit(training_points, memberships, weights)
+        found += list(mixtures.memberships(points).argmax(axis=1))
         if len(known := dataset.guided):
-            classes = np.unique(np.asarray(dataset.guide)[known], return_inverse=True)[1]
-            found.append(
-                Mixture.fit(points[known], indicators(classes, k), weights).memberships(points).argmax(0)[None]
-            )
-    return np.where(components.present.any(1), np.concatenate(found), k)
+            _, classes = np.unique(np.asarray(dataset.guide)[known], return_inverse=True)
+            guided = Mixture.fit(points[known], indicators(classes, k), weights)
+            found.append(guided.memberships(points).argmax(axis=0))
+    return np.where(components.present.any(axis=1), np.array(found), k)
 
 
 def _starts(points: Points, weights: Array, k: int, rng: np.random.Generator) -> Array:
@@ -142,4 +146,6 @@ def _correlations(labels: Array, others: Array, k: int) -> Array:
     joint = np.bincount(labels * (k + 1) + others, minlength=k * (k + 1)).reshape(k, k + 1) / len(labels)
     rows = joint.sum(1, keepdims=True)
     columns = joint.sum(0)
-    return np.asarray((joint - rows * columns) / np.sqrt(rows * (1 - rows) * columns * (1 - columns) + 1e-12))[:, :k]
+    covariances = joint - rows * columns
+    deviations = np.sqrt(rows * (1 - rows) * columns * (1 - columns) + 1e-12)
+    return np.asarray(covariances / deviations)[:, :k]

@@ -115,20 +115,21 @@ class ViewMarkers:
         seen = np.flatnonzero(self.view.observed[rows])
         for at in row_blocks(len(seen), self.view.row_cost):
             x = self.view.raw(rows[seen[at]])
-            values[seen[at]] = dense(x[:, columns]) / (
-                1 if self.depth is None else np.maximum(library_sizes(x), 1)[:, None]
-            )
+            values[seen[at]] = dense(x[:, columns])
+            if self.depth is not None:
+                values[seen[at]] /= np.maximum(library_sizes(x), 1)[:, None]
         return values
 
     def best(self, most: int) -> list[Marker]:
         """Markers taken from the clusters in turn: the high ones first, as a low one is high elsewhere."""
-        turns = [
-            (sign < 0, turn, -abs(marker.effect), marker)
-            for markers in self.leading
-            for sign in (1, -1)
-            for turn, marker in enumerate(marker for marker in markers if marker.effect * sign > 0)
-        ]
-        by_column = {marker.column: marker for *_, marker in sorted(turns, key=lambda entry: entry[:3])}
+        ranked = []
+        for markers in self.leading:
+            high = [marker for marker in markers if marker.effect > 0]
+            low = [marker for marker in markers if marker.effect < 0]
+            for is_low, side in enumerate((high, low)):
+                ranked += [((is_low, turn, -abs(marker.effect)), marker) for turn, marker in enumerate(side)]
+        ranked.sort(key=lambda entry: entry[0])
+        by_column = {marker.column: marker for _, marker in ranked}
         return list(by_column.values())[:most]
 
 
@@ -164,42 +165,50 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
     tested = np.unique(x.indices) if is_sparse(x) and view.width > kept else np.arange(view.width)
     x = sparse.csc_array(x[:, tested]) if view.is_sparse else x
     groups = np.zeros(len(rows), int) if batches is None else np.unique(batches[rows], return_inverse=True)[1]
-    effect, circular, p = _tests(x, depth, labels, k, groups, held_out, held_out.folds[0][tested])
+    effect, p_by_labels, p = _tests(x, depth, labels, k, groups, held_out, held_out.folds[0][tested])
     fdr = benjamini_hochberg(p, view.width)
 
-    def described(cluster: int, columns: Array) -> list[Marker]:
-        means = _means(_at_median_depth(dense(x[:, columns]), depth), labels == cluster)
-        found = zip(tested[columns].tolist(), effect[cluster, columns], *means, fdr[cluster, columns], strict=True)
-        return [_marker(view, *measures) for measures in found]
-
+    sizes = np.abs(effect)
+    is_marker = fdr < SIGNIFICANT
+    is_large = (sizes >= LARGE_EFFECT) & (p_by_labels * view.width < SIGNIFICANT)
     leading, largest = [], []
-    for c in range(k):
-        sizes = np.abs(effect[c])
-        is_marker = fdr[c] < SIGNIFICANT
-        markers = np.flatnonzero(is_marker)
-        leading.append(described(c, markers[np.lexsort((-sizes[markers], circular[c, markers]))[:LEADING]]))
-        is_large = (sizes >= LARGE_EFFECT) & (circular[c] * view.width < SIGNIFICANT)
-        describing = np.flatnonzero(is_marker | is_large)
-        largest.append(described(c, describing[np.argsort(-sizes[describing], kind="stable")[:DESCRIBING]]))
-    significant = (fdr < SIGNIFICANT).sum(1)
-    order = np.lexsort((-np.abs(effect), p))[:, :kept]
-    effect, p, fdr = (np.take_along_axis(table, order, 1) for table in (effect, p, fdr))
+    for cluster in range(k):
+        markers = np.flatnonzero(is_marker[cluster])
+        strongest_first = np.lexsort((-sizes[cluster, markers], p_by_labels[cluster, markers]))
+        leading.append(markers[strongest_first[:LEADING]])
+        describing = np.flatnonzero(is_marker[cluster] | is_large[cluster])
+        largest_first = np.argsort(-sizes[cluster, describing], kind="stable")
+        largest.append(describing[largest_first[:DESCRIBING]])
+    shown = np.unique(np.concatenate([*leading, *largest]))
+    inside, outside = _means(x, depth, labels, k, shown)
+
+    def described(cluster: int, columns: Array) -> list[Marker]:
+        markers = []
+        for column, place in zip(columns, np.searchsorted(shown, columns), strict=True):
+            feature = int(tested[column])
+            measures = effect[cluster, column], inside[cluster, place], outside[cluster, place], fdr[cluster, column]
+            markers.append(Marker(view.name, view.feature_name(feature), feature, *map(float, measures)))
+        return markers
+
+    marker_counts = is_marker.sum(axis=1)
+    order = np.lexsort((-sizes, p))[:, :kept]
+    is_kept_marker = np.arange(order.shape[1]) < marker_counts[:, None]
     step = 1 if is_whole else len(rows) // MEDIAN_ROWS + 1
-    medians = _medians(x, depth, labels, np.where(np.arange(order.shape[1]) < significant[:, None], order, -1), step)
+    medians = _medians(x, depth, labels, np.where(is_kept_marker, order, -1), step)
     return ViewMarkers(
-        view,
-        rows,
-        depth,
-        tested[order],
-        effect,
-        p,
-        fdr,
-        medians,
-        significant,
-        leading,
-        largest,
-        _fold_changes(medians, probe, view.kind, tested[order], is_counts=depth is not None),
-        totals,
+        view=view,
+        rows=rows,
+        depth=depth,
+        columns=tested[order],
+        effect=np.take_along_axis(effect, order, axis=1),
+        p=np.take_along_axis(p, order, axis=1),
+        fdr=np.take_along_axis(fdr, order, axis=1),
+        medians=medians,
+        significant=marker_counts,
+        leading=[described(cluster, columns) for cluster, columns in enumerate(leading)],
+        largest=[described(cluster, columns) for cluster, columns in enumerate(largest)],
+        log2_fold_changes=_fold_changes(medians, probe, view.kind, tested[order], is_counts=depth is not None),
+        totals=totals,
     )
 
 
@@ -223,30 +232,35 @@ def _fold_changes(medians: Array, probe: Matrix, kind: Kind, columns: Array, is_
     return np.asarray(np.log2(np.divide(inside, outside, out=np.full_like(inside, np.nan), where=has_ratio)))
 
 
-def _marker(view: View, column: int, *measures: float) -> Marker:
-    return Marker(view.name, view.feature_name(column), column, *map(float, measures))
-
-
 def _with_rare_features(p: Array, x: Matrix, labels: Array, k: int) -> Array:
     """The p-values, with a rare feature's low ones no lower than a binomial test of its carriers gives.
 
     The rank-sum's normal tail is far too thin for these: one carrier in a cluster of 5 among 90 gets a p of 0.00006.
     """
-    # Where nearly all samples have one value, it is the median of a few.
-    some = None if is_sparse(x) else np.sort(x[:: max(len(x) // 25, 1)], axis=0)
-    usual = 0 if some is None else some[(~np.isnan(some)).sum(0) // 2 - 1, np.arange(x.shape[1])]
-    if some is not None and not ((some == usual).sum(0) > (~np.isnan(some)).sum(0) / 4).any():
-        return p
+    usual: Array | int = 0
+    if not is_sparse(x):
+        # Where nearly all samples have one value, it is the median of a few.
+        some = np.sort(x[:: max(len(x) // 25, 1)], axis=0)
+        known_counts = np.count_nonzero(~np.isnan(some), axis=0)
+        usual = some[known_counts // 2 - 1, np.arange(x.shape[1])]
+        if not (np.count_nonzero(some == usual, axis=0) > known_counts / 4).any():
+            return p
+
+    # These tables are partitions by clusters by features. Only NaN differs from itself, in a sparse matrix too.
     members = indicators(labels, k)
-    absent = times(members, (x != x).astype(np.float32))
-    inside = times(members, (x != usual).astype(np.float32)) - absent
-    known = members.sum(-1, keepdims=True) - absent
-    carriers, total = (np.broadcast_to(table.sum(-2, keepdims=True), p.shape) for table in (inside, known))
-    at = (p < 2 * SIGNIFICANT) & (carriers < RARE * total)
-    found = inside[at].astype(int)
-    count = carriers[at].astype(int)
-    share = known[at] / total[at]
-    p[at] = np.clip(2 * np.minimum(bdtr(found, count, share), bdtrc(found - 1, count, share)), p[at], 1)
+    unknown = times(members, (x != x).astype(np.float32))
+    known = members.sum(axis=-1, keepdims=True) - unknown
+    carriers = times(members, (x != usual).astype(np.float32)) - unknown
+    all_known = np.broadcast_to(known.sum(axis=-2, keepdims=True), p.shape)
+    all_carriers = np.broadcast_to(carriers.sum(axis=-2, keepdims=True), p.shape)
+
+    is_doubtful = (p < 2 * SIGNIFICANT) & (all_carriers < RARE * all_known)
+    successes = carriers[is_doubtful].astype(int)
+    trials = all_carriers[is_doubtful].astype(int)
+    chance = known[is_doubtful] / all_known[is_doubtful]
+    lower_tail = bdtr(successes, trials, chance)
+    upper_tail = bdtrc(successes - 1, trials, chance)
+    p[is_doubtful] = np.clip(2 * np.minimum(lower_tail, upper_tail), p[is_doubtful], 1)
     return p
 
 
@@ -261,7 +275,7 @@ def _tests(
     """Clusters by features: the effect and p under the run's labels, and the p that the held-out clusters confirm."""
     samples, width = x.shape
     effect = np.zeros((k, width))
-    circular = np.ones((k, width))
+    p_by_labels = np.ones((k, width))
     p = np.ones((k, width))
     every = np.vstack([labels, held_out.labels])
     # The partitions that are compared within the same strata share one ranking.
@@ -275,49 +289,68 @@ def _tests(
         block = _at_median_depth(x[:, at], depth)
         fold = folds[at]
         found = [rank_sum_test(block, partitions, k + 1, strata) for partitions, strata in rankings]
-        effects, tails = map(np.concatenate, zip(*found, strict=True))
+        # Both are partitions by clusters by features. The first partition is the run's, and the others the folds'.
+        effects = np.concatenate([effects for effects, _ in found])
+        tails = np.concatenate([tails for _, tails in found])
         tails = _with_rare_features(tails, block, every, k + 1)
         effect[:, at] = effects[0, :k]
-        circular[:, at] = tails[0, :k]
+        p_by_labels[:, at] = tails[0, :k]
+        # For each of the run's clusters and each feature: the most alike cluster that was found without that feature.
         partners = 1 + fold, held_out.partners[fold].T, np.arange(len(fold))
-        valid = np.clip(tails[partners] * held_out.choices[fold], circular[:, at], 1)
+        valid = np.clip(tails[partners] * held_out.choices[fold], p_by_labels[:, at], 1)
         p[:, at] = np.where(effects[partners] * effect[:, at] > 0, valid, 1)
 
     cells = x.nnz // max(width, 1) if is_sparse(x) else samples
     # A cell goes through several arrays of doubles, which stay in the cache only in small blocks.
     parallel_map(test, row_blocks(width, 6 * (cells + 3 * k)) if samples else [])
-    return effect, circular, p
+    return effect, p_by_labels, p
 
 
 def _medians(x: Matrix, depth: Array | None, labels: Array, columns: Array, step: int) -> Array:
     """Inside each cluster and outside it, of its ``columns`` that are not -1. A large side gives every ``step``-th."""
     medians = np.full((2, *columns.shape), np.nan)
     wanted = np.unique(columns[columns >= 0])
-    sides = [[np.flatnonzero(side) for side in (labels == c, labels != c)] for c in range(len(columns))]
-    sides = [[side[:: step if len(side) > MEDIAN_ROWS else 1] for side in pair] for pair in sides]
 
-    def describe(at: slice) -> None:
-        values = np.ascontiguousarray(_at_median_depth(dense(x[:, wanted[at]]), depth).T)
-        for c, inside in enumerate((columns >= wanted[at.start]) & (columns <= wanted[at.stop - 1])):
-            if inside.any():
-                some = values[np.searchsorted(wanted[at], columns[c, inside])]
-                medians[:, c, inside] = [_median(some.take(side, 1)) for side in sides[c]]
+    def thinned(is_member: Array) -> Array:
+        rows = np.flatnonzero(is_member)
+        return rows[::step] if len(rows) > MEDIAN_ROWS else rows
+
+    def describe(block: slice) -> None:
+        features = wanted[block]
+        by_feature = np.ascontiguousarray(_at_median_depth(dense(x[:, features]), depth).T)
+        is_in_block = (columns >= features[0]) & (columns <= features[-1])
+        for cluster in np.flatnonzero(is_in_block.any(axis=1)):
+            places = is_in_block[cluster]
+            values = by_feature[np.searchsorted(features, columns[cluster, places])]
+            medians[0, cluster, places] = _median(values.take(thinned(labels == cluster), axis=1))
+            medians[1, cluster, places] = _median(values.take(thinned(labels != cluster), axis=1))
 
     parallel_map(describe, row_blocks(len(wanted), 2 * len(labels)))
     return medians
 
 
-def _means(x: Array, members: Array) -> tuple[Array, Array]:
-    known = ~np.isnan(x)
-    sides = np.array([members, ~members], float)
-    inside, outside = sides @ np.where(known, x, 0) / (sides @ known)
-    return inside, outside
+def _means(x: Matrix, depth: Array | None, labels: Array, k: int, columns: Array) -> tuple[Array, Array]:
+    """Clusters by these columns: the means of the known values inside each cluster, and those outside it."""
+    members = indicators(labels, k).astype(np.float64)
+    sums, counts = np.zeros((2, k, len(columns)))
+    for block in row_blocks(len(columns), len(labels)):
+        values = _at_median_depth(dense(x[:, columns[block]]), depth)
+        is_known = ~np.isnan(values)
+        sums[:, block] = members @ np.where(is_known, values, 0)
+        counts[:, block] = members @ is_known
+    others = 1 - np.eye(k)
+    with np.errstate(invalid="ignore"):
+        return sums / counts, (others @ sums) / (others @ counts)
 
 
 def _median(x: Array) -> Array:
     """Of each row's values that are not NaN. Sorting short rows is faster than ``nanmedian``."""
-    x, counts = np.sort(x), np.count_nonzero(x == x, axis=1)
-    return np.asarray((x[np.arange(len(x)), (counts - 1) // 2] + x[np.arange(len(x)), counts // 2 % x.shape[1]]) / 2)
+    ordered = np.sort(x)
+    counts = np.count_nonzero(~np.isnan(x), axis=1)
+    rows = np.arange(len(x))
+    lower = ordered[rows, (counts - 1) // 2]
+    upper = ordered[rows, counts // 2]
+    return np.asarray((lower + upper) / 2)
 
 
 def _at_median_depth(x: Matrix, depth: Array | None) -> Matrix:

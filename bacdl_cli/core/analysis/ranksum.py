@@ -75,33 +75,15 @@ class _RankSums:
 
     @classmethod
     def of(cls, x: Matrix, labels: Array, k: int) -> "_RankSums":
+        ranks, zero_rank, ties = _sparse_midranks(x) if is_sparse(x) else _dense_midranks(x)
         members = indicators(labels, k)
-        samples = x.shape[0]
-        zeros, zero_rank = np.zeros((2, x.shape[1]))
-        if is_sparse(x):
-            x = sparse.csc_array(x, copy=True)
-            x.eliminate_zeros()
-            stored = np.diff(x.indptr)
-            starts = x.indptr[:-1]
-            features = np.repeat(np.arange(x.shape[1]), stored)
-            order = np.lexsort((x.data, features))
-            values = x.data[order]
-            turns = np.arange(1.0, x.nnz + 1) - starts[features]
-            ties = _share_ties(values, turns, starts)
-            # The zeros that are left out share one rank. Counted from that rank, they add nothing.
-            zeros = (samples - stored).astype(float)
-            zero_rank = np.bincount(features[values < 0], minlength=len(stored)) + (zeros + 1) / 2
-            turns = np.where(np.isnan(values), 0, turns + (values > 0) * zeros[features] - zero_rank[features])
-            ranks = sparse.csc_array((turns, x.indices[order], x.indptr), x.shape)
-        else:
-            ranks, ties = midranks(x)
+        # Only NaN differs from itself, in a sparse matrix too.
         gaps = x != x
         absent = times(members, gaps) if gaps.sum() else np.zeros(x.shape[1])
-        inside = members.sum(-1, np.float64, keepdims=True) - absent
-        total = samples - np.asarray(gaps.sum(0), float)
-        return cls(
-            times(members, ranks) + inside * (zero_rank - (total + 1) / 2), inside, total, ties + zeros**3 - zeros
-        )
+        inside = members.sum(axis=-1, dtype=np.float64, keepdims=True) - absent
+        total = x.shape[0] - np.asarray(gaps.sum(axis=0), float)
+        rank_sums = times(members, ranks) + inside * zero_rank
+        return cls(rank_sums - inside * (total + 1) / 2, inside, total, ties)
 
     @property
     def pairs(self) -> Array:
@@ -124,6 +106,31 @@ class _RankSums:
             tails = [_lower_tail(*pair)[at] for pair, at in zip(sizes.tolist(), u.tolist(), strict=True)]
             p[exact] = np.minimum(2 * np.array(tails), 1)
         return p
+
+
+def _dense_midranks(x: Array) -> tuple[Matrix, Array, Array]:
+    ranks, ties = midranks(x)
+    return ranks, np.zeros(x.shape[1]), ties
+
+
+def _sparse_midranks(x: Matrix) -> tuple[Matrix, Array, Array]:
+    """The ranks less the one that a feature's zeros share, so that they stay sparse; that rank; and the tie terms."""
+    x = sparse.csc_array(x, copy=True)
+    x.eliminate_zeros()
+    stored = np.diff(x.indptr)
+    starts = x.indptr[:-1]
+    features = np.repeat(np.arange(x.shape[1]), stored)
+    order = np.lexsort((x.data, features))
+    values = x.data[order]
+    ranks = np.arange(1.0, x.nnz + 1) - starts[features]
+    ties = _share_ties(values, ranks, starts)
+
+    zeros = (x.shape[0] - stored).astype(float)
+    negatives = np.bincount(features[values < 0], minlength=len(stored))
+    zero_rank = negatives + (zeros + 1) / 2
+    ranks += (values > 0) * zeros[features]
+    from_zero = np.where(np.isnan(values), 0, ranks - zero_rank[features])
+    return sparse.csc_array((from_zero, x.indices[order], x.indptr), x.shape), zero_rank, ties + zeros**3 - zeros
 
 
 def _share_ties(values: Array, ranks: Array, starts: Array) -> Array:

@@ -39,7 +39,7 @@ class Outcome:
     """BACDL's b."""
     details: dict[str, Any] = field(default_factory=dict)
     """Values that the method worked out, for the record."""
-    doubts: list[str] | None = None
+    warnings: list[str] | None = None
     """Reasons to doubt that the data have k clusters; None if the method has not looked."""
     groups: Array | None = None
     """Each sample's separated group, or -1 if it was not searched; None for a method that makes no such search."""

@@ -52,7 +52,7 @@ class Normalised:
 
     def solver(self, settings: Settings, rng: np.random.Generator) -> Solver:
         """The solver at a start of uniform random values, normalised to their constraints."""
-        (n, v) = self.dataset.mask.shape
+        n, v = self.dataset.mask.shape
         k = self.mix.shape[2]
 
         def columns(height: int) -> Array:

@@ -99,14 +99,17 @@ def moments_of(view: View, effects: ViewEffects, groups: Array, count: int) -> M
     moments = np.zeros((3, count, view.width))
     depths = np.zeros(count)
     rows = rows[np.argsort(groups[rows], kind="stable")]
-    for group, members in enumerate(np.split(rows, np.searchsorted(groups[rows], np.arange(count)))[1:]):
-        if len(members := fixed_subset(members, max(ROWS, CELLS // view.row_cost))):
-            block = view.raw(members)
-            if effects["by_depth"]:
-                found = _totals(view, members, block)
-                depths[group] = found.mean()
-                block = _at_depth(block, found, depths[group])
-            moments[:, group] = column_moments(in_space(effects, block))
+    _, *by_group = np.split(rows, np.searchsorted(groups[rows], np.arange(count)))
+    for group, all_members in enumerate(by_group):
+        members = fixed_subset(all_members, max(ROWS, CELLS // view.row_cost))
+        if len(members) == 0:
+            continue
+        block = view.raw(members)
+        if effects["by_depth"]:
+            totals = _totals(view, members, block)
+            depths[group] = totals.mean()
+            block = _at_depth(block, totals, depths[group])
+        moments[:, group] = column_moments(in_space(effects, block))
     return Moments(moments[0], moments[1], moments[2], depths)
 
 
@@ -137,13 +140,14 @@ def given_clusters(effects: ViewEffects, moments: Moments, design: Array, means:
     Equalising took from each cluster the mean of its batches. With n the clusters' sizes, T that table and S its rows
     as shares, the clusters' true offsets d solve (diag(n) - T'S) d = n (means - centre).
 
-    Where a cluster is a whole batch,
-    nothing tells the two apart, and the slight ridge leaves the difference to the batch.
+    Where a cluster is a whole batch, nothing tells the two apart, and the slight ridge leaves the difference to the
+    batch.
     """
     shares = table / np.maximum(table.sum(1, keepdims=True), 1)
     sizes = table.sum(0)
     centre = effects["centre"]
-    offsets = np.linalg.solve(np.diag(1.01 * sizes + 0.1) - table.T @ shares, sizes[:, None] * (means - centre))
+    with_ridge = np.diag(1.01 * sizes + 0.1)
+    offsets = np.linalg.solve(with_ridge - table.T @ shares, sizes[:, None] * (means - centre))
     clusters = centre + offsets - sizes @ offsets / max(sizes.sum(), 1)
     clusters = np.maximum(clusters, 0) if effects["space"] == "root" else clusters
     explained = table.sum(1) @ _spread_of(clusters - centre, shares) / max(sizes.sum(), 1)
@@ -168,14 +172,16 @@ def measured_effects(effects: ViewEffects, moments: Moments, design: Array, tabl
     shift = means - centre - make_up
     evidence = counts * effects["between"]
     additive = _additive(shift, counts, design)
-    shift = additive + np.where(counts >= enough, 1, evidence / (evidence + 1)) * (shift - additive)
+    reliability = np.where(counts >= enough, 1, evidence / (evidence + 1))
+    shift = additive + reliability * (shift - additive)
     if effects["space"] == "root":
         # About one sample's worth keeps a feature that the batch all but lacks from being blown up.
         wanted = centre + make_up + centre / np.maximum(counts, 1)
         found = wanted + shift
     else:
         wanted = np.sqrt(variance)
-        found = np.sqrt((counts * variances + enough * variance) / (np.maximum(counts - 1, 0) + enough))
+        degrees_of_freedom = np.maximum(counts - 1, 0)
+        found = np.sqrt((counts * variances + enough * variance) / (degrees_of_freedom + enough))
     gain = np.divide(wanted, found, out=np.ones_like(means), where=(found > 0) & (wanted > 0))
     mean = centre + shift + make_up * (1 - 1 / gain)
     return {**effects, "seen": np.asarray(counts.any(1)), "depth": depths, "mean": mean, "gain": gain}
@@ -261,12 +267,12 @@ def _out_of(effects: ViewEffects, cells: Array, at: At) -> Array:
 def _correct(effects: ViewEffects, cells: Array, at: At) -> Array:
     if effects["space"] == "root":
         return np.asarray(cells * effects["gain"][at] ** 2)
-    moved = (_into(effects, cells, at) - effects["mean"][at]) * effects["gain"][at] + _by_feature(effects["centre"], at)
-    return _out_of(effects, moved, at)
+    departures = (_into(effects, cells, at) - effects["mean"][at]) * effects["gain"][at]
+    return _out_of(effects, departures + _by_feature(effects["centre"], at), at)
 
 
 def _restore(effects: ViewEffects, cells: Array, at: At) -> Array:
     if effects["space"] == "root":
         return np.asarray(cells / effects["gain"][at] ** 2)
-    moved = (_into(effects, cells, at) - _by_feature(effects["centre"], at)) / effects["gain"][at] + effects["mean"][at]
-    return _out_of(effects, moved, at)
+    departures = (_into(effects, cells, at) - _by_feature(effects["centre"], at)) / effects["gain"][at]
+    return _out_of(effects, departures + effects["mean"][at], at)

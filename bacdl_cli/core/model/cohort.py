@@ -11,7 +11,7 @@ from bacdl_cli.core.model.align import Match, aligned, mapped, match_notices, ma
 from bacdl_cli.core.model.batch_effects import ENOUGH
 from bacdl_cli.core.model.batches import Correction, batch_numbers
 from bacdl_cli.core.model.model import Model
-from bacdl_cli.core.model.novelty import Novelty
+from bacdl_cli.core.model.novelty import Novelty, standardised
 from bacdl_cli.core.model.reference import Limits, fixed_subset, nonzero_rows
 from bacdl_cli.core.model.shift import FittedSpread, QuantileMap, nearness
 from bacdl_cli.core.numeric.arrays import Array
@@ -129,15 +129,16 @@ class Cohort:
             rows = [
                 view.raw(at.start + np.flatnonzero(seen)) for view, seen in zip(dataset.views, present.T, strict=True)
             ]
+            views = standardised(self.spreads, rows)
             squares, judged = np.zeros((2, len(present)))
-            for spread, x, seen in zip(self.spreads, rows, present.T, strict=True):
-                if spread:
-                    squares[seen] += spread.remoteness(x) ** 2
+            for spread, samples, seen in zip(self.spreads, views, present.T, strict=True):
+                if spread and samples:
+                    squares[seen] += spread.remoteness(samples) ** 2
                     judged[seen] += 1
             by_neighbours = nearness(np.sqrt(squares / np.maximum(judged, 1)), limits)
             if not limits.get("by_prototypes"):
                 return by_neighbours
-            return np.asarray(np.minimum(by_neighbours, self.novelty.factors(rows, present)))
+            return np.asarray(np.minimum(by_neighbours, self.novelty.factors(views, present)))
 
         cost = sum(view.row_cost + min(view.width, limits["features"]) for view in dataset.views)
         return np.concatenate(parallel_map(block, row_blocks(dataset.samples, cost)))

@@ -156,12 +156,16 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         """
         with self._working():
             settings = self._settings()
-            dataset = dataset_of(held(Xs), batch, guide=guide, kinds=self.kinds)
-            result = fit(dataset, settings, heard := _Notes())
-            doubts = result.warnings
+            dataset = dataset_of(_reusable(Xs), batch, guide=guide, kinds=self.kinds)
+            progress = _Notes()
+            result = fit(dataset, settings, progress)
+            messages = [*dataset.notices, *progress.notes]
+            messages += [f"method={self.method} has no {name}; it was ignored" for name in settings.ignored()]
+            messages += result.warnings
             self.model_ = result.model.remembering(dataset)
-        ignored = [f"method={self.method} has no {name}; it was ignored" for name in settings.ignored()]
-        _warn([*dataset.notices, *heard.notes, *ignored, *doubts, *filter(None, [METHODS[self.method].warning])], 3)
+        if about_method := METHODS[self.method].warning:
+            messages.append(about_method)
+        _warn(messages, stacklevel=3)
         self.labels_ = result.prediction.labels
         self.confidence_ = result.prediction.confidence
         self.embedding_ = result.prediction.embedding
@@ -178,21 +182,21 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
 
     def fit_transform(self, Xs: Views, y: Any = None, *, batch: Any = None, guide: Any = None) -> Any:
         """Fit, and return the samples' embedding."""
-        Xs = held(Xs)
+        Xs = _reusable(Xs)
         self.fit(Xs, batch=batch, guide=guide)
         return self._indexed(self.embedding_.copy(), Xs, self.sample_ids_)
 
     def predict(self, Xs: Views, *, batch: Any = None, rescale: bool = False, as_is: bool = False) -> Array:
         """Labels for new samples, with no refit. Views that all of them lack can be left out of a dict."""
-        return self._predict(held(Xs), batch, rescale, as_is)[0].labels
+        return self._predict(_reusable(Xs), batch, rescale, as_is)[0].labels
 
     def predict_confidence(self, Xs: Views, *, batch: Any = None, rescale: bool = False, as_is: bool = False) -> Array:
         """Per new sample, the confidence in its label, from 0 to 1."""
-        return self._predict(held(Xs), batch, rescale, as_is)[0].confidence
+        return self._predict(_reusable(Xs), batch, rescale, as_is)[0].confidence
 
     def transform(self, Xs: Views, *, batch: Any = None, rescale: bool = False, as_is: bool = False) -> Any:
         """New samples in the fitted embedding."""
-        Xs = held(Xs)
+        Xs = _reusable(Xs)
         prediction, dataset = self._predict(Xs, batch, rescale, as_is)
         return self._indexed(prediction.embedding, Xs, dataset.ids)
 
@@ -203,7 +207,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
 
         A dict gives a dict, and data frames give data frames. ``return_mask`` adds the like, true where observed.
         """
-        Xs = held(Xs)
+        Xs = _reusable(Xs)
         with self._working():
             cohort, dataset = self._cohort(Xs, batch, rescale, as_is)
             export = Export(*Imputer(cohort).complete(dataset))
@@ -225,7 +229,7 @@ class BACDL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
     ) -> dict[str, float]:
         """Per view, the variance that ``impute`` explains in held-out fitted samples that lack what these lack."""
         with self._working():
-            cohort, dataset = self._cohort(held(Xs), batch, rescale, as_is)
+            cohort, dataset = self._cohort(_reusable(Xs), batch, rescale, as_is)
             explained = Imputer(cohort).explained_of_views(dataset)
         return {
             view.name: score.total if score else np.nan
@@ -294,12 +298,12 @@ def in_parameters(message: str) -> str:
     return _FLAG.sub(lambda flag: _PARAMETERS.get(flag[0], flag[0]), message).replace("the flag out", "it out")
 
 
-def held(Xs: Views) -> Views:
+def _reusable(Xs: Views) -> Views:
     """The views in something that can be gone through twice."""
-    if hasattr(Xs, "obs_names"):
+    is_container = isinstance(Xs, Mapping | Sequence) or hasattr(Xs, "ndim") or hasattr(Xs, "obs_names")
+    if is_container or not isinstance(Xs, Iterable):
         return Xs
-    plain = isinstance(Xs, Mapping | Sequence) or not isinstance(Xs, Iterable) or hasattr(Xs, "ndim")
-    return Xs if plain else list(Xs)
+    return list(Xs)
 
 
 def dataset_of(Xs: Views, batch: Any, is_new: bool = False, guide: Any = None, kinds: Any = None) -> Dataset:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from bacdl_cli.core.data.checks import check_clusterable, check_linked
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.sampling import learning_sample, subset
-from bacdl_cli.core.methods.base import Prepared, prepare
+from bacdl_cli.core.methods.base import prepare
 from bacdl_cli.core.methods.default.choose_k import Choice, choose_k
 from bacdl_cli.core.methods.default.warnings import check_data
 from bacdl_cli.core.methods.predictors import Prediction
@@ -43,8 +43,8 @@ class Fit:
     history: History
     cluster_weights: Array | None
     details: dict[str, Any] = field(default_factory=dict)
-    doubts: Callable[[], list[str]] = list
-    """Works out the warnings about the data and the missing pattern, which a resample or a timed run can spare."""
+    find_warnings: Callable[[], list[str]] = list
+    """Called only when ``warnings`` is read, so that a resample or a timed run is spared that work."""
     choice: Choice | None = None
     """The evidence, where k was estimated."""
     groups: Array | None = None
@@ -66,7 +66,7 @@ class Fit:
     @cached_property
     def warnings(self) -> list[str]:
         """Reasons to doubt the result."""
-        said = self.doubts()
+        said = self.find_warnings()
         if 0 in self.sizes:
             said.append(f"only {np.count_nonzero(self.sizes)} of the {len(self.sizes)} clusters have samples")
         return said
@@ -86,45 +86,58 @@ class PreparedFit:
     ) -> None:
         check_clusterable(dataset)
         require_enough_samples(dataset, k)
-        self._fixed: dict[str, Any] = {"method": method, "clusters": k, "seed": seed, "view_weights": view_weights}
+        self._fixed = Settings(method=method, clusters=k, seed=seed, view_weights=view_weights)
+        self._k = k
         self._rows = np.arange(dataset.samples)
         sample = dataset
         if METHODS[method].fits_on_a_sample:
             self._rows, sample = learning_sample(dataset, seed)
         self._whole = None if sample is dataset else dataset.without_labels()
-        sample, self._back = _in_id_order(sample.without_labels())
+        sample, self._input_order = _in_id_order(sample.without_labels())
         self._correction = Correction.fit(sample, k)
-        self._dataset = self._correction.apply(sample) if self._correction else sample
-        self._prepared: Prepared = prepare(method, _weighted(self._dataset, Settings(**self._fixed)), k, seed, progress)
+        self._corrected = self._correction.apply(sample) if self._correction else sample
         self._views = [
             FittedView(view.name, view.features, _fill(view), view.zero_rows or "observed", given.kind)
-            for view, given in zip(self._dataset.views, sample.views, strict=True)
+            for view, given in zip(self._corrected.views, sample.views, strict=True)
         ]
+        self._prepared = prepare(method, _weighted(self._corrected, self._fixed), k, seed, progress)
+        self._check_data = cache(partial(check_data, self._corrected, k, seed))
 
     def fit(self, settings: Settings, progress: Progress = SILENT) -> Fit:
         """Fit with the rest of the settings."""
-        settings = replace(settings, **self._fixed).effective()
+        fixed, corrected = self._fixed, self._corrected
+        settings = replace(
+            settings, method=fixed.method, clusters=fixed.clusters, seed=fixed.seed, view_weights=fixed.view_weights
+        ).effective()
         outcome = self._prepared.fit(settings, progress)
-        seen = self._dataset
-        model = Model(settings.method, seen.normalized, seen.suffix, self._views, outcome.predictor, self._correction)
-        learned = outcome.prediction.unlabelling(np.asarray(~seen.mask.any(1)))
-        model = replace(model, names=_names(outcome.details.get("guide"), self._fixed["clusters"]))
-        prediction = model.label(self._whole) if self._whole else learned[self._back]
-
-        def doubts() -> list[str]:
-            about_data = self._doubts if outcome.doubts is None else outcome.doubts
-            return [*about_data, *follows_missing_pattern(seen, learned.labels)]
+        model = Model(
+            method=settings.method,
+            normalized=corrected.normalized,
+            suffix=corrected.suffix,
+            views=self._views,
+            predictor=outcome.predictor,
+            correction=self._correction,
+            names=_names(outcome.details.get("guide"), self._k),
+        )
+        in_no_view = np.asarray(~corrected.mask.any(axis=1))
+        of_sample = outcome.prediction.unlabelling(in_no_view)
+        prediction = model.label(self._whole) if self._whole else of_sample[self._input_order]
 
         groups = None
         if outcome.groups is not None:
             groups = np.full(len(prediction.labels), -1, np.int32)
-            groups[self._rows] = outcome.groups[self._back]
+            groups[self._rows] = outcome.groups[self._input_order]
+        # This holds no reference to the method's own copy of the data, which can thus be freed.
+        find_warnings = partial(_warnings, outcome.warnings, self._check_data, corrected, of_sample.labels)
         history, details = outcome.history, outcome.details
-        return Fit(settings, model, prediction, history, outcome.cluster_weights, details, doubts, groups=groups)
+        return Fit(settings, model, prediction, history, outcome.cluster_weights, details, find_warnings, groups=groups)
 
-    @cached_property
-    def _doubts(self) -> list[str]:
-        return check_data(self._dataset, self._fixed["clusters"], self._fixed["seed"])
+
+def _warnings(
+    of_method: list[str] | None, check: Callable[[], list[str]], dataset: Dataset, labels: Array
+) -> list[str]:
+    about_data = check() if of_method is None else of_method
+    return [*about_data, *follows_missing_pattern(dataset, labels)]
 
 
 def _names(known: list[str] | None, k: int) -> list[str] | None:

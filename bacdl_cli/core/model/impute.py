@@ -1,4 +1,11 @@
-"""Estimate the missing views and cells, and measure on held-out samples how good the estimates are."""
+"""Estimate the missing views and cells, and measure on held-out samples how good the estimates are.
+
+1. Each view is reduced to the scores on its principal components.
+2. A sample's absent views get scores too, by ridge regressions between the pairs of views, here called links.
+3. The features of the wanted view are regressed on the scores of all other views, by ``regression.py``.
+
+A gap inside a view is estimated in the same way, with the rest of that view as one more predictor.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -111,7 +118,8 @@ class Scores:
             inverses = np.linalg.inv(squares + LINK_PENALTY * np.eye(x.shape[1]))
             products = x.T @ joined
             for s, wanted in enumerate(map(slice, edges, edges[1:])):
-                links[given, wanted] = inverses[s] @ products[:, wanted] * (s != r)
+                if s != r:
+                    links[given, wanted] = inverses[s] @ products[:, wanted]
         return links
 
     def completed(self, links: Array) -> tuple[Array, Array]:
@@ -179,22 +187,21 @@ class _Task:
         tested = self.donors.only(kept)
         errors = np.zeros((2, k, width))
         counts = np.zeros(k, int)
+        enough = HELD_OUT * min(FULLY_TESTED / len(self.donors.values), 1)
         for fold in range(FOLDS):
-            held = np.flatnonzero((folds == fold) & tested.present.any(1))
-            rest = np.flatnonzero(folds != fold)
-            if (
-                counts.sum() >= HELD_OUT * min(FULLY_TESTED / len(self.donors.values), 1)
-                or not len(held)
-                or len(rest) < FEWEST
-            ):
+            held_out = np.flatnonzero((folds == fold) & tested.present.any(axis=1))
+            training = np.flatnonzero(folds != fold)
+            if counts.sum() >= enough or len(held_out) == 0 or len(training) < FEWEST:
                 continue
-            regression = Regression.fit(*self.donors[rest].completed(self.links), self.values[rest])
-            for at in row_blocks(len(held), width):
-                true = dense(self.values[held[at]])
-                guess = regression.predict(*tested[held[at]].completed(self.links))
-                members = indicators(clusters[held[at]], k)
-                errors += [members @ np.nan_to_num((true - estimate) ** 2) for estimate in (guess, regression.mean)]
-            counts += np.bincount(clusters[held], minlength=k)
+            regression = Regression.fit(*self.donors[training].completed(self.links), self.values[training])
+            for block in row_blocks(len(held_out), width):
+                rows = held_out[block]
+                true_values = dense(self.values[rows])
+                estimates = regression.predict(*tested[rows].completed(self.links))
+                members = indicators(clusters[rows], k)
+                errors[0] += members @ np.nan_to_num((true_values - estimates) ** 2)
+                errors[1] += members @ np.nan_to_num((true_values - regression.mean) ** 2)
+            counts += np.bincount(clusters[held_out], minlength=k)
         return errors, counts
 
 
@@ -253,33 +260,16 @@ class Imputer:
         clusters, of_fitted = self._clusters(measured)
         k = int(max(clusters.max(), of_fitted.max())) + 1
 
-        def one(r: int) -> tuple[Explained | None, list[OfCluster]]:
+        def of_view(r: int) -> tuple[Explained | None, list[OfCluster]]:
             task = self._views[r]
-            lacking = np.flatnonzero(~mask[:, r] & mask.any(1))
+            lacking = np.flatnonzero(~mask[:, r] & mask.any(axis=1))
             kept = np.ones(mask.shape[1], bool)
             if len(lacking):
                 kept = mask[np.random.default_rng(0).choice(lacking, task.values.shape[0])]
             of_donors = of_fitted[self._reference.present[:, r]]
-            errors, held_out = task.errors(kept, of_donors, k)
-            variance = column_moments(task.values)[2]
-            wanted = np.bincount(clusters[lacking], minlength=k)
-            donors = np.bincount(of_donors, minlength=k)
-            by_cluster = []
-            for c in range(k):
-                explained = _explained(errors[:, c], variance, held_out[c]) if donors[c] >= FEWEST_IN_CLUSTER else None
-                by_cluster.append(OfCluster(c, int(wanted[c]), int(donors[c]), explained.total if explained else None))
-            if not len(lacking):
-                return _explained(errors.sum(axis=1), variance, held_out.sum()), by_cluster
-            is_tested = np.array([of_cluster.explained is not None for of_cluster in by_cluster])
-            if 2 * wanted[is_tested].sum() < wanted.sum():
-                return None, by_cluster
-            weighted = (wanted * is_tested / np.maximum(held_out, 1)) @ errors
-            # Where nothing can be known, an estimate is taken to be no better than the mean.
-            errors_of_means = weighted[1]
-            weighted += errors_of_means * wanted[~is_tested].sum() / wanted[is_tested].sum()
-            return _explained(weighted, variance, held_out.sum()), by_cluster
+            return _explained_by_cluster(task, kept, of_donors, np.bincount(clusters[lacking], minlength=k))
 
-        return parallel_map(one, range(len(self._views)))
+        return parallel_map(of_view, range(len(self._views)))
 
     def explained_of_cells(self, dataset: Dataset, r: int) -> Explained | None:
         """For the gaps of view ``r``, given the rest of it and the views that the input has."""
@@ -368,12 +358,39 @@ class Imputer:
         return estimates
 
 
+def _explained_by_cluster(
+    task: _Task, kept: Array, of_donors: Array, lacking: Array
+) -> tuple[Explained | None, list[OfCluster]]:
+    """``of_donors`` has each donor's cluster, and ``lacking`` counts the samples of each that lack the view."""
+    k = len(lacking)
+    errors, held_out = task.errors(kept, of_donors, k)
+    _, _, variance = column_moments(task.values)
+    donors = np.bincount(of_donors, minlength=k)
+    by_cluster = []
+    for c in range(k):
+        explained = _explained(errors[:, c], variance, held_out[c]) if donors[c] >= FEWEST_IN_CLUSTER else None
+        by_cluster.append(OfCluster(c, int(lacking[c]), int(donors[c]), explained.total if explained else None))
+    if not lacking.any():
+        return _explained(errors.sum(axis=1), variance, held_out.sum()), by_cluster
+
+    is_tested = np.array([of_cluster.explained is not None for of_cluster in by_cluster])
+    tested = lacking[is_tested].sum()
+    untested = lacking[~is_tested].sum()
+    if tested < untested:
+        return None, by_cluster
+    weighted = (lacking * is_tested / np.maximum(held_out, 1)) @ errors
+    # Where nothing can be known, an estimate is taken to be no better than the mean.
+    errors_of_means = weighted[1]
+    weighted += errors_of_means * untested / tested
+    return _explained(weighted, variance, held_out.sum()), by_cluster
+
+
 def _explained(errors: Array, variance: Array, held_out: int) -> Explained | None:
     """``errors`` has two rows by features: the squared errors of the estimates, and those of the means."""
     varies = (variance > 0) & (errors[1] > 0)
     if not varies.any():
         return None
-    (left, whole) = errors[:, varies]
+    left, whole = errors[:, varies]
     variance = variance[varies]
     per_feature = 1 - (left / variance).sum() / (whole / variance).sum()
     return Explained(float(1 - left.sum() / whole.sum()), float(per_feature), int(held_out))

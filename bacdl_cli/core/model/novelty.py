@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bacdl_cli.core.model.reference import column_moments
-from bacdl_cli.core.model.shift import FittedSpread, distances, has_values
-from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators
+from bacdl_cli.core.model.shift import FittedSpread, Standardised, distances, has_values, nearest
+from bacdl_cli.core.numeric.arrays import Array, Matrix, indicators, row_sums
 from bacdl_cli.core.numeric.partitions import kmeans
 from bacdl_cli.core.utils.messages import counted
 
@@ -66,35 +66,35 @@ class Prototypes:
         deviation = max((upper - median) / 1.64, (highest - median) / 2.33, 0.02)
         return cls(spread, within, means, float(median), float(deviation), (logs - median) / deviation)
 
-    def z_scores(self, x: Array) -> Array:
-        """For rows that the scaler has picked, how unusual the distance to the nearest prototype is."""
-        nearest = distances(self.spread.z_scores(x) / self.within, self.means / self.within).min(axis=1)
-        return np.asarray((np.log(nearest + 0.05) - self.median) / self.deviation)
+    def oddness(self, z: Array) -> Array:
+        """For standardised rows, the z-score of the log distance to the nearest prototype."""
+        distance, _ = nearest(z / self.within, self.means / self.within)
+        return np.asarray((np.log(distance + 0.05) - self.median) / self.deviation)
 
-    def novelty(self, rows: Matrix, closely: bool) -> Array:
-        """``z_scores``, with NaN for a row without values. ``closely`` discounts what has an innocent explanation."""
-        x = self.spread.scaler.picked(rows)
-        scores = self._discounted(x) if closely else self.z_scores(x)
+    def novelty(self, samples: Standardised, closely: bool) -> Array:
+        """``oddness``, with NaN for a row without values. ``closely`` discounts what has an innocent explanation."""
+        z = samples.z
+        scores = self._discounted(z) if closely else self.oddness(z)
         # A sample that lacks many features varies more by chance.
-        known_share = np.count_nonzero(~np.isnan(x), axis=1) / x.shape[1]
-        usual_share = np.mean(~np.isnan(self.spread.fitted))
-        return np.where(has_values(x), scores * np.sqrt(np.minimum(known_share / usual_share, 1)), np.nan)
+        incomplete = np.flatnonzero(np.isnan(row_sums(z)))
+        if len(incomplete):
+            known_shares = np.mean(~np.isnan(z[incomplete]), axis=1)
+            usual_share = np.mean(~np.isnan(self.spread.fitted))
+            scores[incomplete] *= np.sqrt(np.minimum(known_shares / usual_share, 1))
+        return np.where(samples.has_values, scores, np.nan)
 
-    def _discounted(self, x: Array) -> Array:
-        z = self.spread.z_scores(x)
-        to_landmarks = distances(z, self.spread.landmarks)
-        if x.shape[1] >= MANY_FEATURES:
-            residuals = (
-                z - self.means[distances(z / self.within, self.means / self.within).argmin(axis=1)]
-            ) / self.within
-            worst = np.nan_to_num(np.abs(residuals)).argmax(axis=1)
-            is_stray = np.abs(residuals[np.arange(len(x)), worst]) > 2 * UNLIKE
-            x = x.copy()
-            x[is_stray, worst[is_stray]] = np.nan
+    def _discounted(self, z: Array) -> Array:
+        to_landmark, landmarks = nearest(z, self.spread.landmarks)
+        if z.shape[1] >= MANY_FEATURES:
+            _, prototypes = nearest(z / self.within, self.means / self.within)
+            residuals = np.nan_to_num(np.abs(z - self.means[prototypes]) / self.within)
+            is_stray = residuals.max(axis=1) > 2 * UNLIKE
+            z = z.copy()
+            z[is_stray, residuals.argmax(axis=1)[is_stray]] = np.nan
         # A fitted sample is no news, nor is one beside the members of a class too rare to have a prototype.
-        of_nearest = self.of_landmarks[to_landmarks.argmin(axis=1)]
-        scores = self.z_scores(x) - np.where(of_nearest > UNLIKE, of_nearest, 0)
-        return np.where(to_landmarks.min(axis=1) < 0.01, 0, scores)
+        of_nearest = self.of_landmarks[landmarks]
+        scores = self.oddness(z) - np.where(of_nearest > UNLIKE, of_nearest, 0)
+        return np.where(to_landmark < 0.01, 0, scores)
 
     def other_unit(self, rows: Matrix) -> float | None:
         """A factor by which these rows seem to be larger than the fitted ones: divided by it, they look more usual."""
@@ -105,12 +105,13 @@ class Prototypes:
         if factor := _common_factor(self.spread.fitted, x):
             return factor
 
-        def oddness(factor: float) -> float:
-            return abs(float(np.mean(np.clip(self.z_scores(x / factor), -UNLIKE, 2 * UNLIKE))))
+        def misfit(factor: float) -> float:
+            oddness = self.oddness(self.spread.z_scores(x / factor))
+            return abs(float(np.mean(np.clip(oddness, -UNLIKE, 2 * UNLIKE))))
 
         # The overall size also follows the mix of clusters, so it is only one of the factors that are tried.
-        best = min((self.spread.relative_size(x), 2.0, 0.5), key=oddness)
-        is_more_usual = oddness(best) < oddness(1) - max(0.5, 3 / np.sqrt(len(x)))
+        best = min((self.spread.relative_size(x), 2.0, 0.5), key=misfit)
+        is_more_usual = misfit(best) < misfit(1) - max(0.5, 3 / np.sqrt(len(x)))
         return best if is_more_usual and abs(np.log(best)) > np.log(1.3) else None
 
 
@@ -126,27 +127,28 @@ class Novelty:
     def fit(cls, spreads: Sequence[FittedSpread | None], rows: Sequence[Matrix], present: Array) -> "Novelty":
         """``rows`` and ``present`` are those of the model's reference."""
         novelty = cls([Prototypes.fit(spread) if spread else None for spread in spreads])
-        scores = novelty._by_view(rows, present)
+        scores = novelty._by_view(standardised(spreads, rows), present)
         known = ~np.isnan(scores)
         scores = np.nan_to_num(scores).clip(-UNLIKE, UNLIKE)
         products = (scores.sum(axis=1) ** 2 - (scores**2).sum(axis=1)).sum()
         pairs = (known.sum(axis=1) * (known.sum(axis=1) - 1)).sum()
         return replace(novelty, correlation=float(np.clip(products / max(pairs, 1), 0, 1)))
 
-    def factors(self, rows: Sequence[Matrix], present: Array) -> Array:
+    def factors(self, views: Sequence[Standardised | None], present: Array) -> Array:
         """For each sample, a factor for its confidence: 1 for an ordinary one, and under 1/2 if it is unlike."""
-        scores = self._combined(self._by_view(rows, present))
+        scores = self._combined(self._by_view(views, present))
         is_suspect = scores > UNLIKE - FADING
-        of_suspects = [x[np.flatnonzero(is_suspect[seen])] for x, seen in zip(rows, present.T, strict=True)]
+        of_suspects = [view and view[is_suspect[seen]] for view, seen in zip(views, present.T, strict=True)]
         scores[is_suspect] = self._combined(self._by_view(of_suspects, present[is_suspect], closely=True))
         excess = np.maximum(scores - UNLIKE + FADING, 0) / FADING
         return np.asarray(0.5 ** np.square(excess))
 
-    def _by_view(self, rows: Sequence[Matrix], present: Array, closely: bool = False) -> Array:
+    def _by_view(self, views: Sequence[Standardised | None], present: Array, closely: bool = False) -> Array:
+        """Samples by views, with NaN where a sample is not judged."""
         scores = np.full(present.shape, np.nan)
-        for r, prototypes in enumerate(self.views):
-            if prototypes and present[:, r].any():
-                scores[present[:, r], r] = prototypes.novelty(rows[r], closely)
+        for r, (prototypes, samples) in enumerate(zip(self.views, views, strict=True)):
+            if prototypes and samples and present[:, r].any():
+                scores[present[:, r], r] = prototypes.novelty(samples, closely)
         return scores
 
     def _combined(self, scores: Array) -> Array:
@@ -154,10 +156,15 @@ class Novelty:
         return np.asarray(np.nansum(scores, axis=1) / np.sqrt(views + views * (views - 1) * self.correlation))
 
 
+def standardised(spreads: Sequence[FittedSpread | None], rows: Sequence[Matrix]) -> list[Standardised | None]:
+    """The rows of each view that can be judged."""
+    return [spread.standardised(x) if spread else None for spread, x in zip(spreads, rows, strict=True)]
+
+
 def _common_factor(fitted: Array, x: Array) -> float | None:
     """A factor on both the size and the spread of the features. A batch of one high cluster has a smaller spread."""
-    (_, old_means, old_variances) = column_moments(fitted)
-    (_, means, variances) = column_moments(x)
+    _, old_means, old_variances = column_moments(fitted)
+    _, means, variances = column_moments(x)
     varies = (old_variances > 0) & (variances > 0)
     if len(x) < FEWEST_FITTED or not varies.any():
         return None
@@ -168,9 +175,10 @@ def _common_factor(fitted: Array, x: Array) -> float | None:
     keeps_shape = abs(np.median(of_spreads) - log_factor) < 0.15
     # Without a level, a tight cluster cannot be told from a smaller unit.
     has_level = np.median(old_means[varies] ** 2 / old_variances[varies]) > 0.1
-    return (
-        float(np.exp(log_factor)) if abs(log_factor) > np.log(1.5) and is_common and keeps_shape and has_level else None
-    )
+    is_large = abs(log_factor) > np.log(1.5)
+    if is_large and is_common and keeps_shape and has_level:
+        return float(np.exp(log_factor))
+    return None
 
 
 def unlike_warnings(unlike: int, samples: int) -> list[str]:

@@ -220,4 +220,6 @@ class ZScaler:
         x = x if self.depth is None else dense(at_library_size(x, self.depths(x), self.depth))
         if self.unit is not None:
             x = np.copysign(np.log1p(np.abs(x) / self.unit), x)
-        return np.asarray((x - self.centre) / self.spread)
+        z: Array = x - self.centre
+        z /= self.spread
+        return z

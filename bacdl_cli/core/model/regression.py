@@ -23,7 +23,7 @@ BANDWIDTH = 0.7
 PENALTIES = (0.3, 0.03, 0.003, 0.0003)
 """As shares of a basis's whole variance."""
 BLEND_FEATURES = 200
-DOUBT = 0.5
+LEAST_GAIN = 0.5
 """What the blend's weights must explain before they count, in samples' worth of variance."""
 PRIOR = 4.0
 """The samples' worth of evidence that a feature is as predictable as the others."""
@@ -95,7 +95,8 @@ class Regression:
             blend = _Blend.fit(bases, functions, z, share[columns], weights, y.shape[0])
         for at in row_blocks(len(mean), y.shape[0]):
             block = dense(y[:, at])
-            low[at], high[at] = np.fmin(np.fmin.reduce(block), mean[at]), np.fmax(np.fmax.reduce(block), mean[at])
+            low[at] = np.fmin(np.fmin.reduce(block), mean[at])
+            high[at] = np.fmax(np.fmax.reduce(block), mean[at])
             if bases:
                 coefficients[:, at] = blend.coefficients(z_scores(block, at), share[at])
         return cls(bases, coefficients, mean, spread, low, high)
@@ -128,58 +129,75 @@ def _telling_features(variance: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Blend:
-    """A weighted sum of ridge regressions, as one."""
+class _Ridge:
+    """One candidate: a ridge regression on some of the functions, which are orthonormal."""
 
-    functions: Array
+    functions: slice
     kept: Array
-    """Per function, the part of its least-squares coefficient that the blend keeps."""
+    """Per function, the part of its least-squares coefficient that the penalty leaves."""
     left_out: Array
     leverage: Array
     """A sample's leave-one-out prediction is ``left_out @ coefficients - leverage * z``."""
+
+
+def _candidates(bases: list[Basis], functions: list[Array], samples: int) -> Iterator[_Ridge]:
+    start = 0
+    for basis, values in zip(bases, functions, strict=True):
+        columns = slice(start, start + values.shape[1])
+        start = columns.stop
+        for penalty in PENALTIES:
+            kept = basis.variances / (basis.variances + penalty)
+            leverage = values**2 @ kept
+            rest = np.maximum(1 - leverage - 1 / samples, 1e-3)
+            # Leaving a sample out moves the mean away from it. That is no fault of the regression's.
+            own_part = (1 / rest - 1) - 1 / (samples - 1)
+            yield _Ridge(columns, kept, values * kept / rest[:, None], own_part)
+
+
+@dataclass(frozen=True, eq=False)
+class _Blend:
+    """A weighted sum of the candidates, as one ridge regression on all functions: stacking (Breiman, 1996)."""
+
+    functions: Array
+    """Samples by functions. The other fields are those of a ``_Ridge``."""
+    kept: Array
+    left_out: Array
+    leverage: Array
 
     @classmethod
     def fit(
         cls, bases: list[Basis], functions: list[Array], z: Array, share: Array, weights: Array, samples: int
     ) -> "_Blend":
-        """The non-negative weights under which the leave-one-out predictions of ``z`` are best."""
-        candidates = list(cls._candidates(bases, functions, samples))
+        """The non-negative weights under which the leave-one-out predictions of ``z`` are best.
+
+        ``z`` is samples by features. Each feature has a weight, and a ``share`` of samples in which it is known.
+        """
+        candidates = list(_candidates(bases, functions, samples))
         joined = np.hstack(functions)
-        seen = ~np.isnan(z)
+        cell_weights = np.sqrt(weights) * ~np.isnan(z)
         z = np.nan_to_num(z)
         scaled = z / share
-        root = np.sqrt(weights) * seen
-        projected = joined.T @ scaled
-        predictions = [
-            (left_out @ projected[at] - leverage[:, None] * scaled) * root for at, _, left_out, leverage in candidates
-        ]
-        design = np.stack(predictions).reshape(len(candidates), -1)
-        square = design @ design.T
-        square += (1e-3 * np.diag(square).max() + 1e-9) * np.eye(len(square))
-        factor = np.linalg.cholesky(square)
-        gains = design @ (z * root).ravel() - DOUBT * np.sqrt(np.diag(square) * np.sum(weights**2))
-        parts = nnls(factor.T, np.linalg.solve(factor, gains))[0]
-        blend = cls(joined, np.zeros(joined.shape[1], np.float32), np.zeros_like(joined), np.zeros(len(z), np.float32))
-        for part, (at, kept, left_out, leverage) in zip(parts, candidates, strict=True):
-            blend.kept[at] += part * kept
-            blend.left_out[:, at] += part * left_out
-            blend.leverage[:] += part * leverage
-        return blend
+        coefficients = joined.T @ scaled
+        predictions = []
+        for ridge in candidates:
+            predicted = ridge.left_out @ coefficients[ridge.functions] - ridge.leverage[:, None] * scaled
+            predictions.append((predicted * cell_weights).ravel())
 
-    @staticmethod
-    def _candidates(
-        bases: list[Basis], functions: list[Array], samples: int
-    ) -> Iterator[tuple[slice, Array, Array, Array]]:
-        start = 0
-        for basis, u in zip(bases, functions, strict=True):
-            at = slice(start, start + u.shape[1])
-            start = start + u.shape[1]
-            for penalty in PENALTIES:
-                kept = basis.variances / (basis.variances + penalty)
-                leverage = u**2 @ kept
-                rest = np.maximum(1 - leverage - 1 / samples, 1e-3)
-                # Leaving a sample out moves the mean away from it. That is no fault of the regression's.
-                yield at, kept, u * kept / rest[:, None], (1 / rest - 1) - 1 / (samples - 1)
+        # Non-negative least squares of z on the predictions, by way of the normal equations.
+        design = np.stack(predictions)
+        normal_matrix = design @ design.T
+        normal_matrix += (1e-3 * np.diag(normal_matrix).max() + 1e-9) * np.eye(len(candidates))
+        by_chance = LEAST_GAIN * np.sqrt(np.diag(normal_matrix) * np.sum(weights**2))
+        gains = design @ (z * cell_weights).ravel() - by_chance
+        factor = np.linalg.cholesky(normal_matrix)
+        parts, _ = nnls(factor.T, np.linalg.solve(factor, gains))
+
+        blend = cls(joined, np.zeros(joined.shape[1], np.float32), np.zeros_like(joined), np.zeros(len(z), np.float32))
+        for part, ridge in zip(parts, candidates, strict=True):
+            blend.kept[ridge.functions] += part * ridge.kept
+            blend.left_out[:, ridge.functions] += part * ridge.left_out
+            blend.leverage[:] += part * ridge.leverage
+        return blend
 
     def coefficients(self, z: Array, share: Array) -> Array:
         """For these features, each shrunk by how well the blend predicts it."""
@@ -190,4 +208,5 @@ class _Blend:
         predicted = (self.left_out @ projected - self.leverage[:, None] * scaled) * seen
         agreement = np.einsum("ij,ij->j", predicted, z)
         size = np.einsum("ij,ij->j", predicted, predicted)
-        return np.asarray(self.kept[:, None] * projected * np.clip((agreement + PRIOR) / (size + PRIOR), 0, 1.5))
+        slopes = np.clip((agreement + PRIOR) / (size + PRIOR), 0, 1.5)
+        return np.asarray(self.kept[:, None] * projected * slopes)

@@ -26,6 +26,19 @@ FEWEST, MOST = 300, 5000
 
 
 @dataclass(frozen=True, eq=False)
+class Standardised:
+    """Some new samples in one view, on the features by which they are judged."""
+
+    z: Array
+    """Samples by features: the clipped z-scores, with NaN where a value is missing."""
+    has_values: Array
+    """For each sample, whether it holds anything but zeros and gaps."""
+
+    def __getitem__(self, rows: Array) -> "Standardised":
+        return Standardised(self.z[rows], self.has_values[rows])
+
+
+@dataclass(frozen=True, eq=False)
 class FittedSpread:
     """One view of the reference, on the features that the new samples have."""
 
@@ -35,6 +48,7 @@ class FittedSpread:
     landmarks: Array
     """The same, as z-scores."""
     usual: float
+    """The distance to the nearest other landmark that few of them exceed."""
     limits: Limits
 
     @classmethod
@@ -60,46 +74,47 @@ class FittedSpread:
         """The factor by which the cells of these picked rows are typically larger than the fitted ones."""
         return float(np.exp(np.log(self._measures(x)["size"]).mean()))
 
-    def remoteness(self, rows: Matrix) -> Array:
-        """Per row, its distance to the nearest fitted sample, in usual distances; ``far`` for any nearer."""
+    def standardised(self, rows: Matrix) -> Standardised:
+        """These rows of the view, as they were given."""
         x = self.scaler.picked(rows)
-        z = self.z_scores(x)
-        nearest = distances(z, self.landmarks[fixed_subset(np.arange(len(self.landmarks)), FIRST_LOOK)]).min(1)
+        return Standardised(self.z_scores(x), has_values(x))
+
+    def remoteness(self, samples: Standardised) -> Array:
+        """Each sample's distance to the nearest fitted sample, in usual distances; ``far`` for any that is nearer."""
         far = self.limits["far"]
-        unsure = np.flatnonzero(nearest > far * self.usual)
-        for at in row_blocks(len(unsure), len(self.landmarks)):
-            nearest[unsure[at]] = distances(z[unsure[at]], self.landmarks).min(1)
-        return np.where(has_values(x), np.maximum(nearest.astype(float) / self.usual, far), far)
+        first_landmarks = self.landmarks[fixed_subset(np.arange(len(self.landmarks)), FIRST_LOOK)]
+        least, _ = nearest(samples.z, first_landmarks)
+        unsure = np.flatnonzero(least > far * self.usual)
+        for block in row_blocks(len(unsure), len(self.landmarks)):
+            least[unsure[block]], _ = nearest(samples.z[unsure[block]], self.landmarks)
+        return np.where(samples.has_values, np.maximum(least.astype(float) / self.usual, far), far)
 
     def objection(self, rows: Matrix) -> str | None:
         """How most of these rows differ from the fitted ones, if they do. The depth of counts is no difference."""
-        x = self.scaler.picked(rows)
-        telling = has_values(x)
-        x = x[telling]
         tail, larger, shifted, common = itemgetter("tail", "larger", "shifted", "common")(self.limits)
+        x = self.scaler.picked(rows)
+        x = x[has_values(x)]
+        samples = Standardised(self.z_scores(x), has_values(x))
         old = self._measures(self.fitted)
         new = self._measures(x)
         # The range is widened to each row's nearest fitted sample, which may be of a rare cluster in its tail.
-        nearest = distances(self.z_scores(x), self.landmarks).argmin(1)
-        low = {name: np.minimum(np.quantile(measure, tail), measure[nearest]) for name, measure in old.items()}
-        high = {name: np.maximum(np.quantile(measure, 1 - tail), measure[nearest]) for name, measure in old.items()}
+        _, neighbours = nearest(samples.z, self.landmarks)
+        low = {name: np.minimum(np.quantile(values, tail), values[neighbours]) for name, values in old.items()}
+        high = {name: np.maximum(np.quantile(values, 1 - tail), values[neighbours]) for name, values in old.items()}
+
+        signs = {"it has negative values": (new["negative"] > common) & (high["negative"] < common / 10)}
         if self.scaler.depth is not None:
-            sizes = {"its values are too even for counts, as if logged or shifted": self._too_even(x, nearest)}
+            signs["its values are too even for counts, as if logged or shifted"] = self._too_even(x, neighbours)
         else:
-            sizes = {
-                "its values are larger": (new["size"] > high["size"] * larger) | (new["peak"] > high["peak"] * larger),
-                "its values are smaller": (new["size"] < low["size"] / larger) | (new["peak"] < low["peak"] / larger),
-            }
-        off = {
-            "it has negative values": (new["negative"] > common) & (high["negative"] < common / 10),
-            **sizes,
-            "its values are higher": new["level"] > high["level"] + shifted,
-            "its values are lower": new["level"] < low["level"] - shifted,
-            "it has no zeros": (new["zeros"] == 0) & (low["zeros"] > max(common, 3 / x.shape[1])),
-            "it is centred or z-scored": np.full(len(x), _standardised_anew(self.fitted, x, shifted, larger)),
-            "it lies far from all of them": self.remoteness(rows)[telling] > self.limits["far"],
-        }
-        return next((how for how, hits in off.items() if 2 * np.count_nonzero(hits) > len(x)), None)
+            sizes = ("size", "peak")
+            signs["its values are larger"] = np.any([new[name] > high[name] * larger for name in sizes], axis=0)
+            signs["its values are smaller"] = np.any([new[name] < low[name] / larger for name in sizes], axis=0)
+        signs["its values are higher"] = new["level"] > high["level"] + shifted
+        signs["its values are lower"] = new["level"] < low["level"] - shifted
+        signs["it has no zeros"] = (new["zeros"] == 0) & (low["zeros"] > max(common, 3 / x.shape[1]))
+        signs["it is centred or z-scored"] = np.full(len(x), _standardised_anew(self.fitted, x, shifted, larger))
+        signs["it lies far from all of them"] = self.remoteness(samples) > self.limits["far"]
+        return next((sign for sign, shows in signs.items() if np.count_nonzero(shows) > len(x) / 2), None)
 
     def other_depth(self, rows: Matrix) -> float | None:
         """For counts whose median depth is outside the fitted range, its ratio to the fitted median."""
@@ -112,14 +127,14 @@ class FittedSpread:
         depth = float(np.median(self.scaler.depths(x[has_values(x)])))
         return None if low / larger <= depth <= high * larger else depth / self.scaler.depth
 
-    def _too_even(self, x: Array, nearest: Array) -> Array:
+    def _too_even(self, x: Array, neighbours: Array) -> Array:
         """Per row of counts. Shallow whole numbers say too little; fractions for whole numbers are suspect already."""
         tail = self.limits["tail"]
         larger = self.limits["larger"]
         old = _contrast(self.fitted)
         new = _contrast(x)
         fractions = (x % 1 > 0).any(1)
-        lower = new < np.minimum(np.quantile(old, tail), old[nearest]) / larger**2
+        lower = new < np.minimum(np.quantile(old, tail), old[neighbours]) / larger**2
         if not (self.fitted % 1 > 0).any():
             lower |= fractions & (new < np.quantile(old, 0.25) / larger)
         return np.asarray(lower & (fractions | (self.scaler.depths(x) > self.scaler.depth)))
@@ -144,23 +159,46 @@ def nearness(remoteness: Array, limits: Limits) -> Array:
 
 def has_values(x: Array) -> Array:
     """The rows that hold something other than zeros and gaps."""
-    return np.asarray((np.abs(x) > 0).any(1))
+    # The first cell settles nearly all rows.
+    found = np.asarray((np.abs(x[:, :1]) > 0).any(axis=1))
+    found[~found] = (np.abs(x[~found]) > 0).any(axis=1)
+    return found
 
 
 def _clipped(scaler: ZScaler, x: Array, limits: Limits) -> Array:
-    return np.asarray(np.clip(scaler.z_scores(x), -limits["clip"], limits["clip"]), np.float32)
+    z = scaler.z_scores(x)
+    return np.clip(z, -limits["clip"], limits["clip"], out=z).astype(np.float32)
 
 
 def distances(z: Array, landmarks: Array) -> Array:
     """Rows by landmarks: the root mean square of the differences, over the cells that a row has."""
-    known = ~np.isnan(z)
-    if known.all():
-        squares = row_squares(landmarks)
+    varying, own_squares, cells = _squared_differences(z, landmarks)
+    return np.asarray(np.sqrt(np.maximum(varying + own_squares[:, None], 0) / cells[:, None]))
+
+
+def nearest(z: Array, landmarks: Array) -> tuple[Array, Array]:
+    """For each row, the least of its ``distances``, and the landmark at that distance."""
+    varying, own_squares, cells = _squared_differences(z, landmarks)
+    chosen = varying.argmin(axis=1)
+    least = varying[np.arange(len(z)), chosen] + own_squares
+    return np.sqrt(np.maximum(least, 0) / cells), chosen
+
+
+def _squared_differences(z: Array, landmarks: Array) -> tuple[Array, Array, Array]:
+    """|z - l|² over a row's known cells, as |l|² - 2 z·l (rows by landmarks) and |z|²; and the number of cells."""
+    own_squares = row_squares(z)
+    if np.isnan(own_squares).any():
+        is_known = ~np.isnan(z)
+        z = np.where(is_known, z, 0)
+        own_squares = row_squares(z)
+        of_landmarks = is_known.astype(np.float32) @ (landmarks**2).T
+        cells = np.maximum(is_known.sum(axis=1), 1)
     else:
-        z = np.where(known, z, 0)
-        squares = known.astype(np.float32) @ (landmarks**2).T
-    squares = squares + row_squares(z)[:, None] - 2 * z @ landmarks.T
-    return np.asarray(np.sqrt(np.maximum(squares, 0) / np.maximum(known.sum(1, keepdims=True), 1)))
+        of_landmarks = row_squares(landmarks)
+        cells = np.full(len(z), max(z.shape[1], 1))
+    varying = z @ (-2 * landmarks.T)
+    varying += of_landmarks
+    return varying, own_squares, cells
 
 
 def _contrast(x: Array) -> Array:
@@ -180,8 +218,8 @@ def _standardised_anew(fitted: Array, x: Array, shifted: float, larger: float) -
 
     With few features such a batch can lie within the range of the fitted samples.
     """
-    (_, old_mean, old_variance) = column_moments(fitted)
-    (_, mean, variance) = column_moments(x)
+    _, old_mean, old_variance = column_moments(fitted)
+    _, mean, variance = column_moments(x)
     varies = (variance > 0) & (old_variance > 0)
     if len(x) < 3 or not varies.any() or (mean[varies] ** 2 > 1e-5 * variance[varies]).any():
         return False

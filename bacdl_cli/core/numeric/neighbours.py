@@ -81,7 +81,8 @@ class Points:
     def fullest(self, count: int) -> Array:
         """The ``count`` samples that are in the most views, and all others that are in as many."""
         view_counts = self.present.sum(axis=1)
-        return np.flatnonzero(view_counts >= np.sort(view_counts)[-max(count, 1)])
+        fewest_views = np.sort(view_counts)[-max(count, 1) :][0]
+        return np.flatnonzero(view_counts >= fewest_views)
 
     def patterns(self) -> tuple[Array, list[Array]]:
         """The distinct rows of ``present``, and the samples that have each."""
@@ -167,7 +168,7 @@ def link(anchors: Anchors, points: Points) -> Matrix:
     columns = np.empty((len(points), count), np.int32)
     weights = np.empty((len(points), count), np.float32)
     lifted = lift(anchors["standards"], points)
-    (patterns, members) = points.patterns()
+    patterns, members = points.patterns()
     order = np.concatenate(members)
     pattern_of = np.repeat(np.arange(len(members)), list(map(len, members)))
 

@@ -162,7 +162,8 @@ def _of_run(folder: Path, known: RunOptions) -> tuple[Page, list[str], list[str]
         truth = read_truth(known.truth, len(run.labels), run.ids(), options=ReadOptions(id_pattern=known.id_pattern))
         truth = without_guided(truth, run.guided)
         notices += truth.notices
-        warnings += [truth.by_position] if truth.by_position else []
+        if truth.by_position:
+            warnings.append(truth.by_position)
     warnings = [*with_code("by-position", notices), *warnings, *artefact_warnings(found.tests)]
     if found.outcomes:
         from bacdl_cli.core.report.survival import cox_warnings

@@ -47,11 +47,11 @@ def run_page(
     run: SavedRun,
     truth: Labels | None,
     study: Study,
-    doubts: Sequence[str] = (),
+    more_warnings: Sequence[str] = (),
     time_unit: str | None = None,
     verbose: bool = False,
 ) -> Page:
-    """First come the clusters, then whether they hold and matter, and what marks them. ``doubts`` are more warnings."""
+    """First come the clusters, then whether they hold and matter, and what marks them."""
     record, shown = run.record, run.profile.shown
     descriptions = [describe(run, cluster) for cluster in range(record.k)]
     scores = metrics.scores(truth.codes, run.labels) if truth else None
@@ -79,7 +79,7 @@ def run_page(
         sections += fit_sections(run, truth)
 
     method = METHODS.get(record.method)
-    warnings = [*record.warnings, *([method.warning] if method and method.warning else []), *doubts]
+    warnings = [*record.warnings, *([method.warning] if method and method.warning else []), *more_warnings]
     result = {"scores": scores, "clusters": list(map(asdict, descriptions)), **study.record()}
     title = f"Clusters of {input_name(record)}"
     return Page("run", title, _facts(record), _summary(run, sections), list(dict.fromkeys(warnings)), sections, result)

@@ -145,8 +145,10 @@ def _table_of_k(run: SavedRun, choice: SavedChoice) -> PageTable:
     leading = sorted(choice.scores, key=lambda k: (k != choice.k, -choice.scores[k]))[:LISTED_K]
     measures = [name for name in choice.candidates[choice.k] if name != "separate"]
     header = ["k", *(name.replace("_", " ") for name in measures)]
-    header += ["PAC", "ARI of refits"] if by_k else []
-    header += ["smallest cluster"] if run.labels_by_k else []
+    if by_k:
+        header += ["PAC", "ARI of refits"]
+    if run.labels_by_k:
+        header.append("smallest cluster")
     rows = []
     for k in sorted(run.labels_by_k or by_k or leading):
         measured = choice.candidates.get(k, {})

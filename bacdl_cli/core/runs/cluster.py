@@ -26,7 +26,7 @@ from bacdl_cli.core.runs.config import config_text
 from bacdl_cli.core.runs.inventory import Inventory, settle_and_take_inventory, survey_dataset
 from bacdl_cli.core.runs.labelling import Form, Job, Labelled, Tally, label_input, rows_of
 from bacdl_cli.core.runs.profilefiles import write_consensus
-from bacdl_cli.core.runs.write import Description, folder_for, is_whole, new_run, record, support_of_views
+from bacdl_cli.core.runs.write import folder_for, is_whole, new_run, record, support_of_views, write_run
 from bacdl_cli.core.utils.atomic import check_replaceable
 from bacdl_cli.core.utils.dask import checked_address
 from bacdl_cli.core.utils.errors import InputError
@@ -111,30 +111,26 @@ def cluster(request: Request, form: Form | None, progress: Progress = SILENT) ->
         stability = _stability(request, inventory, result, progress)
         fits_by_k = _fits_by_k(request, inventory, result, progress) if draft or stability else {}
         by_k = _stability_by_k(inventory, fits_by_k, result, stability, progress) if stability else {}
-        job = _job(request, inventory, result, stability, form)
-        if 0 < len(fits_by_k) <= MOST_KEPT_K:
-            job = replace(job, predict_by_k={k: _predictor(request, inventory, each) for k, each in fits_by_k.items()})
-        if not inventory.is_whole or request.scheduler:
-            progress.stage("Labelling all and saving" if draft else "Labelling all")
-        elif draft:
-            progress.stage("Saving")
+        job = _job(request, inventory, result, fits_by_k, stability, form)
+        is_labelled = inventory.is_whole and not request.scheduler
 
-        labelled = label_input(source, _writing_in(draft, job, result) if draft else job)
-        described = Description.of(result, inventory.sample) if draft else None
-        # Labels that only go down a pipe need no support of the views.
-        support = described.support if described else None
-        if not described and form != "lines":
-            support = support_of_views(result, inventory.sample)
+        if draft is None:
+            if not is_labelled:
+                progress.stage("Labelling all")
+            labelled = label_input(source, job)
+            # Labels that only go down a pipe need no support of the views.
+            support = None if form == "lines" else support_of_views(result, inventory.sample)
+            summary = _summary(inventory, result, labelled.tally, support, stability, by_k)
+            return Clustered(summary, folder, result.choice, labelled)
 
-        summary = _summary(inventory, result, stability, labelled.tally, support)
-        if by_k:
-            figures = [{"k": k, "pac": found.pac, "ari": found.ari} for k, (_, found) in by_k.items()]
-            summary["stability"]["by_k"] = figures
-        if draft and stability:
+        progress.stage("Saving" if is_labelled else "Labelling all and saving")
+        labelled = label_input(source, _writing_in(draft, job, result))
+        support = support_of_views(result, inventory.sample)
+        summary = _summary(inventory, result, labelled.tally, support, stability, by_k)
+        if stability:
             write_consensus(draft, inventory.rows[stability.rows], stability.consensus, by_k)
-        if draft and described:
-            repeat = _config_to_repeat(request, result, has_range=bool(fits_by_k))
-            described.write(draft, summary, repeat, None if inventory.is_whole else inventory.rows)
+        config_yaml = _config_to_repeat(request, result, has_range=bool(fits_by_k))
+        write_run(draft, result, inventory, support, summary, config_yaml)
     return Clustered(summary, folder, result.choice, labelled)
 
 
@@ -237,9 +233,18 @@ def _predictor(request: Request, inventory: Inventory, result: Fit) -> Callable[
     return partial(_label, result.model)
 
 
-def _job(request: Request, inventory: Inventory, result: Fit, stability: "Stability | None", form: Form | None) -> Job:
+def _job(
+    request: Request,
+    inventory: Inventory,
+    result: Fit,
+    fits_by_k: dict[int, Fit],
+    stability: "Stability | None",
+    form: Form | None,
+) -> Job:
     predict = _predictor(request, inventory, result)
     job = Job(len(result.sizes), predict, form, names=result.model.names, marks_guided=bool(result.model.names))
+    if len(fits_by_k) <= MOST_KEPT_K:
+        job = replace(job, predict_by_k={k: _predictor(request, inventory, each) for k, each in fits_by_k.items()})
     if stability is None:
         return job
     if inventory.is_whole:
@@ -275,7 +280,12 @@ def _config_to_repeat(request: Request, result: Fit, has_range: bool) -> str:
 
 
 def _summary(
-    inventory: Inventory, result: Fit, stability: "Stability | None", tally: Tally, support: Support | None
+    inventory: Inventory,
+    result: Fit,
+    tally: Tally,
+    support: Support | None,
+    stability: "Stability | None",
+    by_k: dict[int, tuple[Array, "Stability"]],
 ) -> dict[str, Any]:
     """The fit's record, with the counts of the whole input in the place of its sample's."""
     summary = record(result, inventory.sample, inventory.digest, support)
@@ -287,4 +297,6 @@ def _summary(
     if stability:
         clusters = tally.stability[1:] / np.where(sizes, sizes, np.nan)
         summary["stability"] = replace(stability, clusters=clusters).record()
+    if by_k:
+        summary["stability"]["by_k"] = [{"k": k, "pac": found.pac, "ari": found.ari} for k, (_, found) in by_k.items()]
     return summary

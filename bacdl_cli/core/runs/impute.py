@@ -48,7 +48,7 @@ class ViewSummary:
             figures |= {prefix + name: found.get(field) for field, name in names.items()}
         return figures | {"clusters": [asdict(of_cluster) for of_cluster in self.clusters]}
 
-    def doubt(self) -> str | None:
+    def warning(self) -> str | None:
         """Why not to believe the estimates of missing samples."""
         if unknowable := [of_cluster for of_cluster in self.clusters if of_cluster.is_unknowable]:
             return (
@@ -107,7 +107,7 @@ def impute(request: NewSamples, target: Path, force: bool, progress: Progress) -
         else:
             with replacing(target, str(WRITERS[".zarr"].folder), force) as draft:
                 _write_chunks(draft, opened.chunks, opened.sample, imputer, census, record)
-    warnings = [*cohort.warnings, *filter(None, (summary.doubt() for summary in summaries))]
+    warnings = [*cohort.warnings, *filter(None, (summary.warning() for summary in summaries))]
     if census.unseen:
         warnings.append(f"{counted(census.unseen, 'sample')} in no view got the run's means")
     return summaries, warnings

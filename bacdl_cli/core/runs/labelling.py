@@ -142,11 +142,15 @@ def label_input(source: Dataset | Chunks, job: Job) -> Labelled:
 
 def _headers(job: Job, samples: int) -> dict[Path, bytes]:
     columns = ["label", "confidence"]
-    columns += ["name"] if job.names else []
-    columns += ["guided"] if job.marks_guided else []
+    if job.names:
+        columns.append("name")
+    if job.marks_guided:
+        columns.append("guided")
     tables = {job.table: columns, job.stability: ["stability"], job.by_k: [f"k{k}" for k in job.predict_by_k]}
     headers = {path: (",".join(["sample", *names]) + "\n").encode() for path, names in tables.items() if path}
-    return headers | ({job.embedding: _npy_header(samples, job.dimensions)} if job.embedding else {})
+    if job.embedding:
+        headers[job.embedding] = _npy_header(samples, job.dimensions)
+    return headers
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +192,10 @@ def _printed(form: Form | None, prediction: Prediction, chunk: Dataset) -> dict[
     if form == "lines":
         return {"labels": joined(labels, b"\n")}
     lists = {"labels": joined(b", ", labels), "confidence": joined(b", ", share_cells(prediction.confidence))}
-    return lists | ({"sample_ids": b", " + json.dumps(chunk.ids)[1:-1].encode()} if chunk.ids else {})
+    if chunk.ids:
+        without_brackets = json.dumps(chunk.ids)[1:-1]
+        lists["sample_ids"] = f", {without_brackets}".encode()
+    return lists
 
 
 def label_cells(labels: Array) -> Array:

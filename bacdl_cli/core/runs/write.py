@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import operator
 import platform
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,19 @@ import numpy as np
 import scipy
 
 from bacdl_cli import __version__
-from bacdl_cli.core.analysis.profile import Profile, Support, profile
+from bacdl_cli.core.analysis.profile import Support, profile
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.legacy.folders import adopt_figures
 from bacdl_cli.core.methods.settings import Settings
 from bacdl_cli.core.model.fit import Fit
-from bacdl_cli.core.model.model import Model
 from bacdl_cli.core.numeric.arrays import Array
+from bacdl_cli.core.runs.inventory import Inventory
 from bacdl_cli.core.runs.modelfile import FORMAT_VERSION, save_model
 from bacdl_cli.core.runs.profilefiles import write_profile
 from bacdl_cli.core.utils.atomic import FIGURES, replacing
 from bacdl_cli.core.utils.ledger import Ledger
 from bacdl_cli.core.utils.messages import with_code
+from bacdl_cli.core.utils.parallel import parallel_map
 from bacdl_cli.core.utils.spreadsheet import csv_bytes
 
 RUNS = Path("bacdl-runs")
@@ -121,37 +123,28 @@ def support_of_views(fit: Fit, dataset: Dataset) -> Support:
     return Support.of(fit.model.corrected(dataset), fit.prediction.labels, len(fit.sizes), fit.model.reducers)
 
 
-@dataclass(frozen=True, eq=False)
-class Description:
-    """What a run folder says of a fit, beside the files with a row for each sample and the consensus matrix."""
+def write_run(
+    folder: Path, fit: Fit, inventory: Inventory, support: Support, summary: dict[str, Any], config: str
+) -> None:
+    """Describe the samples that were fitted, and save that with ``summary`` as run.json and ``config`` as config.yaml.
 
-    fit: Fit
-    ids: Sequence[str] | None
-    support: Support
-    profile: Profile
-    model: Model
-    """The fit's model, with the samples that new ones are compared with."""
+    The files with a row for every sample of the input are written by ``labelling.py``.
+    """
+    sample = inventory.sample
+    rows = None if inventory.is_whole else inventory.rows
+    is_clear = not with_code("no-structure", fit.warnings)
+    described = profile(sample, fit.prediction.labels, len(fit.sizes), fit.model.corrected(sample), support, is_clear)
 
-    @classmethod
-    def of(cls, fit: Fit, dataset: Dataset) -> "Description":
-        """Describe the samples that were fitted, which may be a random sample of the input."""
-        support = support_of_views(fit, dataset)
-        is_clear = not with_code("no-structure", fit.warnings)
-        corrected = fit.model.corrected(dataset)
-        described = profile(dataset, fit.prediction.labels, len(fit.sizes), corrected, support, is_clear)
-        return cls(fit, dataset.ids, support, described, fit.model.remembering(dataset))
-
-    def write(self, folder: Path, summary: dict[str, Any], config: str, rows: Array | None) -> None:
-        """Save the description, with ``summary`` as run.json and ``config`` as config.yaml.
-
-        If only a part of the input was fitted, ``rows`` gives each fitted sample's row in labels.csv.
-        """
-        fit = self.fit
-        write_weights(folder / "weights.csv", summary["views"])
-        write_history(folder / "history.csv", fit)
-        save_model(self.model, folder / "model.npz")
-        (folder / "config.yaml").write_text(config, encoding="utf-8")
+    def write_description() -> None:
+        write_profile(folder, described, rows, fit.details.get("one_group", []))
         if fit.groups is not None and fit.groups.max() > 0:
-            write_groups(folder / "groups.csv", fit.groups, self.ids, rows)
-        write_profile(folder, self.profile, rows, fit.details.get("one_group", []))
-        (folder / "run.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+            write_groups(folder / "groups.csv", fit.groups, sample.ids, rows)
+
+    def write_model() -> None:
+        save_model(fit.model.remembering(sample), folder / "model.npz")
+
+    parallel_map(operator.call, (write_description, write_model))
+    write_weights(folder / "weights.csv", summary["views"])
+    write_history(folder / "history.csv", fit)
+    (folder / "config.yaml").write_text(config, encoding="utf-8")
+    (folder / "run.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")

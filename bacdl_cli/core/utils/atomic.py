@@ -72,9 +72,11 @@ class Contents:
         names = [name for name in self.ledger.files if self.owns(name) or self._is_truncated(name)]
         if self.is_ours and self.kind in _REPORTED:
             figures = Contents(self.folder / FIGURES, "report")
-            names += [PAGE] if is_sealed(self.folder / PAGE) else []
+            if is_sealed(self.folder / PAGE):
+                names.append(PAGE)
             names += [f"{FIGURES}/{name}" for name in figures.own_files()]
-            names += [f"{FIGURES}/{LEDGER}"] if figures.is_ours and (figures.folder / LEDGER).exists() else []
+            if figures.is_ours and (figures.folder / LEDGER).exists():
+                names.append(f"{FIGURES}/{LEDGER}")
         return [name for name in names if stays_inside(self.folder, name)]
 
     def in_the_way(self, names: Iterable[str], draft: Path | None = None) -> list[Path]:

@@ -154,7 +154,9 @@ def sole_scratch_in(folder: Path, kind: str) -> Iterator[Path]:
                 return
         time.sleep(random.SystemRandom().uniform(0, _PAUSE_SECONDS))
     command = "sweep" if kind == "sweep" else "command"
-    cure = f" (if it ran on another machine and has ended, delete {rivals[0]})" * (rivals[0] / _SOFT_LOCK).exists()
+    cure = ""
+    if (rivals[0] / _SOFT_LOCK).exists():
+        cure = f" (if it ran on another machine and has ended, delete {rivals[0]})"
     raise FolderTaken(f"another bacdl {command} is working in {folder}; wait for it, or choose another -o{cure}")
 
 

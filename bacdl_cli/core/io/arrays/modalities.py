@@ -152,7 +152,7 @@ class Modalities:
             has = listed(self.columns()) or "none"
             raise InputError(f"{column} is neither a file nor a column of obs in {self.path} ({has})")
         where = f"{self.path}:{column}"
-        (order, ids, _) = self.ids(pattern)
+        order, ids, _ = self.ids(pattern)
         copies = []
         for name in self.members:
             if (values := self._columns_of(name).get(column)) is not None:

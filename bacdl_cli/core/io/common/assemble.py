@@ -92,10 +92,13 @@ class RawView:
         if how == "first":
             x = x[first]
         elif is_sparse(x):
-            x = sparse.diags_array(members.sum(axis=1) ** -float(how == "mean")) @ members @ x
+            weights = 1 / members.sum(axis=1) if how == "mean" else np.ones(len(distinct))
+            x = sparse.diags_array(weights) @ members @ x
         else:
             counts = members @ (~np.isnan(x)).astype(np.float64)
-            x = members @ np.where(np.isnan(x), 0, x) / np.where(counts > 0, counts if how == "mean" else 1, np.nan)
+            sums = members @ np.where(np.isnan(x), 0, x)
+            divisors = counts if how == "mean" else 1
+            x = sums / np.where(counts > 0, divisors, np.nan)
         annotations = {name: column[first] for name, column in self.annotations.items()}
         return replace(self, values=sparse.csr_array(x) if is_sparse(x) else x, ids=distinct, annotations=annotations)
 
@@ -158,15 +161,19 @@ class DatasetBuilder:
         in_step = len(rows[0]) == len(place) and all((np.diff(part_rows) > 0).all() for part_rows in rows)
         self.ordered = in_step or bool(order)
         self.parts = [part.spread(part_rows, len(place)) for part, part_rows in zip(self.parts, rows, strict=True)]
-        spellings: dict[str, str] = {}
         if any(len(part_rows) < len(place) for part_rows in rows):
-            for name in self.ids:
-                loose = "".join(filter(str.isalnum, name.removesuffix(".0").casefold())).lstrip("0")
-                twin = spellings.setdefault(loose, name)
-                pair = [place[twin], place[name]]
-                if twin != name and not any(part.stored is None or part.stored[pair].all() for part in self.parts):
-                    self.notices.append(f"IDs are matched exactly: {twin!r} and {name!r} count as two samples")
-                    break
+            self._note_lookalikes(place)
+
+    def _note_lookalikes(self, row_of: dict[str, int]) -> None:
+        """Tell of two IDs that differ only in punctuation, case or zeros in front, unless one view has both."""
+        first_spellings: dict[str, str] = {}
+        for name in row_of:
+            bare = "".join(filter(str.isalnum, name.removesuffix(".0").casefold())).lstrip("0")
+            twin = first_spellings.setdefault(bare, name)
+            pair = [row_of[twin], row_of[name]]
+            if twin != name and not any(part.stored is None or part.stored[pair].all() for part in self.parts):
+                self.notices.append(f"IDs are matched exactly: {twin!r} and {name!r} count as two samples")
+                return
 
     def require_order(self, where: str) -> None:
         """Refuse to match ``where`` by position to samples that have no single order."""
@@ -180,8 +187,9 @@ class DatasetBuilder:
         counts = [part.values.shape[0] for part in self.parts]
         if len(set(counts)) > 1:
             sizes = listed(f"{part.where} has {n}" for part, n in zip(self.parts, counts, strict=True))
-            turned = len({part.values.shape[1] for part in self.parts}) == 1
-            cure = "give a missing sample a row of NaN" + (", or see --samples-in" if turned else "")
+            cure = "give a missing sample a row of NaN"
+            if len({part.values.shape[1] for part in self.parts}) == 1:
+                cure += ", or see --samples-in"
             raise InputError(f"the views disagree on the number of samples: {sizes}; {cure}")
         if not counts or not counts[0]:
             raise InputError(f"{self.where} holds no {'samples' if counts else 'views'}")
@@ -339,35 +347,51 @@ def find_codes(part: RawView) -> Finding | None:
 def _far_values(column: Array) -> list[float]:
     """The few distinct values at either end that lie further from the rest than it ranges, or below scores from 1."""
     values = np.unique(column[np.isfinite(column)]).astype(np.float64)
-    for low, high in _ENDS:
-        if len(rest := values[low : max(len(values) - high, 0)]) > 1:
-            ends = np.concatenate([values[:low], values[len(values) - high :]])
-            below_scores = (
-                len(rest) > 2 and ends.max() < 0 < rest[0] and not (values % 1).any() and np.mean(column < 0) < 0.2
-            )
-            if below_scores or np.abs(ends[:, None] - rest[[0, -1]]).min() >= max(np.ptp(rest), 3):
-                return list(ends.tolist())
+    may_be_scores = not (values % 1).any() and np.mean(column < 0) < 0.2
+    values_at = values.tolist() if len(values) < 8 else [*values[:4].tolist(), *values[-4:].tolist()]
+    for below, above in _ENDS:
+        others = len(values) - below - above
+        if others < 2:
+            continue
+        ends = values_at[:below] + values_at[len(values_at) - above :]
+        lowest = values_at[below]
+        highest = values_at[-1 - above]
+        are_below_scores = may_be_scores and others > 2 and max(ends) < 0 < lowest
+        distance = min(abs(end - edge) for end in ends for edge in (lowest, highest))
+        if are_below_scores or distance >= max(highest - lowest, 3):
+            return list(ends)
     return []
 
 
 def _is_code(x: Array, code: float, far_in: int, all_far: int) -> bool:
-    """A code is far out in most of the features that have it: in several, unless it is all nines."""
-    cells = x == code
+    """A code is far out in most of the features that have it: in several, unless it is all nines.
+
+    ``far_in`` counts the features in which this value is far out, and ``all_far`` all far values of all features.
+    """
     is_nines = re.fullmatch(r"-?9(\.?9)+", f"{code:.7g}") is not None
-    # In long tails, and in counts that are nearly all zero, two features share an outlier by chance.
-    recurs = is_nines or (far_in > max(1, all_far / 6) and code % 1 == 0 and (code < 0 or zero_share(x) < 0.8))
     # People choose codes that stand out: negative ones, or high digits such as 9, 88 and 997.
     is_memorable = code < 0 or is_nines or re.fullmatch(r"[7-9]|[6-9]{2,}|9+\d", f"{code:.15g}") is not None
-    return bool(recurs and is_memorable and 2 < cells.sum() <= cells.size / 2 and far_in > 0.6 * cells.any(0).sum())
+    if not is_memorable:
+        return False
+    # In long tails, and in counts that are nearly all zero, two features share an outlier by chance.
+    recurs = far_in > max(1, all_far / 6) and code % 1 == 0 and (code < 0 or zero_share(x) < 0.8)
+    has_code = x == code
+    is_mostly_far = far_in > 0.6 * has_code.any(axis=0).sum()
+    return bool((is_nines or recurs) and is_mostly_far and 2 < has_code.sum() <= has_code.size / 2)
 
 
 def _lacks_low_values(x: Array) -> bool:
     """Whether zeros lie far below decimals. Counts on another scale do too, but each sample's least one recurs."""
-    x = x[((x != 0) & ~np.isnan(x)).any(1)]
-    rest = np.where(x == 0, np.nan, x)
-    values = rest[:, (x == 0).any(0)]
-    if (x == 0).sum() < 3 or values.shape[1] < 2 or (x == 0).mean() > 0.5 or not np.isfinite(values).any():
+    x = x[(np.abs(x) > 0).any(axis=1)]
+    is_zero = x == 0
+    has_zeros = is_zero.any(axis=0)
+    if is_zero.sum() < 3 or has_zeros.sum() < 2 or is_zero.mean() > 0.5:
         return False
-    low, high = np.quantile(values := values[np.isfinite(values)], [0.002, 0.998])
-    ties = np.median((rest == np.nanmin(rest, 1, keepdims=True)).sum(1))
-    return bool((values % 1).any() and len(np.unique(values)) > 20 and low > (high - low) / 2 and ties < 2)
+    without_zeros = np.where(is_zero, np.nan, x)
+    values = without_zeros[:, has_zeros]
+    values = values[np.isfinite(values)]
+    if not (values % 1).any() or len(np.unique(values)) <= 20:
+        return False
+    low, high = np.quantile(values, [0.002, 0.998])
+    is_least = without_zeros == np.nanmin(without_zeros, axis=1, keepdims=True)
+    return bool(low > (high - low) / 2 and np.median(is_least.sum(axis=1)) < 2)

@@ -142,9 +142,11 @@ def grid_labels(grid: Grid, column: str | None, options: ReadOptions | None = No
     grid = table.grid
     width = table.grid.cells.shape[1]
     header = table.header or []
-    label = 0 if width == 1 else _named_like_labels(header)
+    label: int | None = 0
     if column:
         label = table.require(column)
+    elif width > 1:
+        label = _named_like_labels(header)
     rest = [at for at in range(width) if at != label]
     keys = id_columns(table, rest, options)
     rest = [at for at in rest if at not in keys[:1] and not (header and at == 0 and is_unnamed(header[0]))]
@@ -297,8 +299,8 @@ def _by_id(
     if all(len(set(cells)) < len(cells) for cells in (list(filter(None, table.column(at))) for at in keys)):
         require_distinct(list(filter(None, table.column(keys[0]))), where)
     table = table.with_rows(np.array(table.column(keys[0]), object) != "")
-    (distinct, groups) = numbered(cut_leniently(table.keys(keys[0]), options.id_pattern))
-    (wanted, samples) = numbered(ids)
+    distinct, groups = numbered(cut_leniently(table.keys(keys[0]), options.id_pattern))
+    wanted, samples = numbered(ids)
     if not distinct:
         raise InputError(f"{where}: {table.title(keys[0])} holds no IDs")
     rows, notices = match(distinct, wanted, where, _SAMPLES)
@@ -313,7 +315,8 @@ def _by_id(
     for name, values in annotation_columns(table, columns).items():
         chosen, clashes = merge_rows(groups, values, is_known(values), len(distinct))
         found[name] = np.append(values, np.nan if values.dtype.kind == "f" else "")[np.append(chosen, -1)[order]]
-        doubtful += [name] if clashes else []
+        if clashes:
+            doubtful.append(name)
     if doubtful:
         table.grid.note(f"rows with one ID differ in {listed(doubtful)}; those values count as unknown")
     return found

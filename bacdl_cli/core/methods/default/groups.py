@@ -23,8 +23,10 @@ from bacdl_cli.core.utils.parallel import parallel_map
 
 SIZE = 1200
 """The samples that are searched, or 30 for each expected cluster if that is more."""
-SMALL_CLUSTERS, MOST_SMALL_CLUSTERS = 30, 256
-"""The search begins with so many clusters, or with twice the expected number up to the limit."""
+SMALL_CLUSTERS = 30
+"""The search begins with so many clusters, or with twice the expected number."""
+MOST_GROUPS = 128
+"""No search is made for more. It would take most of the run's time, and clusters so small seldom show a gap."""
 SMALLEST_GROUP = 8
 """Fewer samples are outliers. In a study of under 120 samples the limit is lower, down to 3."""
 MOST_OUTLIERS = 0.03
@@ -74,8 +76,10 @@ def leading_components(sources: Sources) -> list[int]:
 
 def find_groups(sources: Sources, expected: int, rng: np.random.Generator) -> Groups:
     """Search the training samples. ``expected`` only has to be large enough: 15 groups are always within reach."""
+    if expected > MOST_GROUPS:
+        return _one_group(sources)
     training, rounding = _search_space(sources)
-    wanted = int(np.clip(2 * expected, SMALL_CLUSTERS, MOST_SMALL_CLUSTERS))
+    wanted = max(2 * expected, SMALL_CLUSTERS)
     rows = draw(training.present, max(SIZE, 15 * wanted), rng)
     points = training[rows]
     samples = len(rows)
@@ -125,6 +129,10 @@ def _search_space(sources: Sources) -> tuple[Points, list[Array]]:
     return points.in_views(searched), rounding
 
 
+def _one_group(sources: Sources) -> Groups:
+    return Groups(np.zeros(len(sources.points), int), np.zeros((len(sources.widths), 1, 1)))
+
+
 def _smallest_group(samples: int) -> int:
     return int(np.clip(samples / 15, 3, SMALLEST_GROUP))
 
@@ -169,7 +177,7 @@ def _curved_groups(points: Points, rounding: list[Array], rng: np.random.Generat
 def _groups_of(sources: Sources, training: Points, clusters: Clusters, group_of_cluster: Array) -> Groups:
     """Give every training sample the group of its likeliest cluster. Outliers join the nearest group."""
     if len(np.unique(group_of_cluster[group_of_cluster >= 0])) < 2:
-        return Groups(np.zeros(len(training), int), np.zeros((len(sources.widths), 1, 1)))
+        return _one_group(sources)
     distances = clusters.distances_to(training)
     distances[group_of_cluster < 0] = np.inf
     cluster_labels = clusters.likeliest(distances)

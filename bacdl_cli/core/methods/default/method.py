@@ -13,6 +13,7 @@ from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.base import Outcome
 from bacdl_cli.core.methods.default.classifier import calibrate, train_classifier
 from bacdl_cli.core.methods.default.ensemble import Ensemble, build_ensemble, consensus_solver
+from bacdl_cli.core.methods.default.groups import MOST_GROUPS
 from bacdl_cli.core.methods.default.guide import guide_classes, guided_labels
 from bacdl_cli.core.methods.default.large import WholeMixture
 from bacdl_cli.core.methods.default.partitions import FULL_PLAN, MANY_CLUSTERS, QUICK_PLAN, Plan, base_partitions
@@ -77,7 +78,8 @@ def _plan(subsample: Subsample, k: int) -> tuple[Plan, int]:
     # clusters, where a mixture of all training samples will beat any partition of the subsample.
     few_will_do = subsample.is_large and (subsample.groups.count == k or k > MANY_CLUSTERS)
     is_costly = subsample.is_large or len(subsample) * k > SIZE * MANY_CLUSTERS
-    return QUICK_PLAN if few_will_do else FULL_PLAN, 1 if is_costly else REPLICATES
+    plan = QUICK_PLAN if few_will_do or k > MOST_GROUPS else FULL_PLAN
+    return plan, 1 if is_costly else REPLICATES
 
 
 @dataclass(frozen=True, eq=False)

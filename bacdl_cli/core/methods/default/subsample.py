@@ -16,7 +16,7 @@ from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import NARROW
 from bacdl_cli.core.data.pca import Representation, fit_representation, project, represented
 from bacdl_cli.core.data.sampling import guiding_rows
-from bacdl_cli.core.methods.default.groups import Groups, find_groups, groups_from_partition
+from bacdl_cli.core.methods.default.groups import MOST_GROUPS, Groups, find_groups, groups_from_partition
 from bacdl_cli.core.methods.default.sources import Sources
 from bacdl_cli.core.methods.predictors import PREDICTED_AT_ONCE
 from bacdl_cli.core.numeric.arrays import POOL, Array, Matrix, by_group, draw, row_squares, stochastic_rows, unit_rows
@@ -125,7 +125,7 @@ class Subsample:
 
     def searched_again(self, labels: Array) -> "Subsample":
         """The subsample with the groups that a search from these clusters finds, if they are more than before."""
-        if labels.max() < self.groups.count:
+        if not self.groups.count <= labels.max() < MOST_GROUPS:
             return self
         groups = groups_from_partition(self.sources, self.rows, labels)
         return replace(self, groups=groups) if groups.count > self.groups.count else self

@@ -4,7 +4,7 @@ import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.methods.default import selection
-from bacdl_cli.core.methods.default.groups import count_modes
+from bacdl_cli.core.methods.default.groups import MOST_GROUPS, count_modes
 from bacdl_cli.core.methods.default.partitions import MANY_CLUSTERS
 from bacdl_cli.core.methods.default.selection import has_structure
 from bacdl_cli.core.methods.default.sources import NothingVaries
@@ -21,6 +21,9 @@ WORTH_TELLING = 0.05
 
 def has_clear_structure(subsample: Subsample, labels: Array, k: int) -> bool:
     """Whether the samples pass the test for structure, or a gap or an undoubted valley parts some of these clusters."""
+    if k > MOST_GROUPS:
+        # So many clusters fill the few dimensions of the test as evenly as none would.
+        return subsample.has_signal
     largest_group_in_cluster = cross_table(subsample.group_labels, labels).argmax(axis=0)
     if len(np.unique(largest_group_in_cluster[np.unique(labels)])) > 1:
         return True
@@ -60,10 +63,12 @@ def cluster_warnings(
             f"another grouping: gaps separate {count} groups, and the {k} clusters do not keep them all apart; "
             f"{advice} the groups in a saved run's groups.csv"
         )
-    for clusters in one_group:
+    if one_group:
+        first, *others = one_group
+        likewise = f", nor {listed('+'.join(map(str, clusters)) for clusters in others)}" if others else ""
         warnings.append(
-            f"clusters {listed(clusters)} are one group: no gap or dip separates them, while gaps separate {count} "
-            "groups in all; try a smaller -k"
+            f"clusters {listed(first)} are one group: no gap or dip separates them{likewise}, while gaps separate "
+            f"{count} groups in all; try a smaller -k"
         )
     return warnings
 
