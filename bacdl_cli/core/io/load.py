@@ -6,15 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
 
-from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.dataset import Dataset
 from bacdl_cli.core.data.kind_names import parse_kinds
 from bacdl_cli.core.data.kinds import settle
 from bacdl_cli.core.io import side_files
 from bacdl_cli.core.io.arrays.layout import read_arrays
 from bacdl_cli.core.io.arrays.variables import Files
-from bacdl_cli.core.io.common import classes
 from bacdl_cli.core.io.common.assemble import NOT_IN_LONG, DatasetBuilder, RawView, with_coverage_notices
 from bacdl_cli.core.io.common.masks import apply_marks
 from bacdl_cli.core.io.common.options import (
@@ -36,10 +34,8 @@ from bacdl_cli.core.io.common.options import (
 from bacdl_cli.core.io.named import read_named
 from bacdl_cli.core.io.question import read_or_ask
 from bacdl_cli.core.io.side_files import with_batches, with_guide
-from bacdl_cli.core.numeric.arrays import Array, Matrix
-from bacdl_cli.core.numeric.linalg import dense
+from bacdl_cli.core.io.stack import stacked
 from bacdl_cli.core.utils.errors import Ambiguous, Flags, InputError
-from bacdl_cli.core.utils.limits import require_memory
 from bacdl_cli.core.utils.messages import counted, listed
 
 _KINDS = {
@@ -53,68 +49,6 @@ _KINDS = {
 NARROW = 12
 """All features of so narrow a table are named, since a stray one weighs much there."""
 LONGEST_NAME = 30
-
-
-def stacked(batches: Sequence[Dataset], names: Sequence[str]) -> DatasetBuilder:
-    """Views are matched by name, unless each batch has one; features by name, or else by position."""
-    builder = DatasetBuilder(batches[0].name, listed(names), roles={"views": f"{listed(names, 12)}, stacked"})
-    builder.notices = [notice for batch in batches for notice in batch.notices]
-    single = all(len(batch.views) == 1 for batch in batches)
-    views = [{batches[0].views[0].name if single else view.name: view for view in batch.views} for batch in batches]
-    sizes = [batch.samples for batch in batches]
-    for name in dict.fromkeys(name for of_batch in views for name in of_batch):
-        builder.parts.append(_view(name, [of_batch.get(name) for of_batch in views], sizes, builder.notices))
-
-    if all(batch.ids for batch in batches):
-        builder.ids = tuple(sample for batch in batches for sample in batch.ids or ())
-        if len(set(builder.ids)) < len(builder.ids):
-            pairs = zip(names, batches, strict=True)
-            builder.ids = tuple(f"{name}:{sample}" for name, batch in pairs for sample in batch.ids or ())
-            builder.notices.append(f"some IDs are in several files, so each begins with its file's: {builder.ids[0]}")
-    for name in dict.fromkeys(name for batch in batches for name in batch.annotations):
-        builder.annotations[name] = _column([batch.annotations.get(name) for batch in batches], sizes)
-    builder.annotations["file"] = np.repeat(names, sizes)
-    known = [batch.named_labels() for batch in batches]
-    if any(column is not None for column in known):
-        builder.labels = classes.encode(_column(known, sizes), builder.where)
-    return builder
-
-
-def _view(name: str, pieces: Sequence[View | None], sizes: Sequence[int], notices: list[str]) -> RawView:
-    views = [view for view in pieces if view]
-    alike = len({(view.features, view.width) for view in views}) == 1
-    if not alike and not all(view.features and len(set(view.features)) == view.width for view in views):
-        raise InputError(f"--stack joins features by name, and those of {name} differ and lack distinct names")
-    places = [{} if alike else {feature: at for at, feature in enumerate(view.features or ())} for view in views]
-    every = list(dict.fromkeys(feature for place in places for feature in place))
-    shared = [feature for feature in every if all(feature in place for place in places)]
-    if not alike and not shared:
-        raise InputError(f"the files share no feature of {name}, so they are not batches of one view; drop --stack")
-    if len(shared) < len(every):
-        notices.append(f"{name}: left out {counted(len(every) - len(shared), 'feature')} that some of the files lack")
-    width = len(shared) or views[0].width
-    is_sparse = any(view.is_sparse for view in views)
-    require_memory(0 if is_sparse else 8.0 * width * sum(sizes), name)
-
-    def block(view: View | None, size: int) -> Matrix:
-        if view is None:
-            return sparse.csr_array((size, width)) if is_sparse else np.zeros((size, width), np.float32)
-        x = view.values if alike else view.values[:, [places[views.index(view)][feature] for feature in shared]]
-        return sparse.csr_array(x) if is_sparse else dense(x)
-
-    blocks = list(map(block, pieces, sizes))
-    stored = [view.observed if view else np.zeros(size, bool) for view, size in zip(pieces, sizes, strict=True)]
-    values = sparse.vstack(blocks, format="csr") if is_sparse else np.concatenate(blocks)
-    return RawView(name, name, values, tuple(shared) or views[0].features, stored=np.concatenate(stored))
-
-
-def _column(pieces: Sequence[Array | None], sizes: Sequence[int]) -> Array:
-    """An annotation of several batches: numbers if all have numbers, else text."""
-    columns = [np.full(size, np.nan) if piece is None else piece for piece, size in zip(pieces, sizes, strict=True)]
-    if all(column.dtype.kind == "f" for column in columns):
-        return np.concatenate(columns)
-    cells = [cell for column in columns for cell in column.tolist()]
-    return np.array([cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.15g}" for cell in cells])
 
 
 def what_was_read(parts: Sequence[RawView], dataset: Dataset, with_kinds: bool) -> list[str]:
@@ -177,22 +111,28 @@ def load(entries: Sequence[Input | Path], options: ReadOptions | None = None, fi
 
 def _load(entries: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted | None) -> Dataset:
     inputs, options = settled(entries, options)
-    builder = (_stack if options.stack else _read)(inputs, options, files, fitted or Fitted())
+    read = _stack if options.stack else _read
+    builder = read(inputs, options, files, fitted or Fitted())
     if options.fold is not None and "mask" not in builder.roles:
         raise InputError("--fold picks one of several masks; name them with --mask")
     if len(inputs) == 1:
         builder.name = inputs[0].name or builder.name
     builder.notices[:0] = [notice for file in files.opened.values() for notice in file.notices]
     dataset = replace(
-        builder.finish(options.zero_rows), suffix=inputs[0].path.suffix.lower(), given_kinds=parse_kinds(options.kind)
+        builder.finish(options.zero_rows),
+        suffix=inputs[0].path.suffix.lower(),
+        given_kinds=parse_kinds(options.kind),
+        annotation_files=_annotation_files(inputs, builder),
     )
-    dataset = replace(dataset, annotation_files=_annotation_files(inputs, builder))
     if fitted is None:
         dataset = settle(dataset)
     lines = what_was_read(builder.parts, dataset, with_kinds=fitted is None)
     dataset = with_coverage_notices(replace(dataset, notices=(*lines, *dict.fromkeys(dataset.notices))))
-    dataset = with_guide(dataset, options, files, builder) if options.guide else dataset
-    return with_batches(dataset, options, files, builder) if options.batch else dataset
+    if options.guide:
+        dataset = with_guide(dataset, options, files, builder)
+    if options.batch:
+        dataset = with_batches(dataset, options, files, builder)
+    return dataset
 
 
 def _annotation_files(inputs: Sequence[Input], builder: DatasetBuilder) -> tuple[str, ...]:
@@ -214,9 +154,9 @@ def _read(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: F
 def _stack(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted) -> DatasetBuilder:
     """Read each input as a dataset of its own. A file of labels is for them all."""
     _require_inputs(inputs)
-    if options.mask not in (None, NONE) and split_source(str(options.mask))[0]:
+    if _names_a_file(options.mask):
         raise InputError("--stack takes no file for --mask; hide the views in each input")
-    outside = options.labels not in (None, NONE) and split_source(str(options.labels))[0]
+    has_label_file = _names_a_file(options.labels)
     if all(format_of(entry.path).kind is Reading.TABLE for entry in inputs):
         from bacdl_cli.core.io.tables.files import input_grids
         from bacdl_cli.core.io.tables.selection import require_flags_fit
@@ -224,17 +164,26 @@ def _stack(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: 
         require_flags_fit(input_grids(inputs, files.grids))
     builders = []
     for entry in inputs:
-        alone = replace(entry, options=replace(entry.options, labels=None) if outside else entry.options, name=None)
+        own_options = replace(entry.options, labels=None) if has_label_file else entry.options
+        alone = replace(entry, options=own_options, name=None)
         own_files = Files([entry.path])
         own_files.grids = files.grids
         builders.append(_read([alone], alone.options, own_files, fitted))
     batches = [builder.finish(options.zero_rows) for builder in builders]
     lines = [what_was_read(builder.parts, batch, False) for builder, batch in zip(builders, batches, strict=True)]
     names = [entry.name or batch.name for entry, batch in zip(inputs, batches, strict=True)]
-    builder = stacked(batches, names if len(set(names)) == len(names) else list(map(str, inputs)))
+    if len(set(names)) < len(names):
+        names = [str(entry) for entry in inputs]
+    builder = stacked(batches, names)
     builder.notices[:0] = itertools.chain(*lines)
-    builder.labels = side_files.read_labels(str(options.labels), files, options) if outside else builder.labels
+    if has_label_file:
+        builder.labels = side_files.read_labels(str(options.labels), files, options)
     return builder
+
+
+def _names_a_file(source: str | None) -> bool:
+    """Whether the value of a flag such as ``--labels`` is a file, rather than a variable or a column of the input."""
+    return bool(source and source != NONE and split_source(source)[0])
 
 
 def source_files(entries: Sequence[Input | Path], options: ReadOptions) -> list[Path]:
@@ -293,9 +242,12 @@ def _require_use_for_flags(inputs: Sequence[Input], options: ReadOptions, files:
 
 def _read_named(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted) -> DatasetBuilder:
     """Read the formats whose samples can have names, with labels and a mask from other files."""
-    outside = options.labels and options.labels != NONE and split_source(options.labels)[0]
-    labels = side_files.read_labels(str(options.labels), files, options) if outside else None
-    builder = read_named(inputs, options, NONE if outside else options.labels, labels, fitted, files)
+    labels = None
+    label_column = options.labels
+    if _names_a_file(options.labels):
+        labels = side_files.read_labels(str(options.labels), files, options)
+        label_column = NONE
+    builder = read_named(inputs, options, label_column, labels, fitted, files)
     builder.labels = labels or builder.labels
     if options.mask not in (None, NONE):
         view_names = [part.name for part in builder.parts]

@@ -1,10 +1,10 @@
 """The true classes, the masks and MATLAB's tables among a file's variables."""
 
-import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,19 +20,22 @@ from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.messages import listed
 
 
-def has_names(views: Sequence[Found], file: Variables, options: ReadOptions) -> bool:
-    """Whether a view is a table that says more than its matrix does. ``array2table`` only numbers the columns."""
-    flagged = options.given().keys() & {*TABLE_FLAGS, *NAMED_FLAGS} or any(
-        map(file.column, [options.labels, *options.groupings])
-    )
-    return any(
-        flagged
-        or view.table.index.dtype.kind != "i"
-        or view.table.shape != view.values.shape
-        or not all(re.fullmatch(r"Var\d+", name) for name in view.table.columns)
-        for view in views
-        if view.table is not None
-    )
+def has_telling_table(views: Sequence[Found], file: Variables, options: ReadOptions) -> bool:
+    """Whether a view is a MATLAB table that says more than its matrix does, or that a flag treats as a table."""
+    tabular = [view for view in views if view.table is not None]
+    has_table_flag = options.given().keys() & {*TABLE_FLAGS, *NAMED_FLAGS}
+    names_a_column = any(file.column(name) for name in (options.labels, *options.groupings))
+    if tabular and (has_table_flag or names_a_column):
+        return True
+    return not all(_is_bare_matrix(view) for view in tabular)
+
+
+def _is_bare_matrix(view: Found) -> bool:
+    """Whether a table is what ``array2table`` makes: numbers only, in columns named Var1, Var2 and so on."""
+    has_row_names = view.table.index.dtype.kind != "i"
+    has_only_numbers = view.table.shape == view.values.shape
+    has_default_names = all(re.fullmatch(r"Var\d+", name) for name in view.table.columns)
+    return has_only_numbers and has_default_names and not has_row_names
 
 
 def join_tables(
@@ -83,8 +86,10 @@ def table_labels(file: Variables, table: str, column: str | None, options: ReadO
 def annotate(builder: DatasetBuilder, file: Variables, used: set[str], options: ReadOptions) -> None:
     """Take the tables that are no views as annotations, and a label column of theirs as the labels."""
     for table, frame in file.tables.items():
-        passed_over = options.views and frame.shape == file.get(table).shape and not set(options.groupings) & set(frame)
-        if passed_over or table.partition("{")[0] in used:
+        has_only_numbers = frame.shape == file.get(table).shape
+        has_a_batch = set(options.groupings) & set(frame)
+        is_unchosen_view = options.views and has_only_numbers and not has_a_batch
+        if is_unchosen_view or table.partition("{")[0] in used:
             continue
         from bacdl_cli.core.io.tables.frames import frame_grid
         from bacdl_cli.core.io.tables.sample_table import grid_annotations
@@ -106,13 +111,13 @@ def annotate(builder: DatasetBuilder, file: Variables, used: set[str], options: 
 
 def label_variable(file: Variables, used: set[str]) -> str | None:
     """The variable that has a label's name. Several must describe the same classes."""
-    found = [
-        name
-        for name, value in file.with_families().items()
-        if names.is_label(name) and value is not None and not used & file.members(name).keys()
-        if isinstance(value, list) or max(value.shape, default=0)
-        if not is_measured(file, name)
-    ]
+    found = []
+    for name, value in file.with_families().items():
+        if not names.is_label(name) or value is None or used & file.members(name).keys():
+            continue
+        has_entries = isinstance(value, list) or max(value.shape, default=0) > 0
+        if has_entries and not is_measured(file, name):
+            found.append(name)
     if len(found) < 2:
         return found[0] if found else None
     readable = {}
@@ -140,6 +145,7 @@ def is_measured(file: Variables, name: str) -> bool:
 
 
 def _partition(codes: Array) -> bytes:
+    """A key that is equal for two labellings if they differ only in the names of their classes."""
     _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
     return first[inverse].tobytes()
 
@@ -151,21 +157,31 @@ def variable_labels(file: Variables, name: str, options: ReadOptions | None = No
     if place := file.column(name):
         return table_labels(file, *place, options)
     value = file.get(name)
-    if (
-        isinstance(value, list)
-        and len(value) > 1
-        and all(isinstance(item, np.ndarray) and item.size == 1 for item in value)
-    ):
+    if _is_cell_of_numbers(value):
         # A cell holds a number per sample, or else one sample's class once per view.
         numbers = np.concatenate([item.reshape(1) for item in value])
         value = numbers if len(np.unique(numbers)) > 1 else numbers[:1]
     if value is None or (isinstance(value, list) and not all(hasattr(item, "shape") for item in value)):
         raise Ambiguous(f"{file.where(name)} holds no labels; name the labels with --labels", {"--labels": "none"})
     labels = classes.from_variable(value, file.where(name))
+    return _with_class_names(labels, file)
+
+
+def _is_cell_of_numbers(value: Any) -> bool:
+    if not isinstance(value, list) or len(value) < 2:
+        return False
+    return all(isinstance(item, np.ndarray) and item.size == 1 for item in value)
+
+
+def _with_class_names(labels: Labels, file: Variables) -> Labels:
+    """Give numbered classes the names that the file lists for them, the lowest number first."""
     saved = file.text(r"(class|label|target)(meanings?|names?)", len(labels.names))
-    if saved and len(set(saved)) == len(saved) and all(class_name.isdigit() for class_name in labels.names):
-        labels = replace(labels, names=tuple(saved[at] for at in np.argsort(np.argsort([*map(int, labels.names)]))))
-    return labels
+    are_numbered = all(name.isdigit() for name in labels.names)
+    if not saved or len(set(saved)) < len(saved) or not are_numbered:
+        return labels
+    numbers = [int(name) for name in labels.names]
+    ranks = np.argsort(np.argsort(numbers))
+    return replace(labels, names=tuple(saved[rank] for rank in ranks))
 
 
 def labels_per_view(file: Variables, name: str | None, slots: list[int], count: int) -> list[Labels]:
@@ -182,13 +198,10 @@ def unnamed_labels(file: Variables, used: set[str], samples: int) -> Labels | No
     """Labels under an unusual name: the one vector that sorts the samples into a few classes."""
     found = []
     for name, value in file.values.items():
-        usable = (is_vector(value) and value.dtype != bool) or is_text(value)
-        if (
-            usable
-            and max(value.shape, default=0) == samples
-            and name not in {*used, *file.tables}
-            and not names.is_no_label(name)
-        ):
+        if name in used or name in file.tables or names.is_no_label(name):
+            continue
+        is_usable = is_text(value) or (is_vector(value) and value.dtype != bool)
+        if is_usable and max(value.shape, default=0) == samples:
             with suppress(InputError):
                 found.append(variable_labels(file, name))
     found = [labels for labels in found if 1 < len(labels.names) <= samples / 3]
@@ -199,12 +212,16 @@ def unnamed_labels(file: Variables, used: set[str], samples: int) -> Labels | No
 
 def gather_marks(file: Variables, variables: Sequence[str]) -> None:
     """Replace vectors that are named after the views, as ``rna_mask`` and ``protein_mask``, by ``*_mask``."""
-    prefixed = len({name.partition("_")[0] for name in variables}) == 1
-    stems = [name.split("_", 1)[-1] if prefixed else name for name in variables]
-    for pattern in [name.replace(stems[0], "*", 1) for name in file.values if stems[0] in name]:
+    share_a_prefix = len({name.partition("_")[0] for name in variables}) == 1
+    stems = [name.split("_", 1)[-1] if share_a_prefix else name for name in variables]
+    patterns = [name.replace(stems[0], "*", 1) for name in file.values if stems[0] in name]
+    for pattern in patterns:
         members = [pattern.replace("*", stem) for stem in stems]
-        complete = len(set(members)) > 1 and set(members) <= file.values.keys()
-        if complete and names.may_be_mask(pattern) and members[0] not in itertools.chain(*file.families().values()):
+        is_complete = len(set(members)) > 1 and set(members) <= file.values.keys()
+        if not is_complete or not names.may_be_mask(pattern):
+            continue
+        is_numbered = any(members[0] in family for family in file.families().values())
+        if not is_numbered:
             file.values[pattern] = [file.values.pop(name) for name in members]
 
 
@@ -239,20 +256,28 @@ def stored_marks(file: Variables, used: set[str], views: int, fold: int | None) 
             has = f"several sets of masks ({listed(sets)})" if sets else "no set of masks"
             raise InputError(f"--fold needs --mask here: {file.path} has {has}")
         return variable_marks(file, sets[0], views, fold), []
-    for name, value in file.with_families().items():
-        doubtful = name not in found and names.is_mask(name) and not used & {name, *file.members(name)}
-        if doubtful and (isinstance(value, list) or (is_numeric(value) and not is_vector(value))):
-            try:
-                variable_marks(file, name, views, 1)
-            except InputError as error:
-                raise Ambiguous(f"{error}; correct it, unless it is to be ignored", {"--mask": "none"}) from error
+    _refuse_broken_masks(file, used, found.keys(), views)
     single = [variable_marks(file, name, views, None) for name, count in found.items() if count == 1]
-    declared = [marks for marks in single if names.is_mask(marks.name)] or [
-        marks
-        for marks in single
-        if re.fullmatch(r"idxs?|inds?|indx|sn", names.leaf(marks.name)) and (views > 1 or marks.flags)
-    ]
+    declared = [marks for marks in single if names.is_mask(marks.name)]
+    if not declared:
+        declared = [marks for marks in single if _has_short_index_name(marks) and (views > 1 or marks.flags)]
     if len(declared) > 1:
         doubt = f"{file.path} has several masks ({listed(marks.name for marks in declared)})"
         raise Ambiguous(doubt, {"--mask": declared[0].name})
     return (declared[0], []) if declared else (None, single)
+
+
+def _has_short_index_name(marks: Marks) -> bool:
+    return bool(re.fullmatch(r"idxs?|inds?|indx|sn", names.leaf(marks.name)))
+
+
+def _refuse_broken_masks(file: Variables, used: set[str], sound: Collection[str], views: int) -> None:
+    """Refuse a cell or a matrix that is named like a mask but is none, since ignoring it would unhide samples."""
+    for name, value in file.with_families().items():
+        if name in sound or not names.is_mask(name) or used & {name, *file.members(name)}:
+            continue
+        if isinstance(value, list) or (is_numeric(value) and not is_vector(value)):
+            try:
+                variable_marks(file, name, views, 1)
+            except InputError as error:
+                raise Ambiguous(f"{error}; correct it, unless it is to be ignored", {"--mask": "none"}) from error

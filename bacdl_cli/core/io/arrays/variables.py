@@ -55,9 +55,8 @@ class Variables:
 
     def with_families(self) -> dict[str, Any]:
         """The variables, and each family as one more that is a list."""
-        return self.values | {
-            stem: [self.values[name] for name in members] for stem, members in self.families().items()
-        }
+        lists = {stem: [self.values[name] for name in members] for stem, members in self.families().items()}
+        return self.values | lists
 
     def members(self, name: str) -> dict[str, Any]:
         """What a name stands for: a variable, a cell's element ``X{2}``, a family, or a struct's fields."""
@@ -81,10 +80,13 @@ class Variables:
 
     def column(self, name: str | None) -> tuple[str, str] | None:
         """The table and the column that ``COLUMN`` or ``TABLE.COLUMN`` stands for, unless a variable has that name."""
-        places = ((table, column) for table, frame in self.tables.items() for column in frame.columns)
-        return next(
-            (place for place in places if name in (place[1], ".".join(place)) and name not in self.values), None
-        )
+        if name in self.values:
+            return None
+        for table, frame in self.tables.items():
+            for column in frame.columns:
+                if name in (column, f"{table}.{column}"):
+                    return table, column
+        return None
 
     def listing(self) -> str:
         """The variables' names."""
@@ -179,26 +181,31 @@ class Files:
 
 def stored_ids(file: Variables, pattern: str | None = None, one_too: bool = False) -> tuple[str, ...] | None:
     """The samples' IDs, where the file has them. A single one is taken for the file's own, unless ``one_too``."""
-    ids = file.text(_IDS)
-    for name, value in file.values.items():
-        if not ids and re.fullmatch(_IDS, names.leaf(name)) and is_vector(value) and isinstance(value, np.ndarray):
-            numbers = np.sort(value, axis=None)
-            whole = value.dtype.kind in "iuf" and np.isfinite(numbers).all() and not is_measurement(value)
-            # Numbers from 0 or 1 may only count the rows.
-            if whole and len(numbers) and numbers[0] > 1 and np.diff(numbers).all():
-                ids = tuple(str(int(number)) for number in value.flat)
+    ids = file.text(_IDS) or _numeric_ids(file)
     if ids and len(ids) == 1 and not file.is_ours and not one_too:
         return None
     require_distinct(ids or (), str(file.path))
     return cut(ids, pattern, str(file.path)) if ids else None
 
 
+def _numeric_ids(file: Variables) -> tuple[str, ...] | None:
+    """Distinct whole numbers under the name of IDs. Those that start at 0 or 1 may only count the rows."""
+    for name, value in file.values.items():
+        if not (re.fullmatch(_IDS, names.leaf(name)) and isinstance(value, np.ndarray) and is_vector(value)):
+            continue
+        numbers = np.sort(value, axis=None)
+        are_whole = value.dtype.kind in "iuf" and np.isfinite(numbers).all() and not is_measurement(value)
+        if are_whole and len(numbers) and numbers[0] > 1 and np.diff(numbers).all():
+            return tuple(str(int(number)) for number in value.flat)
+    return None
+
+
 def require_same_ids(file: Variables, views: int) -> None:
     """Refuse IDs that are given per view and differ, since matching the rows by position would mix up samples."""
     for name, value in file.with_families().items():
-        named = re.fullmatch(rf"(x|v|view)?({_IDS})", names.leaf(name))
-        listing = named and isinstance(value, list) and len(value) == views
-        if listing and not all(np.array_equal(item, value[0]) for item in value):
+        has_name_of_ids = re.fullmatch(rf"(x|v|view)?({_IDS})", names.leaf(name))
+        has_entry_per_view = isinstance(value, list) and len(value) == views
+        if has_name_of_ids and has_entry_per_view and not all(np.array_equal(item, value[0]) for item in value):
             raise InputError(
                 f"{file.where(name)} gives each view other IDs, but only tables are joined on IDs; "
                 "save a table per view, or give the views the same rows, with NaN for a missing sample"
@@ -242,11 +249,9 @@ def saved_annotations(file: Variables) -> dict[str, Array]:
 
 def as_annotation(file: Variables, vector: Array) -> Array:
     """A vector as floats or as text."""
-    return (
-        classes.annotation(np.array(file.strings(vector), str))
-        if is_text(vector)
-        else vector.reshape(-1).astype(np.float64)
-    )
+    if is_text(vector):
+        return classes.annotation(np.array(file.strings(vector), str))
+    return vector.reshape(-1).astype(np.float64)
 
 
 def restore(builder: DatasetBuilder, file: Variables, marks: Marks, options: ReadOptions) -> None:

@@ -1,9 +1,10 @@
 """Which of a file's variables are the views, where they have their samples, and how they are stored."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +26,7 @@ FEWEST_INFERRED = 8
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """A matrix that is a view, whichever way up."""
+    """A matrix that is a view. Its samples may still be in rows or in columns."""
 
     variable: str
     name: str
@@ -45,51 +46,66 @@ class Found:
 
 def find_views(file: Variables, taken: set[str]) -> list[Found]:
     """The views of a file, given the variables that serve as something else."""
-    groups = _groups(file, taken)
-    usual = {key: group for key, group in groups.items() if _is_usual(key)}
-    several = {key: group for key, group in (usual or groups).items() if len(_expand(group)) > 1}
-    chosen = several or usual
+    candidates = _candidates(file, taken)
+    usually_named = {key: members for key, members in candidates.items() if _has_usual_name(key)}
+    preferred = usually_named or candidates
+    with_several_views = {key: members for key, members in preferred.items() if len(_expand(members)) > 1}
+    chosen = with_several_views or usually_named
     if len(chosen) > 1:
         raise Ambiguous(f"{file.path} has several sets of views ({listed(chosen)})", {"--views": next(iter(chosen))})
-    members = next(iter(chosen.values())) if chosen else {}
-    loose = {key: value for group in groups.values() for key, value in group.items() if _is_matrix(value)}
-    if not members or (not usual and loose.keys() - members.keys() and not _has_cell(members)):
-        members = {
-            key: value for key, value in loose.items() if not (len(loose) - 1 in value.shape and is_binary(value))
-        }
-        if not members:
-            raise InputError(
-                f"{file.path} holds no views, only {file.listing()}; a file of masks or labels goes after "
-                "--mask or --labels, and a view with an unusual name after --views"
-            )
-        if len(members) > 1:
-            file.notices.append(f"{file.path}: took {listed(members)} as the views; choose with --views")
-    if all(any(part in name.lower() for name in members) for part in ("train", "test")):
-        raise Ambiguous(
-            f"{file.path} has sets of samples for training and testing ({listed(members)}), which are not views of the "
-            "same samples",
-            {"--views": ",".join(name for name in members if "train" in name.lower())},
-        )
+    members = next(iter(chosen.values()), {})
+
+    matrices = {name: value for group in candidates.values() for name, value in group.items() if _is_matrix(value)}
+    # A numbered family of no usual name says little, where other matrices lie beside it.
+    is_weak_choice = not usually_named and not _has_cell(members) and bool(matrices.keys() - members.keys())
+    if not members or is_weak_choice:
+        members = _all_but_masks(file, matrices)
+    _require_same_samples(file, list(members))
     return _named(file, {name: value for name, value in _expand(members).items() if name not in taken})
 
 
+def _all_but_masks(file: Variables, matrices: dict[str, Any]) -> dict[str, Any]:
+    """Every matrix is a view, but for one of zeros and ones that has a row or a column for each of the others."""
+    other_count = len(matrices) - 1
+    views = {name: value for name, value in matrices.items() if not (other_count in value.shape and is_binary(value))}
+    if not views:
+        raise InputError(
+            f"{file.path} holds no views, only {file.listing()}; a file of masks or labels goes after "
+            "--mask or --labels, and a view with an unusual name after --views"
+        )
+    if len(views) > 1:
+        file.notices.append(f"{file.path}: took {listed(views)} as the views; choose with --views")
+    return views
+
+
+def _require_same_samples(file: Variables, variables: list[str]) -> None:
+    training = [name for name in variables if "train" in name.lower()]
+    testing = [name for name in variables if "test" in name.lower()]
+    if training and testing:
+        raise Ambiguous(
+            f"{file.path} has sets of samples for training and testing ({listed(variables)}), which are not views of "
+            "the same samples",
+            {"--views": ",".join(training)},
+        )
+
+
 def pick_views(file: Variables, wanted: list[str], taken: set[str]) -> list[Found]:
-    """The views that ``--views`` names, by variable or by view name."""
+    """The views that ``--views`` names, by variable, by view name or by number."""
     try:
-        usual = find_views(replace(file, notices=[]), taken)
+        default_views = find_views(replace(file, notices=[]), taken)
     except InputError:
-        usual = []
-    known = {key: view for view in usual for key in (view.name, view.variable)}
+        default_views = []
+    known = {key: view for view in default_views for key in (view.name, view.variable)}
     members: dict[str, Any] = {}
     for name in wanted:
-        name = by_name(name, [view.name for view in usual])
+        name = by_name(name, [view.name for view in default_views])
         if name in known:
             members[known[name].variable] = known[name].values
-            continue
-        inside = file.members(name)
-        members |= _expand({key: value for key, value in inside.items() if key == name or key not in taken})
+        else:
+            inside = {key: value for key, value in file.members(name).items() if key == name or key not in taken}
+            members |= _expand(inside)
     if members and members.keys() <= known.keys():
-        return [known[key] for key in members]
+        return [known[variable] for variable in members]
     return _named(file, members)
 
 
@@ -101,11 +117,11 @@ def _has_cell(members: dict[str, Any]) -> bool:
     return any(isinstance(value, list) for value in members.values())
 
 
-def _is_usual(key: str) -> bool:
+def _has_usual_name(key: str) -> bool:
     return names.is_view(key) or names.is_view(key.partition("*")[0])
 
 
-def _groups(file: Variables, taken: set[str]) -> dict[str, dict[str, Any]]:
+def _candidates(file: Variables, taken: set[str]) -> dict[str, dict[str, Any]]:
     """Each set of variables that could be the views: a cell, a numbered family, a struct, a lone matrix."""
     stems = {name: stem for stem, members in file.families().items() for name in members}
     order = {name: at for members in file.families().values() for at, name in enumerate(members)}
@@ -119,27 +135,29 @@ def _groups(file: Variables, taken: set[str]) -> dict[str, dict[str, Any]]:
             if names.is_view(name) or _holds_views(value):
                 groups[name][name] = value
         elif _is_matrix(value) or _is_one_feature(stem, value):
-            is_usual = _is_usual(stem) or not struct
-            groups[stem if is_usual else struct][name] = value
-    return {
-        key: dict(sorted(group.items(), key=lambda item: order[item[0]])) if "*" in key else group
-        for key, group in groups.items()
-    }
+            key = struct if struct and not _has_usual_name(stem) else stem
+            groups[key][name] = value
+    for key, group in groups.items():
+        if "*" in key:
+            groups[key] = {name: group[name] for name in sorted(group, key=order.__getitem__)}
+    return dict(groups)
 
 
 def _is_one_feature(stem: str, value: Any) -> bool:
     """Whether a vector is a view: by its own name, or as measurements in a struct of views."""
     if value is None or not value.ndim or not all(value.shape):
         return False
-    if stem != "arr_*" and _is_usual(stem):
+    if stem != "arr_*" and _has_usual_name(stem):
         return True
     return is_measurement(value) and (stem == "arr_*" or names.is_view(stem.rpartition(".")[0]))
 
 
 def _holds_views(cell: list[Any]) -> bool:
+    """Whether a cell holds matrices, other than masks of one shape."""
     if not all(map(is_numeric, cell)) or not any(map(_is_matrix, cell)):
         return False
-    return not (len({item.shape for item in cell}) == 1 and all(map(is_binary, cell)))
+    have_one_shape = len({item.shape for item in cell}) == 1
+    return not (have_one_shape and all(map(is_binary, cell)))
 
 
 def _expand(members: dict[str, Any]) -> dict[str, Any]:
@@ -169,12 +187,15 @@ def _stack_axis(value: Any) -> int | None:
 
 
 def is_symmetric(matrix: Any) -> bool:
-    """Whether it makes no difference which way up a matrix is read."""
+    """Whether it makes no difference whether a matrix is transposed."""
     if matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
         return False
     if is_sparse(matrix):
         return not (matrix != matrix.T).nnz
-    return all(np.allclose(a, b, atol=0, equal_nan=True) for a, b in ((matrix[0], matrix[:, 0]), (matrix, matrix.T)))
+    # The first row settles most matrices at little cost.
+    if not np.allclose(matrix[0], matrix[:, 0], atol=0, equal_nan=True):
+        return False
+    return np.allclose(matrix, matrix.T, atol=0, equal_nan=True)
 
 
 def _named(file: Variables, members: dict[str, Any]) -> list[Found]:
@@ -190,17 +211,25 @@ def _named(file: Variables, members: dict[str, Any]) -> list[Found]:
                 "save each view as a matrix of samples by features"
             )
         require_shape(value.shape, where)
-    if getattr(file.values.get(next(iter(members)).partition("{")[0]), "ndim", 0) == 3:
+    first_variable = next(iter(members)).partition("{")[0]
+    if getattr(file.values.get(first_variable), "ndim", 0) == 3:
         file.notices.append(f"{file.path}: read a stack of graphs, with similarities as the features")
-    saved = file.view_names(len(members))
-    if saved is None and (struct := next(iter(members)).rpartition(".")[0]):
-        saved = file.text("names?", len(members)) if f"{struct}.name" in file.values else None
-    if saved is None or len(set(saved)) < len(saved) or not all(saved):
-        saved = tuple(members)
+    view_names = _view_names(file, list(members))
     return [
-        Found(variable, name, file.where(variable), value, slot, len(members), file.tables.get(variable))
-        for slot, (name, (variable, value)) in enumerate(zip(saved, members.items(), strict=True))
+        Found(variable, view_names[slot], file.where(variable), value, slot, len(members), file.tables.get(variable))
+        for slot, (variable, value) in enumerate(members.items())
     ]
+
+
+def _view_names(file: Variables, variables: list[str]) -> Sequence[str]:
+    """The names that the file gives its views, or else those of their variables."""
+    saved = file.view_names(len(variables))
+    struct = variables[0].rpartition(".")[0]
+    if saved is None and struct and f"{struct}.name" in file.values:
+        saved = file.text("names?", len(variables))
+    if saved and all(saved) and len(set(saved)) == len(saved):
+        return saved
+    return variables
 
 
 Convention = Literal["always rows", "usually rows"] | None
@@ -215,27 +244,32 @@ def orient(
     ``known`` holds sample counts that labels, IDs or a mask suggest, best first.
     """
     shapes = [view.values.shape for view in views]
-    shared = set.intersection(*(set(shape) for shape in shapes))
-    if settled := [view.values.shape[view.in_columns] for view in views if view.in_columns is not None]:
-        return _sides(views, settled[0], convention)
+    shared_lengths = set.intersection(*(set(shape) for shape in shapes))
+    for view in views:
+        if view.in_columns is not None:
+            return _sides(views, view.values.shape[view.in_columns], convention)
     if widths:
-        fitting = {n for n in shared if all(sum(shape) - n in widths for shape in shapes)}
+        # If one side holds the samples, the other side must be as long as a fitted view is wide.
+        fitting = {length for length in shared_lengths if all(sum(shape) - length in widths for shape in shapes)}
         if len(fitting) == 1 and (convention != "always rows" or shapes[0][0] in fitting):
             return _sides(views, fitting.pop(), convention)
-    for n in known:
-        if n in shared:
-            return _sides(views, n, convention)
-    if convention == "always rows" or (convention and len({rows for rows, _ in shapes}) == 1):
+    for samples in known:
+        if samples in shared_lengths:
+            return _sides(views, samples, convention)
+    have_equal_rows = len({rows for rows, _ in shapes}) == 1
+    if convention == "always rows" or (convention and have_equal_rows):
         return [False] * len(views)
+
     sizes = listed(f"{view.where} is {sized(view.values.shape)}" for view in views)
-    if len(shared) == 2:
-        marked = {view.values.shape[side] for view in views if (side := _side_of_nans(view)) is not None}
-        if len(marked) != 1:
+    if len(shared_lengths) == 2:
+        with_nans = {view.values.shape[side] for view in views if (side := _side_of_nans(view)) is not None}
+        if len(with_nans) != 1:
             raise _either_side(f"nothing shows which side holds the samples ({sizes})")
-        return _sides(views, marked.pop(), convention)
-    if shared:
-        sides = _sides(views, n := shared.pop(), convention)
-        if not any(sides) or (n >= FEWEST_INFERRED and not convention):
+        return _sides(views, with_nans.pop(), convention)
+    if shared_lengths:
+        samples = shared_lengths.pop()
+        sides = _sides(views, samples, convention)
+        if not any(sides) or (samples >= FEWEST_INFERRED and not convention):
             return sides
     raise InputError(
         f"the views disagree on the number of samples: {sizes}; mark missing samples with NaN or --mask, "
@@ -243,23 +277,24 @@ def orient(
     )
 
 
-def _sides(views: Sequence[Found], n: int, convention: Convention) -> list[bool]:
-    plain = {view.values.shape[0] != n for view in views if len(set(view.values.shape)) == 2}
+def _sides(views: Sequence[Found], samples: int, convention: Convention) -> list[bool]:
+    """For each view, whether its ``samples`` are in columns. A square view follows the others if those agree."""
+    shapes = [view.values.shape for view in views]
+    sides_of_oblong_views = {rows != samples for rows, columns in shapes if rows != columns}
     sides = []
-    for view in views:
-        rows, columns = view.values.shape
+    for view, (rows, columns) in zip(views, shapes, strict=True):
         if view.in_columns is not None:
             sides.append(view.in_columns)
-        elif rows != columns or n == 1:
-            sides.append(rows != n and columns == n)
-        elif len(plain) == 1:
-            sides.append(next(iter(plain)))
+        elif rows != columns or samples == 1:
+            sides.append(rows != samples and columns == samples)
+        elif len(sides_of_oblong_views) == 1:
+            sides.append(next(iter(sides_of_oblong_views)))
         elif (side := _side_of_nans(view)) is not None:
             sides.append(bool(side))
         elif convention or is_symmetric(view.values):
             sides.append(False)
         else:
-            raise _either_side(f"{view.where} is square ({n} x {n})")
+            raise _either_side(f"{view.where} is square ({samples} x {samples})")
     return sides
 
 
@@ -278,106 +313,150 @@ def _either_side(doubt: str) -> Ambiguous:
 
 
 def compact_sides(
-    views: Sequence[Found], marks: Marks, n: int | None, given: list[bool] | None, options: ReadOptions
+    views: Sequence[Found], marks: Marks, samples: int | None, given: list[bool] | None, options: ReadOptions
 ) -> list[bool] | None:
-    """The orientation, if each view holds only as many samples as the marks call present."""
+    """Whether each view's samples are in columns, if it holds only those that the marks call present.
+
+    The result is None for views that are stored in full. ``given`` has the sides, where they are known already.
+    """
     shapes = [view.values.shape for view in views]
-    total = len(marks.vectors[0]) if marks.flags else n
-    if not marks.flags and all(np.array_equal(np.sort(vector), np.sort(marks.vectors[0])) for vector in marks.vectors):
-        total = total or len(marks.vectors[0])
-    if all(total in shape for shape in shapes):
-        same_side = any(all(shape[side] == total for shape in shapes) for side in (0, 1))
-        if same_side or total in present_counts(marks, n, False):
-            return None
+    if _are_stored_in_full(shapes, marks, samples):
+        return None
+    # The marks may list the present samples or the missing ones. True stands for the missing ones.
     meanings = [options.index_lists == "missing"] if options.index_lists else [False, True]
-    fits = {
-        (missing, tuple(sides))
-        for missing in meanings
-        for sides in ([given] if given else [[False] * len(views), [True] * len(views)])
-        if present_counts(marks, n, missing) == [shape[side] for shape, side in zip(shapes, sides, strict=True)]
-    }
-    if len(fits) > 1:
-        missing, sides = min(fits)
-        flags = {"--index-lists": "missing" if missing else "present", "--samples-in": samples_in(sides)}
+    orientations = [given] if given else [[False] * len(views), [True] * len(views)]
+    readings = set()
+    for lists_missing, sides in itertools.product(meanings, orientations):
+        lengths = [shape[side] for shape, side in zip(shapes, sides, strict=True)]
+        if lengths == present_counts(marks, samples, lists_missing):
+            readings.add((lists_missing, tuple(sides)))
+    if len(readings) > 1:
+        lists_missing, first_sides = min(readings)
+        flags = {"--index-lists": "missing" if lists_missing else "present", "--samples-in": samples_in(first_sides)}
         raise Ambiguous(f"the views fit {marks.where} in several ways", flags)
-    if fits:
-        return list(fits.pop()[1])
-    # Some views one way up and some the other.
-    pairs = list(zip(shapes, present_counts(marks, n, meanings[0]), strict=True))
-    mixed = not given and all(shape.count(count) == 1 for shape, count in pairs)
-    return [shape[1] == count for shape, count in pairs] if mixed else None
+    if readings:
+        return list(readings.pop()[1])
+
+    # Some views may have their samples in rows, and others in columns.
+    pairs = list(zip(shapes, present_counts(marks, samples, meanings[0]), strict=True))
+    if given or any(shape.count(present) != 1 for shape, present in pairs):
+        return None
+    return [shape[1] == present for shape, present in pairs]
+
+
+def _are_stored_in_full(shapes: Sequence[tuple[int, ...]], marks: Marks, samples: int | None) -> bool:
+    first = marks.vectors[0]
+    if marks.flags:
+        total: int | None = len(first)
+    elif all(np.array_equal(np.sort(vector), np.sort(first)) for vector in marks.vectors):
+        total = samples or len(first)
+    else:
+        total = samples
+    if not all(total in shape for shape in shapes):
+        return False
+    on_one_side = any(all(shape[side] == total for shape in shapes) for side in (0, 1))
+    return on_one_side or total in present_counts(marks, samples, False)
 
 
 def row_numbers(
-    views: Sequence[Found], others: list[Marks], n: int | None, given: list[bool] | None, options: ReadOptions
+    views: Sequence[Found], others: list[Marks], samples: int | None, given: list[bool] | None, options: ReadOptions
 ) -> Marks | None:
     """The one variable of any name that accounts for views of different lengths."""
-    if set.intersection(*(set(view.values.shape) for view in views)):
+    shared_lengths = set.intersection(*(set(view.values.shape) for view in views))
+    if shared_lengths:
         return None
-    fitting = [marks for marks in others if compact_sides(views, marks, n, given, options)]
+    fitting = [marks for marks in others if compact_sides(views, marks, samples, given, options)]
     if len(fitting) != 1:
         return None
+    marks = fitting[0]
     # Numbers that leave samples out, where no labels tell how many there are, are IDs rather than positions.
-    numbers = np.unique(np.concatenate(fitting[0].vectors))
-    return fitting[0] if fitting[0].flags or numbers.max(initial=0) <= (n or len(numbers)) else None
+    numbers = np.unique(np.concatenate(marks.vectors))
+    are_positions = numbers.max(initial=0) <= (samples or len(numbers))
+    return marks if marks.flags or are_positions else None
+
+
+class _Triplets(NamedTuple):
+    """A sparse matrix that was saved as a list of its entries."""
+
+    entries: Array
+    """Each row is a row number, a column number and a value."""
+    declared_shape: list[int] | None
 
 
 def from_triplets(views: list[Found], samples: int | None, notices: list[str]) -> list[Found]:
-    """Turn lists of (row, column, value) into sparse matrices; leave any other views as they are."""
-    lists = [_triplets(view.values) for view in views]
-    sides = [set(view.values.shape) for view in views]
-    sized = all(triplets and triplets[1] for triplets in lists)
-    # Views of three whole numbers a sample are all as long as one another, and as the labels.
-    alike = (
-        all(samples in side for side in sides) if samples else len(views) > 1 and sides.count(sides[0]) == len(sides)
-    )
-    others_fit = all(triplets or samples in side for triplets, side in zip(lists, sides, strict=True))
-    if (alike and not sized) or not any(lists) or not others_fit:
+    """Make sparse matrices of lists of (row, column, value), and leave any other views as they are."""
+    lists = [_as_triplets(view.values) for view in views]
+    lengths = [set(view.values.shape) for view in views]
+    others_fit = all(triplets or samples in sides for triplets, sides in zip(lists, lengths, strict=True))
+    if not any(lists) or not others_fit:
         return views
-    read = [
-        replace(view, values=_matrix(*triplets, samples, view.where, len(views) == 1)) if triplets else view
-        for view, triplets in zip(views, lists, strict=True)
-    ]
-    variables = [view.variable for view, triplets in zip(views, lists, strict=True) if triplets]
+    # Ordinary views with three whole-numbered features are all as long as one another, and as the labels.
+    if samples:
+        are_equally_long = all(samples in sides for sides in lengths)
+    else:
+        are_equally_long = len(views) > 1 and all(sides == lengths[0] for sides in lengths)
+    all_declare_shape = all(triplets and triplets.declared_shape for triplets in lists)
+    if are_equally_long and not all_declare_shape:
+        return views
+
+    read = []
+    variables = []
+    for view, triplets in zip(views, lists, strict=True):
+        if triplets:
+            view = replace(view, values=_sparse_matrix(triplets, samples, view.where, alone=len(views) == 1))
+            variables.append(view.variable)
+        read.append(view)
     notices.append(f"read {listed(variables)} as (row, column, value) triplets")
     return read
 
 
-def _matrix(cells: Array, size: list[int] | None, samples: int | None, where: str, alone: bool) -> Matrix:
-    places = cells[:, :2].astype(np.int64)
-    places -= 1 if places.min() else 0
-    shape = (places.max(0) + 1).tolist()
-    if size is None and samples not in shape:
-        doubt = f"{where} looks like (row, column, value) triplets, but no labels confirm their size; "
-        doubt += "save it as a sparse matrix (spconvert)"
-        raise Ambiguous(f"{doubt}, unless it has 3 features", {"--samples-in": "rows"}) if alone else InputError(doubt)
-    shape = np.maximum(shape, size or 0).tolist()
+def _sparse_matrix(triplets: _Triplets, samples: int | None, where: str, alone: bool) -> Matrix:
+    places = triplets.entries[:, :2].astype(np.int64)
+    counts_from_one = places.min() > 0
+    if counts_from_one:
+        places -= 1
+    shape = (places.max(axis=0) + 1).tolist()
+    if triplets.declared_shape:
+        shape = np.maximum(shape, triplets.declared_shape).tolist()
+    elif samples not in shape:
+        doubt = (
+            f"{where} looks like (row, column, value) triplets, but no labels confirm their size; "
+            "save it as a sparse matrix (spconvert)"
+        )
+        if alone:
+            raise Ambiguous(f"{doubt}, unless it has 3 features", {"--samples-in": "rows"})
+        raise InputError(doubt)
     require_shape(shape, where)
-    return sparse.csr_array((for_scipy(cells[:, 2]), tuple(places.T)), shape=shape)
+    return sparse.csr_array((for_scipy(triplets.entries[:, 2]), tuple(places.T)), shape=shape)
 
 
-def _triplets(values: Any) -> tuple[Array, list[int] | None] | None:
-    """The entries, and the size that a further row declares; None for any other matrix."""
+def _as_triplets(values: Any) -> _Triplets | None:
+    """Recognise triplets by their places: whole numbers that recur, in pairs that do not."""
     if is_sparse(values) or values.ndim != 2 or 3 not in values.shape or values.dtype.kind not in "iuf":
         return None
-    cells = values if values.shape[1] == 3 else values.T
-    if len(cells) < 10:
+    entries = values if values.shape[1] == 3 else values.T
+    if len(entries) < 10 or not _are_indices(entries[:100, :2]) or not _are_indices(entries[:, :2]):
         return None
-    for places in (cells[:100, :2], cells[:, :2]):
-        if not ((places >= 0) & (places < 2**53) & (places == np.round(places))).all():
-            return None
-    cells, size = _without_size_row(cells)
-    places = cells[:, :2]
-    repeats = all(len(np.unique(side)) < len(cells) for side in places.T)
-    in_order = any((side[1:] >= side[:-1]).all() for side in places.T)
-    dense_rows = any(len(np.unique(side)) * 3 <= len(cells) for side in places.T)
-    distinct = len(np.unique(places, axis=0)) == len(cells)
-    return (cells, size) if repeats and (in_order or dense_rows) and distinct else None
+    triplets = _without_shape_row(entries)
+    places = triplets.entries[:, :2]
+    distinct_counts = [len(np.unique(indices)) for indices in places.T]
+    both_recur = max(distinct_counts) < len(places)
+    one_recurs_often = 3 * min(distinct_counts) <= len(places)
+    one_is_sorted = any((indices[1:] >= indices[:-1]).all() for indices in places.T)
+    pairs_are_distinct = len(np.unique(places, axis=0)) == len(places)
+    if both_recur and (one_is_sorted or one_recurs_often) and pairs_are_distinct:
+        return triplets
+    return None
 
 
-def _without_size_row(cells: Array) -> tuple[Array, list[int] | None]:
-    """Matrix Market's row is (rows, columns, entries), and that of MATLAB's ``spconvert`` (rows, columns, 0)."""
-    for at, rest in ((0, cells[1:]), (-1, cells[:-1])):
-        if (cells[at, :2] >= rest[:, :2].max(0)).all() and cells[at, 2] in (0, len(rest), len(cells)):
-            return rest, cells[at, :2].astype(np.int64).tolist()
-    return cells, None
+def _are_indices(numbers: Array) -> bool:
+    return bool(((numbers >= 0) & (numbers < 2**53) & (numbers == np.round(numbers))).all())
+
+
+def _without_shape_row(entries: Array) -> _Triplets:
+    """Matrix Market adds a row (rows, columns, entries), and MATLAB's ``spconvert`` one of (rows, columns, 0)."""
+    for row, rest in ((entries[0], entries[1:]), (entries[-1], entries[:-1])):
+        encloses_rest = (row[:2] >= rest[:, :2].max(axis=0)).all()
+        if encloses_rest and row[2] in (0, len(rest), len(entries)):
+            return _Triplets(rest, row[:2].astype(np.int64).tolist())
+    return _Triplets(entries, None)
