@@ -108,7 +108,8 @@ def report(
         from bacdl_cli.core.report.sweep_page import table_text
 
         others = {"-o": page, "--json": as_json, "--reference": reference}
-        if flag := of_run.first_given() or next((flag for flag, value in others.items() if value), None):
+        given = [flag for flag, value in others.items() if value]
+        if flag := of_run.first_given() or next(iter(given), None):
             raise InputError(f"--table prints a sweep's table and takes no {flag}; save it with > FILE")
         text, warnings = table_text(folder, table, of_sweep)
         for message in warnings:

@@ -48,18 +48,18 @@ def standings(
     from scipy.stats import rankdata
 
     scores = {name: [score for score in runs.values() if score is not None] for name, runs in methods.items()}
+    # A standing is decided first by whether any run failed, and then by the mean. Lower is better in both.
     sign = 1 if lower_is_better else -1
-    merits = {
-        name: (
-            len(values) < len(methods[name]),
-            round(sign * float(np.mean(values)), _EQUAL_DIGITS) if values else np.inf,
-        )
-        for name, values in scores.items()
-    }
+    merits = {}
+    for name, values in scores.items():
+        has_failed = len(values) < len(methods[name])
+        signed_mean = round(sign * float(np.mean(values)), _EQUAL_DIGITS) if values else np.inf
+        merits[name] = (has_failed, signed_mean)
     order = sorted(set(merits.values()))
     ranks = rankdata([order.index(merit) for merit in merits.values()])
-    found = {
-        name: Standing(
+    found = {}
+    for (name, values), rank in zip(scores.items(), ranks, strict=True):
+        found[name] = Standing(
             runs=len(methods[name]),
             failed=len(methods[name]) - len(values),
             mean=float(np.mean(values)) if values else None,
@@ -67,15 +67,15 @@ def standings(
             rank=float(rank),
             best=bool(values) and merits[name] == order[0],
         )
-        for (name, values), rank in zip(scores.items(), ranks, strict=True)
-    }
     leader = next((name for name in found if found[name].best), None)
     if leader is None or leader in untested:
         return found
     # A method that is behind only for its failures is not tested: its mean is no worse.
     behind = [name for name in found if name not in untested and merits[name][1] > merits[leader][1]]
     tests = {name: p for name in behind if (p := paired_p(methods[leader], methods[name])) is not None}
-    return found | {name: replace(found[name], p=p) for name, p in zip(tests, holm(list(tests.values())), strict=True)}
+    for name, adjusted_p in zip(tests, holm(list(tests.values())), strict=True):
+        found[name] = replace(found[name], p=adjusted_p)
+    return found
 
 
 def paired_p(first: Repeats, second: Repeats) -> float | None:
@@ -101,8 +101,12 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def mean_ranks(problems: Sequence[Mapping[str, Standing]]) -> tuple[dict[str, float], int]:
     """Each method's mean rank, and the number of problems behind it: those that all ran and some finished."""
     methods = list(dict.fromkeys(name for problem in problems for name in problem))
-    whole = [each for each in problems if len(each) == len(methods) and any(values.best for values in each.values())]
-    return {name: float(np.mean([each[name].rank for each in whole])) for name in methods if whole}, len(whole)
+    shared = [problem for problem in problems if len(problem) == len(methods)]
+    finished = [problem for problem in shared if any(standing.best for standing in problem.values())]
+    if not finished:
+        return {}, 0
+    means = {name: float(np.mean([problem[name].rank for problem in finished])) for name in methods}
+    return means, len(finished)
 
 
 @dataclass(frozen=True)

@@ -102,10 +102,8 @@ class ViewMarkers:
     def without_p_values(self) -> "ViewMarkers":
         """For clusters that cut through one group. Correlated features differ between them, and that proves nothing."""
         unknown = np.full_like(self.p, np.nan)
-        leading, largest = (
-            [[replace(marker, fdr=None) for marker in markers] for markers in by_cluster]
-            for by_cluster in (self.leading, self.largest)
-        )
+        leading = [[replace(marker, fdr=None) for marker in markers] for markers in self.leading]
+        largest = [[replace(marker, fdr=None) for marker in markers] for markers in self.largest]
         none = np.zeros_like(self.significant)
         return replace(self, p=unknown, fdr=unknown, significant=none, leading=leading, largest=largest)
 

@@ -137,11 +137,15 @@ def _load(entries: Sequence[Input], options: ReadOptions, files: Files, fitted: 
 
 def _annotation_files(inputs: Sequence[Input], builder: DatasetBuilder) -> tuple[str, ...]:
     """The inputs from which ``report --annotations`` can read a row of annotations for each sample."""
-    wheres = [part.where for part in builder.parts if part.annotations and NOT_IN_LONG not in (part.left_out or {})]
+    annotated = [part for part in builder.parts if part.annotations and NOT_IN_LONG not in (part.left_out or {})]
     # --stack adds the column "file", which no input has.
-    of_all = builder.annotations.keys() - {"file"}
-    having = [entry for entry in inputs if of_all or any(f"{where}:".startswith(f"{entry}:") for where in wheres)]
-    return tuple(dict.fromkeys(str(entry.path.resolve()) for entry in having if entry.path.exists()))
+    all_have_some = bool(builder.annotations.keys() - {"file"})
+    paths = []
+    for entry in inputs:
+        has_own = any(f"{part.where}:".startswith(f"{entry}:") for part in annotated)
+        if (all_have_some or has_own) and entry.path.exists():
+            paths.append(str(entry.path.resolve()))
+    return tuple(dict.fromkeys(paths))
 
 
 def _read(inputs: Sequence[Input], options: ReadOptions, files: Files, fitted: Fitted) -> DatasetBuilder:
@@ -189,14 +193,12 @@ def _names_a_file(source: str | None) -> bool:
 def source_files(entries: Sequence[Input | Path], options: ReadOptions) -> list[Path]:
     """Every file that ``load`` reads: the inputs, and those that the options point at."""
     inputs = [Input.of(entry) for entry in entries]
-    named = [
-        split_source(source)[0]
-        for given in (options, *(entry.options for entry in inputs))
-        for flag in SOURCES
-        for source in given.sources(flag)
-        if source
-    ]
-    return [*(entry.path for entry in inputs), *(path for path in named if path)]
+    paths = [entry.path for entry in inputs]
+    for given, flag in itertools.product([options, *(entry.options for entry in inputs)], SOURCES):
+        for source in given.sources(flag):
+            if source and (path := split_source(source)[0]):
+                paths.append(path)
+    return paths
 
 
 def _require_inputs(inputs: Sequence[Input]) -> None:

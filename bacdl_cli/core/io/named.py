@@ -29,31 +29,33 @@ def read_named(
     builder = DatasetBuilder(inputs[0].path.stem, listed(inputs))
     files = {entry: format_of(entry.path).read(entry.path, builder.notices) for entry in inputs if entry not in tables}
     files = {entry: file.as_asked(entry.options) for entry, file in files.items()}
-    if absent := [key for key in options.obsm if key != NONE and all(key not in f.members for f in files.values())]:
-        raise InputError(f"--obsm: {listed(files)} has no {absent[0]} in obsm")
+    for key in options.obsm:
+        if key != NONE and not any(key in file.members for file in files.values()):
+            raise InputError(f"--obsm: {listed(files)} has no {key} in obsm")
     if len(inputs) == 1 and options.views:
         [(entry, file)] = files.items()
         options = replace(options, views=tuple(by_name(name, list(file.members)) for name in options.views))
         inputs = [replace(entry, options=options)]
         files = {inputs[0]: file}
     parts = _modality_parts(files, options, bool(tables), builder.notices)
-    having = ((entry.options.id_pattern, file) for entry, file in files.items() if label_column in file.columns())
-    in_obs = next((file.labels(str(label_column), pattern) for pattern, file in having), None)
-    wanted = [name for name in options.views if name not in (part.name for part in parts)]
+    in_obs = _first_labels(files, label_column)
+    modality_names = {part.name for part in parts}
+    wanted = [name for name in options.views if name not in modality_names]
     beside = None
     if tables and (wanted or not options.views):
         shared = replace(options, views=tuple(wanted))
         tables = [_with_views(entry, options.views, shared.views) for entry in tables]
-        known = [name for part in parts for name in part.ids or () if not only_count(part.ids or ())]
-        beside = _read_tables(
-            tables, shared, NONE if in_obs else label_column, labels or in_obs, fitted, known, read_already
-        )
+        id_lists = [part.ids for part in parts if part.ids and not only_count(part.ids)]
+        known_ids = [sample for ids in id_lists for sample in ids]
+        column_in_tables = NONE if in_obs else label_column
+        beside = _read_tables(tables, shared, column_in_tables, labels or in_obs, fitted, known_ids, read_already)
         parts += [replace(part, ids=beside.ids) for part in beside.parts]
         builder.notices += beside.notices
     builder.parts = sorted(parts, key=lambda part: _place(part, inputs, options.views))
     _join(builder, inputs, files)
     builder.roles = {"views": listed((part.name for part in builder.parts), 12)}
-    builder.roles |= {"IDs": "obs_names"} if builder.ids else {}
+    if builder.ids:
+        builder.roles["IDs"] = "obs_names"
     if beside and (beside.labels or (label_column and not in_obs)):
         builder.labels = beside.labels
     elif label_column != NONE:
@@ -95,6 +97,28 @@ def _with_views(entry: Input, shared: Sequence[str], views: tuple[str, ...]) -> 
     return replace(entry, options=replace(entry.options, views=views)) if entry.options.views == shared else entry
 
 
+def _first_labels(files: dict[Input, Modalities], label_column: str | None) -> Labels | None:
+    """The labels in the first file whose ``obs`` has this column."""
+    for entry, file in files.items():
+        if label_column and label_column in file.columns():
+            return file.labels(label_column, entry.options.id_pattern)
+    return None
+
+
+def _view_names(entry: Input, file: Modalities, stems: list[str]) -> dict[str, str]:
+    """The file's modalities, each under the name of its view. ``stems`` are those of all files without a given name."""
+    own_name = entry.name
+    if not own_name and stems.count(entry.path.stem) > 1:
+        # Files with one stem, as rna/data.h5ad and atac/data.h5ad, go by their folders.
+        own_name = f"{entry.path.absolute().parent.name}/{entry.path.name}"
+    modalities = {}
+    for modality in file.members:
+        stands_for_file = modality == entry.path.stem or len(file.members) == 1
+        view_name = own_name if own_name and stands_for_file else modality
+        modalities[view_name] = modality
+    return modalities
+
+
 def _modality_parts(
     files: dict[Input, Modalities], options: ReadOptions, beside_tables: bool, notices: list[str]
 ) -> list[RawView]:
@@ -104,12 +128,7 @@ def _modality_parts(
     layers: list[str] = []
     known: list[str] = []
     for entry, file in files.items():
-        # Files with one stem, as rna/data.h5ad and atac/data.h5ad, go by their folders.
-        twin = f"{entry.path.absolute().parent.name}/{entry.path.name}" if stems.count(entry.path.stem) > 1 else None
-        called = {
-            (entry.name or twin or name) if name == entry.path.stem or len(file.members) == 1 else name: name
-            for name in file.members
-        }
+        called = _view_names(entry, file, stems)
         known += called
         wanted = [name for name in entry.options.views or called if name in called]
         chosen = [called[name] for name in wanted]

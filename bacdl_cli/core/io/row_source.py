@@ -122,10 +122,10 @@ def open_rows(entries: Sequence[Input | Path], options: ReadOptions | None = Non
     inputs, options = settled(entries, options or ReadOptions())
     if len(inputs) != 1 or not format_of(inputs[0].path).opener:
         raise NotChunkable("only one .zarr or one uncompressed .npz is read in chunks")
-    usual = (
-        options.labels in (None, NONE, "y") and options.mask in (None, NONE) and options.samples_in in ((), ("rows",))
-    )
-    if not usual or options.given().keys() - _FLAGS:
+    has_usual_sources = options.labels in (None, NONE, "y") and options.mask in (None, NONE)
+    has_samples_in_rows = options.samples_in in ((), ("rows",))
+    other_flags = options.given().keys() - _FLAGS
+    if other_flags or not has_usual_sources or not has_samples_in_rows:
         raise NotChunkable(f"the input flags need all of {inputs[0]} at once")
     path = inputs[0].path
     source = RowSource(path.absolute(), path, options, inputs[0].name or path.stem)
@@ -147,16 +147,16 @@ def open_rows(entries: Sequence[Input | Path], options: ReadOptions | None = Non
     arrays = [stored[member] for member in views.values()]
     if inputs[0].name and len(views) == 1:
         views = {inputs[0].name: next(iter(views.values()))}
-    return replace(
-        source,
-        samples=samples,
-        views=views,
-        widths=tuple(
-            array.data.shape[0] // samples + 1 if isinstance(array, StoredCsr) else array.shape[1] for array in arrays
-        ),
-        chunk_rows=max(getattr(array, "chunk_rows", 1) for array in [*arrays, stored.get("mask")]),
-        roles=roles,
-    )
+    widths = tuple(_width(array, samples) for array in arrays)
+    rows_in_chunk = max(getattr(array, "chunk_rows", 1) for array in [*arrays, stored.get("mask")])
+    return replace(source, samples=samples, views=views, widths=widths, chunk_rows=rows_in_chunk, roles=roles)
+
+
+def _width(array: Any, samples: int) -> int:
+    """The number of values that a row takes. Of a sparse view, that is the mean number of its entries."""
+    if isinstance(array, StoredCsr):
+        return int(array.data.shape[0]) // samples + 1
+    return int(array.shape[1])
 
 
 def _view_members(stored: dict[str, Any]) -> list[str]:
@@ -174,15 +174,15 @@ def _chosen_views(stored: dict[str, Any], small: Variables, options: ReadOptions
 
 
 def _is_regular(stored: dict[str, Any], samples: int, is_ours: bool) -> bool:
+    """Whether every array has a row for each sample, and all but the views and our mask are vectors."""
     members = _view_members(stored)
     shapes: dict[str, tuple[int, ...]] = {name: (samples,) for name in stored if name not in members}
-    shapes |= {"mask": (samples, len(members))} if is_ours else {}
-    return (
-        samples > 0
-        and all(name in stored and stored[name].shape == shape for name, shape in shapes.items())
-        and all(stored[member].shape[0] == samples for member in members)
-        and ("ids" not in stored or stored["ids"].dtype.kind in "USTO")
-    )
+    if is_ours:
+        shapes["mask"] = (samples, len(members))
+    views_fit = all(stored[member].shape[0] == samples for member in members)
+    others_fit = all(name in stored and stored[name].shape == shape for name, shape in shapes.items())
+    ids_are_text = "ids" not in stored or stored["ids"].dtype.kind in "USTO"
+    return samples > 0 and views_fit and others_fit and ids_are_text
 
 
 def _labels(file: Variables) -> Labels:

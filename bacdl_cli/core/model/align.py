@@ -119,7 +119,8 @@ def match_views(
     names = [view.name for view in fitted]
     new_names = [view.name for view in dataset.views]
     by_number = named or not _numbered_anew(fitted, dataset)
-    trusted = all(name in names and ((same_format and by_number) or not _number(name)) for name in new_names)
+    numbers_match = same_format and by_number
+    trusted = all(name in names and (numbers_match or not _number(name)) for name in new_names)
     found: dict[int, Match] = {}
     for position, view in enumerate(dataset.views):
         r = names.index(view.name) if trusted else _counterpart(fitted, view, position, new_names, by_number)

@@ -1,6 +1,6 @@
 """The methods of a sweep compared by one measure: on each data set and missing ratio, and over the data sets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -200,5 +200,9 @@ def _best_setting(runs: DataFrame) -> tuple[DataFrame, Pick | None]:
 
 
 def _repeats(runs: DataFrame, metric: str) -> Repeats:
-    columns = zip(runs["fold"], runs["seed"], runs["ok"], runs[metric], strict=True)
-    return {(fold, seed): score if ok else None for fold, seed, ok, score in columns if not (ok and np.isnan(score))}
+    """The score of each fold and seed. A failed run has None, and a run without this score is left out."""
+    repeats: dict[Hashable, float | None] = {}
+    for fold, seed, succeeded, score in zip(runs["fold"], runs["seed"], runs["ok"], runs[metric], strict=True):
+        if not (succeeded and np.isnan(score)):
+            repeats[fold, seed] = score if succeeded else None
+    return repeats

@@ -13,6 +13,7 @@ from bacdl_cli.core.analysis.profile import FeatureMeans
 from bacdl_cli.core.report.page import PageTable, Section
 from bacdl_cli.core.report.phrases import joined, named, p_value, percent
 from bacdl_cli.core.report.plots import GRID
+from bacdl_cli.core.runs.profilefiles import in_one_group_with
 from bacdl_cli.core.runs.read import SavedRun
 from bacdl_cli.core.utils.spreadsheet import csv_bytes
 
@@ -58,7 +59,7 @@ def describe(run: SavedRun, cluster: int) -> Description:
     sentences = [f"{subject} has {_in_words(features) if features else 'no feature that stands out'}."]
     if len(views) > 1 and run.record.is_clear:
         sentences += _about_views(run, cluster, ranked, separating, only_view)
-    twins = [other for parts in run.record.one_group if cluster in parts for other in parts if other != cluster]
+    twins = in_one_group_with(cluster, run.record.one_group)
     if twins:
         others = named("cluster", (run.names[other] for other in twins))
         sentences.append(f"It is one group with {others}, so its markers may only show where that group was cut.")

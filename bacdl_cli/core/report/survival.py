@@ -70,11 +70,15 @@ def survival_section(outcomes: Outcomes, names: list[str], time_unit: str | None
     return Section("survival", "Survival", findings, about, figure, table, folds)
 
 
+def _time_in_words(time: float | None) -> str:
+    if time is None:
+        return "not reached"
+    return f"{time:,.0f}" if time >= 1000 else f"{time:.4g}"
+
+
 def _row(curve: Curve, name: str) -> tuple[str, ...]:
-    median, low, high = (
-        "not reached" if time is None else f"{time:,.0f}" if time >= 1000 else f"{time:.4g}"
-        for time in (curve.median, *curve.median_interval)
-    )
+    median = _time_in_words(curve.median)
+    low, high = map(_time_in_words, curve.median_interval)
     interval = "" if curve.median_interval[0] is None else f"{low} to {high}"
     return name, f"{len(curve.times):,}", f"{curve.events.sum():,}", median, interval
 

@@ -68,7 +68,8 @@ def _leader(comparison: Comparison) -> list[str]:
             return [f"{named} share {rank}."]
         wins = sum(leaders[0] in each.standings and each.standings[leaders[0]].best for each in problems)
         return [f"{named} has {rank}, and is best in {wins} of {counted(len(problems), 'case')}."]
-    close = [name for each in problems for name, own in each.standings.items() if own.p is not None and not own.worse]
+    standings = [pair for problem in problems for pair in problem.standings.items()]
+    close = [name for name, standing in standings if standing.p is not None and not standing.worse]
     lead = f"By {words}, {named} {'lead' if len(leaders) > 1 else 'leads'}"
     return [f"{lead}, but the paired test cannot tell that from {joined(close)}." if close else f"{lead}."]
 

@@ -69,7 +69,9 @@ def _mean_words(sets: Sequence[SetScores]) -> str:
 
 def _lambda_beta_section(sets: Sequence[SetScores], method: str) -> Section:
     slices = {(scores.name, method): scores.slice(method, ("lambda", "beta")) for scores in sets}
-    lambdas, betas = (ordered(v for rows, _ in slices.values() for v in rows[column]) for column in ("lambda", "beta"))
+    all_rows = pd.concat([rows for rows, _ in slices.values()])
+    lambdas = ordered(all_rows["lambda"])
+    betas = ordered(all_rows["beta"])
     figure, panels = set_panels([scores.name for scores in sets], min(1 + 0.35 * len(lambdas), 7), most_columns=2)
     if len(sets) == 1 and len(betas) > 7:
         figure.set_figwidth(plots.WIDE)
@@ -191,9 +193,11 @@ def best_section(sweep: SavedSweep, sets: Sequence[SetScores], about_quality: st
     varied = [column for column in ("dataset", *SETTING) if column == "method" or len(set(own[column]) - {""}) > 1]
     keys = [key for key in MEASURES if key in (*SHOWN_MEASURES, sets[0].metric) and own[key].notna().any()]
     leading = pd.concat([rows.head(max(LISTED // len(problems), 1)) for rows in problems]).to_dict("records")
-    rows = [
-        [*(row[column] for column in varied), *(_mean_and_sd(row, key, sets[0]) for key in keys)] for row in leading
-    ]
+    rows = []
+    for row in leading:
+        setting = [row[column] for column in varied]
+        measured = [_mean_and_sd(row, key, sets[0]) for key in keys]
+        rows.append([*setting, *measured])
     header = [*(column.replace("_", " ") for column in varied), *(MEASURES[key].words for key in keys)]
 
     findings = _best_in_words(sets[0], problems, varied) if len(sets) == 1 else []

@@ -104,8 +104,10 @@ def comparison_table(comparisons: Sequence[Comparison], percent: bool = False, m
         for comparison, measure in zip(comparisons, measures, strict=True):
             title = measure.words.replace("accuracy", "ACC").replace("purity", "Purity")
             _, parts = lay_out(comparison, whole, measure)
-            parts = parts if methods_in_rows else [[row for part in parts for row in part]]
-            blocks += [[Row([title, *row.names], row.cells) for row in part] for part in parts]
+            if not methods_in_rows:
+                parts = [[row for part in parts for row in part]]
+            for part in parts:
+                blocks.append([Row([title, *row.names], row.cells) for row in part])
     remarks = dict.fromkeys(remark for each in comparisons for remark in each.remarks)
     caption = [*_caption(whole, comparisons[0], measures, methods_in_rows), *remarks]
     return Table(header, blocks, caption, _picked_settings(whole))
@@ -147,18 +149,17 @@ def _methods_down(comparison: Comparison, whole: Comparison, measure: Measure) -
     else:
         given = {problem.dataset: f" ({problem.shown_ratio})" for problem in whole.problems if problem.given_ratio}
         titles = [dataset + given.get(dataset, "") for dataset in whole.datasets]
-        groups = {
-            "as given" if given and float(ratio) == 0 else ratio: [by_place.get((d, ratio)) for d in whole.datasets]
-            for ratio in ratios
-        }
+        groups = {}
+        for ratio in ratios:
+            title = "as given" if given and float(ratio) == 0 else ratio
+            groups[title] = [by_place.get((dataset, ratio)) for dataset in whole.datasets]
 
     names_ratio = len(whole.datasets) > 1 and any(map(float, ratios))
     is_ranked = len(titles) > 1 and len(whole.methods) > 1
     blocks = []
     for ratio, problems in groups.items():
-        ranks = _rank_cells([problem for problem in problems if problem], whole.methods) or [Cell()] * len(
-            whole.methods
-        )
+        present = [problem for problem in problems if problem]
+        ranks = _rank_cells(present, whole.methods) or [Cell()] * len(whole.methods)
         block = []
         for method, rank in zip(whole.methods, ranks, strict=True):
             names = [ratio, whole.label(method)] if names_ratio else [whole.label(method)]

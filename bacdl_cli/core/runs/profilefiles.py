@@ -85,6 +85,14 @@ def write_profile(folder: Path, profile: Profile, rows: Array | None, one_group:
     np.savez(folder / "samples.npz", **arrays)
 
 
+def in_one_group_with(cluster: int, one_group: list[list[int]]) -> list[int]:
+    """The other clusters of this one's group. Each list in ``one_group`` has clusters that no gap separates."""
+    for clusters in one_group:
+        if cluster in clusters:
+            return [other for other in clusters if other != cluster]
+    return []
+
+
 def _marker_lines(views: list[ViewMarkers], one_group: list[list[int]]) -> Iterator[str]:
     """The numbers of a cluster in a view are spelled all at once, which takes half the time of a CSV writer."""
     yield "cluster,view,feature,effect,p,fdr,median,median_elsewhere,log2_fold_change,one_group_with\n"
@@ -93,7 +101,7 @@ def _marker_lines(views: list[ViewMarkers], one_group: list[list[int]]) -> Itera
     ]
     names = [list(map(csv_cell, found.view.features or ())) for found in views]
     for cluster in range(len(views[0].columns)):
-        others = [other for parts in one_group if cluster in parts for other in parts if other != cluster]
+        others = in_one_group_with(cluster, one_group)
         line = ",%.6g" * 6 + f",{' '.join(map(str, others))}\n"
         for found, table, features in zip(views, tables, names, strict=True):
             columns = found.columns[cluster].tolist()
@@ -122,7 +130,9 @@ def _read_means(stored: dict[str, Any], k: int) -> FeatureMeans:
 def _listed(values: Array) -> list[Any]:
     """For JSON, which has no NaN."""
     listed: list[Any] = values.tolist()
-    return [value if np.isfinite(value) else None for value in listed] if values.dtype.kind == "f" else listed
+    if values.dtype.kind != "f":
+        return listed
+    return [value if np.isfinite(value) else None for value in listed]
 
 
 def read_profile(folder: Path, record: dict[str, Any], names: list[str], k: int, samples: int) -> SavedProfile:
@@ -137,15 +147,13 @@ def read_profile(folder: Path, record: dict[str, Any], names: list[str], k: int,
         markers = _markers(views)
         if len(markers) != k:
             raise ValueError("its clusters are not those of run.json")
-        common = (
-            np.array([row["observed"] for row in patterns], bool).reshape(len(patterns), len(views)),
-            np.array([int(row["samples"]) for row in patterns]),
-            int(stored["pattern_count"]),
-            int(stored.get("samples", samples)),
-            np.array([view["support"] for view in views], float).reshape(shape),
-            np.array([view["rivals"] for view in views], float).reshape(shape),
-            markers,
-        )
+        observed = np.array([row["observed"] for row in patterns], bool).reshape(len(patterns), len(views))
+        pattern_sizes = np.array([int(row["samples"]) for row in patterns])
+        pattern_count = int(stored["pattern_count"])
+        described_samples = int(stored.get("samples", samples))
+        support = np.array([view["support"] for view in views], float).reshape(shape)
+        rivals = np.array([view["rivals"] for view in views], float).reshape(shape)
+        common = (observed, pattern_sizes, pattern_count, described_samples, support, rivals, markers)
         if not record["has_samples"]:
             return SavedProfile(*common)
         counts = np.array([view["marker_counts"] for view in views], int).reshape(shape)

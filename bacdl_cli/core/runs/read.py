@@ -239,9 +239,10 @@ def read_columns(path: Path, kinds: Mapping[str, str] | None = None) -> dict[str
             convert_options=csv.ConvertOptions(column_types=kinds or {}, null_values=[]),
         )
     columns = {name: table[name].combine_chunks() for name in kinds or table.column_names if name in table.column_names}
-    return {
-        name: np.array(column.to_pylist(), object)
-        if column.type == "string"
-        else np.from_dlpack(column if kinds else column.cast(float64()))
-        for name, column in columns.items()
-    }
+    arrays = {}
+    for name, column in columns.items():
+        if column.type == "string":
+            arrays[name] = np.array(column.to_pylist(), object)
+        else:
+            arrays[name] = np.from_dlpack(column if kinds else column.cast(float64()))
+    return arrays

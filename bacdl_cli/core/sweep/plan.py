@@ -342,7 +342,8 @@ def _axis(name: str, given: Any) -> tuple[Any, ...]:
 
 def _values(flag: str, given: Any, parse: Callable[[str], T]) -> tuple[T, ...]:
     """The distinct values, in the order given."""
-    entries = [item for entry in (given if isinstance(given, list) else [given]) for item in items(str(entry))]
+    lists = given if isinstance(given, list) else [given]
+    entries = [item for text in lists for item in items(str(text))]
     if not entries:
         raise InputError(f"{flag} is empty; give a value or a comma-separated list")
     require_few(len(entries))

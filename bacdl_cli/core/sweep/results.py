@@ -161,10 +161,11 @@ def _row(run: Run, record: Record) -> Row:
 
 def _spread(rows: Sequence[Row], records: Sequence[Record]) -> Row:
     heard = [sentence for row in rows for sentence in _sentences(row)]
+    one_of_each_kind = [alike[0] for alike in _grouped(heard, _kind).values()]
     spread: Row = {
         "warned": sum(bool(row["warnings"]) for row in rows),
         "unclear": sum(bool(record.get("unclear")) for record in records),
-        "warnings": _BETWEEN_WARNINGS.join(alike[0] for alike in _grouped(heard, _kind).values()) or None,
+        "warnings": _BETWEEN_WARNINGS.join(one_of_each_kind) or None,
     }
     for name in (*MEASURES, "k"):
         values = [row[name] for row in rows if row[name] is not None]

@@ -57,7 +57,8 @@ class Cluster:
             self.progress.note(f"{paused}waiting for a worker; start one with: dask worker {self.address}")
         self._waits = not active
         stuck = {key for threads, keys in found.values() if not threads for key in keys}
-        started = {key for stacks in self.client.call_stack(keys=stuck).values() for key in stacks} if stuck else set()
+        stacks_by_worker = self.client.call_stack(keys=stuck) if stuck else {}
+        started = {key for stacks in stacks_by_worker.values() for key in stacks}
         for future in futures:
             if future.key in stuck - started:
                 future.cancel()

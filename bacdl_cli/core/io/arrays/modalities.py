@@ -135,12 +135,13 @@ class Modalities:
 
     def label_column(self, besides: list[str], notices: list[str]) -> str | None:
         """The one column of ``obs`` that is named like labels and looks like them."""
-        found = [
-            name
-            for name in self.columns()
-            if ":" not in name and name not in besides and names.is_label_column(name)
-            if all(classes.plausible(_annotation(frame[name])) for frame in self._frames() if name in frame)
-        ]
+        found = []
+        for name in self.columns():
+            if ":" in name or name in besides or not names.is_label_column(name):
+                continue
+            copies = [frame[name] for frame in self._frames() if name in frame]
+            if all(classes.plausible(_annotation(copy)) for copy in copies):
+                found.append(name)
         found = [name for name in found if names.is_label(name)] or found
         if len(found) > 1:
             notices.append(f"{self.path} has several label columns ({listed(found)}); pick one with --labels")

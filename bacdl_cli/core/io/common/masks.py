@@ -128,12 +128,8 @@ def _bases(marks: Marks, n: int | None, given: int | None) -> list[int]:
     tried = [marks.usual_base, 1 - marks.usual_base] if given is None else [given]
     bases = [base for base in tried if low >= base and (n is None or high < n + base)]
     if not bases:
-        r, index = next(
-            (r, index)
-            for index in ([low] if low < min(tried) else [high])
-            for r, vector in enumerate(marks.vectors, 1)
-            if index in vector
-        )
+        index = low if low < min(tried) else high
+        r = next(r for r, vector in enumerate(marks.vectors, 1) if index in vector)
         start = " counted from 0" if low == 0 else ""
         if given is not None:
             start = f" counted from {given}"

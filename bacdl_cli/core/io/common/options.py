@@ -156,11 +156,9 @@ class Input:
         if isinstance(entry, Input):
             return entry
         name, _, file = str(entry).partition("=")
-        return (
-            cls(Path(file), name=name)
-            if name and file and "/" not in name and not Path(entry).exists()
-            else cls(Path(entry))
-        )
+        if name and file and "/" not in name and not Path(entry).exists():
+            return cls(Path(file), name=name)
+        return cls(Path(entry))
 
     def without(self, flags: Collection[str]) -> "Input":
         """The input with no values of its own for these flags."""

@@ -46,6 +46,15 @@ def is_unnamed(name: str) -> bool:
     return name in ("", "...1") or (name.startswith("Unnamed") and bool(re.fullmatch(r"Unnamed: [\d.]+", name)))
 
 
+def _is_telling_name(name: str, column: list[str]) -> bool:
+    """Whether a first cell is a usual name of IDs, features or labels, and is unlike the cells below it."""
+    if not is_word(name) or name in column or any(map(str.isdigit, name)):
+        return False
+    if names.is_id(name):
+        return not all(map(names.is_id, column))
+    return names.is_feature_axis(name) or names.is_label(name)
+
+
 def has_header(grid: Grid, given: bool | None) -> bool:
     """Whether the first row holds names."""
     if grid.headed and not grid.cells.transposed:
@@ -60,29 +69,40 @@ def has_header(grid: Grid, given: bool | None) -> bool:
         return not any(map(is_number, first))
     columns = [column.tolist() for column in body.T]
     numeric = [at for at, column in enumerate(columns) if not mostly_words(column)]
-    words, numbers = ([first[at] for at in numeric if kind(first[at])] for kind in (is_word, is_number))
-    whole = all(map(is_whole, numbers))
-    telling = any(
-        names.is_id(name) or names.is_feature_axis(name) or names.is_label(name)
-        for name, column in zip(first, columns, strict=True)
-        if name not in column and not any(map(str.isdigit, name))
-        if is_word(name) and not (names.is_id(name) and all(map(names.is_id, column)))
-    )
+    above_numbers = [first[at] for at in numeric]
+    words = [cell for cell in above_numbers if is_word(cell)]
+    numbers = [cell for cell in above_numbers if is_number(cell)]
+    are_whole = all(map(is_whole, numbers))
+
+    # Words above columns of numbers are names, and so are words such as "id" above anything.
     if not numbers and (words or not numeric):
         return True
-    if telling or (words and whole and len(words) > len(numbers)):
+    if any(map(_is_telling_name, first, columns)) or (are_whole and len(words) > len(numbers)):
         return True
-    indexed = 0 not in numeric or (all(map(str.isdigit, columns[0])) and len(set(columns[0])) == len(body))
-    if is_unnamed(first[0]) and indexed and len(set(numbers)) == len(first) - 1 and (whole or 0 not in numeric):
+
+    # An empty corner above an index, with distinct numbers beside it, is how pandas and R write numbered columns.
+    starts_with_text = 0 not in numeric
+    starts_with_row_numbers = all(map(str.isdigit, columns[0])) and len(set(columns[0])) == len(body)
+    has_index = starts_with_text or (starts_with_row_numbers and are_whole)
+    if is_unnamed(first[0]) and has_index and len(set(numbers)) == len(first) - 1:
         return True
+
+    # Numbers that count the columns, or that rise in even steps as wavelengths do, are an axis.
     fractions = [at for at in numeric if 3 * sum(map(is_whole, columns[at])) < sum(map(is_number, columns[at]))]
-    counting = len(numbers) == len(numeric) > 0 and counts_rows(numbers) and (len(numbers) > 1 or numbers == ["0"])
-    is_axis = len(numbers) == len(numeric) > 4 and (counting or (_is_even(numbers) and not _is_even(body[0, numeric])))
-    if is_axis or (counting and len(fractions) == len(numeric) > 1):
+    all_are_numbers = len(numbers) == len(numeric) > 0
+    count_columns = all_are_numbers and counts_rows(numbers) and (len(numbers) > 1 or numbers == ["0"])
+    if all_are_numbers and len(numbers) > 4:
+        are_evenly_spaced = _is_even(numbers) and not _is_even(body[0, numeric])
+        if count_columns or are_evenly_spaced:
+            return True
+    if count_columns and len(fractions) == len(numeric) > 1:
         return True
-    # Whole numbers above fractions may be years, wavelengths or numeric IDs.
-    apart = len(fractions) > 2 and len(body) > 2 and all(map(str.isdigit, numbers))
-    if words or (counting and (len(numbers) > 1 or fractions)) or (apart and len(set(numbers)) == len(numeric)):
+
+    # Distinct whole numbers above fractions may be years, wavelengths or numeric IDs.
+    are_distinct_integers = all(map(str.isdigit, numbers)) and len(set(numbers)) == len(numeric)
+    are_unlike_body = are_distinct_integers and len(fractions) > 2 and len(body) > 2
+    may_count_columns = count_columns and (len(numbers) > 1 or fractions)
+    if words or may_count_columns or are_unlike_body:
         raise Ambiguous(
             f"{grid.place(0)} ({listed(first, 4)}) could be names or data",
             {"--header": ""},

@@ -76,8 +76,10 @@ def read_views(
         # Codes for missing values are sought only in a clean block, since a line of sums looks like one.
         findings += _check_block(grid, spec, view, context) or _check_codes(grid, [view])
     require_none(findings)
-    by_name = {view.name: view for grid in grids for view in views[grid]}
-    parts = [by_name[name] for name in wanted] if options.views else [view for grid in grids for view in views[grid]]
+    parts = [view for grid in grids for view in views[grid]]
+    if options.views:
+        by_name = {view.name: view for view in parts}
+        parts = [by_name[name] for name in wanted]
     return _joined(list(tables.values()), parts, options.repeats)
 
 
@@ -269,7 +271,10 @@ def _descriptors(grid: Grid, columns: list[int], naming: int) -> set[int]:
     if len(found) == len(columns) and (grid.options.categorical or len(found) > 3):
         # The values are words, as genotypes are.
         found = set()
-    found |= {at for at in columns if (at == 0 and naming) or (grid.gct and at <= grid.gct.columns)}
+    if naming and 0 in columns:
+        found.add(0)
+    if grid.gct:
+        found |= {at for at in columns if at <= grid.gct.columns}
     # At the end of a time course, "end" is a sample.
     for from_edge, sample_names in ((columns, ()), (columns[::-1], ("start", "end", "stop"))):
         for at in from_edge:

@@ -121,7 +121,8 @@ def _ids(spec: TableSpec, context: Context) -> Roles:
     may_be_named = spec.features if spec.header and not spec.is_transposed else []
     named = [at for at in may_be_named if names.is_id(spec.name(at)) or is_unnamed(spec.name(at))]
     # R and pandas write row numbers before a table's own first column.
-    second = 1 if 0 in named and is_unnamed(spec.name(0)) and 1 in spec.features and _are_padded(spec, 1) else None
+    has_unnamed_index = 0 in named and is_unnamed(spec.name(0))
+    second = 1 if has_unnamed_index and 1 in spec.features and _are_padded(spec, 1) else None
     candidates = [at for at in dict.fromkeys([first, second, *named]) if at is not None]
     candidates = [at for at in candidates if spec.name(at) not in context.fitted and not is_batch(spec, at)]
     candidates = [at for at in candidates if _may_hold_ids(spec, at, is_first=at == first)]

@@ -46,9 +46,10 @@ def read_part(path: Path, part: str | None, decimal: str | None = None) -> tuple
     for grid in grids:
         if part in (grid.name, grid.name.partition(".")[2]):
             return grid, None
-    having = (
-        [grid for grid in grids if part in grid.top] if part else [grid for grid in grids if min(grid.cells.shape) > 1]
-    )
+    if part:
+        having = [grid for grid in grids if part in grid.top]
+    else:
+        having = [grid for grid in grids if min(grid.cells.shape) > 1]
     if len(having) != 1:
         raise InputError(f"{path} has several tables ({listed(grid.name for grid in grids)}); name one as {path}:NAME")
     return having[0], part
@@ -149,7 +150,8 @@ def grid_labels(grid: Grid, column: str | None, options: ReadOptions | None = No
         label = _named_like_labels(header)
     rest = [at for at in range(width) if at != label]
     keys = id_columns(table, rest, options)
-    rest = [at for at in rest if at not in keys[:1] and not (header and at == 0 and is_unnamed(header[0]))]
+    index = [0] if header and is_unnamed(header[0]) else []
+    rest = [at for at in rest if at not in keys[:1] + index]
     if len(rest) > 1:
         rest = [at for at in rest if at not in keys]
     if label is None and len(rest) == 1:
@@ -263,9 +265,11 @@ def grid_annotations(
     asked = [table.require(column)] if column else []
     rest = [at for at in range(table.grid.cells.shape[1]) if at not in asked]
     keys = id_columns(table, rest, options, ids)
-    spent = keys[:1] + [at for at in rest if is_named_id(table, at) and (at in keys or at == 0)]
-    columns = asked or [at for at in rest if at not in spent and (table.name(at) or any(table.column(at)))]
-    columns = asked or [at for at in columns if table.name(at) not in features]
+    named_ids = [at for at in rest if is_named_id(table, at) and (at in keys or at == 0)]
+    columns = asked
+    if not asked:
+        filled = [at for at in rest if table.name(at) or any(table.column(at))]
+        columns = [at for at in filled if at not in keys[:1] + named_ids and table.name(at) not in features]
     if not columns:
         raise InputError(f"{grid.where} holds nothing but IDs{' and features' if features else ''}")
     if keys and table.header and not names.is_id(table.name(keys[0])) and is_corner(table.column(keys[0])[0]):
@@ -273,7 +277,8 @@ def grid_annotations(
     table.grid.columns(keys[:1] + columns).require_no_fault()
 
     counts = bool(keys) and only_counts(table, keys[0])
-    if ids and keys and not (counts and matches(table.keys(keys[0]), ids, ReadOptions()) < len(set(ids))):
+    # A column that counts the rows serves as IDs only if it has every sample.
+    if ids and keys and (not counts or matches(table.keys(keys[0]), ids, ReadOptions()) >= len(set(ids))):
         return _by_id(table, keys, columns, ids, options), grid.notices
     if len(table.grid.occupied) != samples:
         table = table.with_rows(table.grid.occupied)

@@ -267,7 +267,9 @@ def is_text(cells: Sequence[str]) -> bool:
     counts = {cell: count for cell, count in Counter(cells).items() if not is_empty(cell)}
     words = [cell for cell in counts if not is_number(cell) and not is_quantity(cell)]
     are_most = 2 * sum(counts[cell] for cell in words) > sum(counts.values()) and 2 * len(words) >= len(counts)
-    return are_most or 2 * sum(counts[cell] for cell in words if ";" in cell) >= min(6, sum(counts.values()) or 1)
+    with_semicolon = sum(counts[cell] for cell in words if ";" in cell)
+    total = sum(counts.values()) or 1
+    return are_most or 2 * with_semicolon >= min(6, total)
 
 
 def text_columns(cells: Cells, columns: Sequence[int]) -> list[int]:
