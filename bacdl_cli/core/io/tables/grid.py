@@ -158,8 +158,11 @@ class Records:
 
 
 def _trimmed(text: str) -> list[str]:
-    cells = text.split("\n")[:-1]
-    return list(map(str.strip, (cell.replace(BREAK, "\n") for cell in cells) if BREAK in text else cells))
+    cells = text.split("\n")
+    cells.pop()
+    if BREAK in text:
+        cells = [cell.replace(BREAK, "\n") for cell in cells]
+    return list(map(str.strip, cells))
 
 
 def _stretches(text: bytes, ends: list[int], before: int, kept: int, after: int) -> bytes:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -46,10 +46,17 @@ _MOST_LEVELS = 7
 
 def respelled(cells: Sequence[str], note: Callable[[str], None], fold_case: bool = True) -> list[str]:
     """Cells that differ only in spaces, Unicode form or a word's letter case, in their commonest spelling."""
+    spellings = _usual_spellings(Counter(cells), note, fold_case)
+    return list(map(spellings.__getitem__, cells))
+
+
+def _usual_spellings(counts: Counter[str], note: Callable[[str], None], fold_case: bool) -> dict[str, str]:
     usual: dict[str, str] = {}
     lookalikes: dict[str, str] = {}
-    spellings, merged, apart = {}, [], []
-    for cell, _ in Counter(cells).most_common():
+    spellings = {}
+    merged = []
+    apart = []
+    for cell, _ in counts.most_common():
         key = " ".join(unicodedata.normalize("NFKC", cell).split())
         folded = key.casefold().removesuffix(".")
         is_word = fold_case and sum(map(str.isalpha, key)) >= _SHORTEST_WORD
@@ -61,7 +68,7 @@ def respelled(cells: Sequence[str], note: Callable[[str], None], fold_case: bool
             apart.append(f"took {cell!r} and {twin!r} as different")
     for remarks in filter(None, (merged, apart)):
         note(remarks[0] + (f", and {len(remarks) - 1} more likewise" if len(remarks) > 1 else ""))
-    return list(map(spellings.__getitem__, cells))
+    return spellings
 
 
 class Role(Enum):
@@ -209,13 +216,20 @@ class TableSpec:
         if self.label_column is None:
             return None
         where = f"{self.grid.where}:{self.flag_name(self.label_column)}"
-        levels, places = numbered(self.levels(self.label_column, self.grid.cells.column(self.label_column)))
+        cells, cell_places = numbered(self.grid.cells.column(self.label_column))
+        counts = Counter(dict(zip(cells, np.bincount(cell_places).tolist(), strict=True)))
+        spellings = _usual_spellings(counts, partial(self._note, self.label_column), fold_case=True)
+        levels, level_of_cell = numbered([spellings[cell] for cell in cells])
+        places = level_of_cell[cell_places]
         labels = classes.encode(np.array(levels, object), where)
         return replace(labels, codes=labels.codes[places])
 
     def levels(self, at: int, cells: list[str], fold_case: bool = True) -> list[str]:
         """A column's cells with each level in one spelling."""
-        return respelled(cells, lambda words: self.grid.note(f"in {self.title(at)}, {words}"), fold_case)
+        return respelled(cells, partial(self._note, at), fold_case)
+
+    def _note(self, at: int, words: str) -> None:
+        self.grid.note(f"in {self.title(at)}, {words}")
 
     def numbers(self, columns: Sequence[int]) -> Array:
         """These columns as samples by features, with NaN where a cell is empty."""
