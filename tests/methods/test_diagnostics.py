@@ -59,6 +59,14 @@ def test_more_clusters_than_groups_are_named_as_one_group(blobs):
     assert found.details["separated_groups"] == 3
 
 
+def test_several_groups_that_are_cut_share_one_warning(blobs):
+    found = clustered(blobs((30, 200, 200))[0], 5)
+    [first, second] = found.details["one_group"]
+    [warning] = found.warnings
+    assert warning.startswith(f"clusters {first[0]}, {first[1]} are one group")
+    assert f"nor {second[0]}+{second[1]}" in warning
+
+
 def test_two_classes_that_overlap_are_not_called_one_group():
     rng, classes = np.random.default_rng(0), np.arange(900) % 3
     found = clustered([np.array([[0, 0], [4.2, 0], [0, 15]])[classes] + rng.normal(size=(900, 2))], 3)

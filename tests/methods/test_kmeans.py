@@ -44,3 +44,10 @@ def test_an_empty_library_counts_as_missing_for_the_baseline_as_for_the_default(
     with pytest.warns(UserWarning, match="as values"):
         found = BACDL(3, method="kmeans").fit([x, empty])
     assert found.loss_curve_[-1] == pytest.approx(BACDL(3, method="kmeans").fit([x, absent]).loss_curve_[-1])
+
+
+def test_starts_on_the_leading_components_do_as_well_as_scikit_learn(blobs):
+    (x,), classes = blobs((2100,) * 5, widths=(220,), apart=0.4)
+    found = BACDL(5, method="kmeans").fit([x])
+    expected = KMeans(5, n_init=3, random_state=0).fit_predict(x)
+    assert scores(classes, found.labels_)["acc"] >= scores(classes, expected)["acc"] - 0.005

@@ -1,5 +1,6 @@
 """Tables as people save them give the clean files' dataset, or a message that names the cause."""
 
+import io
 import re
 import warnings
 from pathlib import Path
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+
+from bacdl_cli.core.io.tables.text import parse_text
 
 FILES = ("a.csv", "b.csv", "c.csv")
 WORDS = np.array(["ant", "bee", "cat"])
@@ -384,3 +387,11 @@ def test_savetxt_that_ends_with_missing_samples(small, read):
     for name, values in zip(FILES, small.filled(np.nan), strict=True):
         np.savetxt(name, values)
     assert small.matches(read(*FILES), labels=False)
+
+
+@pytest.mark.parametrize("columns", [range(1, 200), range(0, 197), range(3, 5), range(2, 190), range(40, 60)])
+def test_a_stretch_of_a_wide_table_has_its_own_cells(columns):
+    cells = np.arange(5 * 200).reshape(5, 200).astype(str)
+    text = "".join(",".join(row) + "\n" for row in cells)
+    grid = parse_text(io.BytesIO(text.encode()), "wide")
+    assert grid.cells.pick([0, 1, 4], list(columns)).flat() == cells[[0, 1, 4]][:, columns].ravel().tolist()
