@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import Future
 from pathlib import Path
 
 import psutil
@@ -15,8 +16,8 @@ import pytest
 from bacdl_cli import __version__
 from bacdl_cli.core.sweep import inputs, store
 from bacdl_cli.core.sweep.plan import Plan
-from bacdl_cli.core.sweep.pool import divided
-from bacdl_cli.core.sweep.worker import by_stage
+from bacdl_cli.core.sweep.pool import divided, perform_in
+from bacdl_cli.core.sweep.worker import Result, Task, by_stage
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -71,6 +72,36 @@ def test_two_jobs_equal_one_though_both_are_killed(bacdl, blobs, serial, outcome
     at_save(monkeypatch, 3, kill_jobs)
     assert bacdl("sweep", blobs, *GRID, *TWO_JOBS, "-o", "s").status == 0
     assert len(killed) == 2 and outcome("s") == serial
+
+
+def test_after_a_death_only_the_interrupted_run_is_retried_by_itself():
+    class DiesOnce:
+        def __init__(self):
+            self.submitted, self.results = [], []
+
+        def room(self, running):
+            return 1
+
+        def submit(self, task):
+            finished = task.runs if self.submitted else task.runs[:2]
+            self.results += map(Result, finished)
+            self.submitted.append(task.runs)
+            future = Future()
+            future.set_result(None)
+            return future
+
+        def arrivals(self):
+            return self.results
+
+        def fault(self, future):
+            return None
+
+        def pause(self):
+            pass
+
+    pool = DiesOnce()
+    assert [result.run for result in perform_in(pool, [Task(None, "", tuple("abcde"))])] == list("abcde")
+    assert pool.submitted == [tuple("abcde"), ("c",), ("d", "e")]
 
 
 def test_a_run_that_always_kills_its_job_fails_alone(bacdl, blobs, table):

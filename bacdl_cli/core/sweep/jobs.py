@@ -25,8 +25,8 @@ _CACHE = WorkerCache()
 class Jobs:
     """Processes that share the cores. They leave each result in a scratch folder as soon as its run ends.
 
-    A process that dies takes the whole pool with it. The tasks that were under way are then tried one at a time, to see
-    whose fault it was.
+    A process that dies takes the whole pool with it. The runs that were under way are then tried one at a time, each in
+    a new process, to see whose fault it was.
     """
 
     def __init__(self, count: int, cores: int, scratch: Path) -> None:
@@ -59,10 +59,11 @@ class Jobs:
 
     def submit(self, task: Task) -> Future[None]:
         """Begin a task, in a new pool if the last one has died."""
+        count = 1 if self._suspects else self._count
         if self._executor is None:
-            self._executor = ProcessPoolExecutor(self._count, initializer=follow, initargs=(os.getpid(),))
+            self._executor = ProcessPoolExecutor(count, initializer=follow, initargs=(os.getpid(),))
         try:
-            future = _submit(self._executor, task, self._cores // self._count, self._data, self._scratch)
+            future = _submit(self._executor, task, self._cores // count, self._data, self._scratch)
         except BrokenProcessPool as error:
             future = Future()
             future.set_exception(error)
@@ -84,10 +85,12 @@ class Jobs:
         ran_alone = future in self._alone
         self._alone.discard(future)
         self._running.discard(future)
-        if not isinstance(future.exception(), BrokenProcessPool):
+        has_died = isinstance(future.exception(), BrokenProcessPool)
+        if has_died or ran_alone:
+            self._stop()
+        if not has_died:
             future.result()
             return None
-        self._stop()
         if ran_alone:
             return "its process died, also when it ran alone; memory may have run out"
         self._suspects += 1

@@ -34,7 +34,10 @@ class Pool(Protocol):
         """The results that have come since the last call."""
 
     def fault(self, future: Future) -> str | None:
-        """For a task that is done: why its first unfinished run has failed, or None if that run is to be retried."""
+        """For a task that is done: why its first unfinished run has failed, or None if that run is to be retried.
+
+        A retried run is the next to be submitted, as a task of its own.
+        """
 
     def pause(self) -> None:
         """Wait for ``POLL_SECONDS``, or until a task is done."""
@@ -56,12 +59,16 @@ def perform_in(pool: Pool, tasks: Sequence[Task]) -> Generator[Result, None, Non
         for future in done:
             unfinished = _without(running.pop(future), ended)
             reason = pool.fault(future)
-            if reason and unfinished.runs:
-                ended.add(unfinished.runs[0])
-                yield Result(unfinished.runs[0], error=reason)
-                unfinished = _without(unfinished, ended)
-            if unfinished.runs:
-                waiting.appendleft(unfinished)
+            if not unfinished.runs:
+                continue
+            interrupted, *rest = unfinished.runs
+            if reason:
+                ended.add(interrupted)
+                yield Result(interrupted, error=reason)
+            else:
+                waiting.appendleft(replace(unfinished, runs=(interrupted,)))
+            if rest:
+                waiting.append(replace(unfinished, runs=tuple(rest)))
 
         room = pool.room(list(running))
         while waiting and len(running) < max(room, 1):
