@@ -144,3 +144,18 @@ def test_a_setting_that_recurs_is_no_code_for_missing(frame, read, holds):
     table = pd.DataFrame(np.tile([[250], [2], [3], [4]], (6, 5)), frame.index, frame.columns)
     table.to_csv("a.csv")
     assert holds(read("a.csv"), table)
+
+
+def test_reaction_times_do_not_make_a_table_of_peaks(read):
+    table = pd.DataFrame(np.random.default_rng(0).normal(9, 1, (60, 4)), columns=["age", "rt_min", "rt_max", "score"])
+    table.rename(index="p{}".format).rename_axis("subject").to_csv("a.csv")
+    assert read("a.csv").views[0].values.shape == (60, 4)
+
+
+def test_the_largest_byte_among_scores_is_asked_about(read):
+    scores = np.random.default_rng(0).integers(1, 6, (200, 8))
+    scores.flat[::21] = 255
+    pd.DataFrame(scores).add_prefix("q").to_csv("a.csv", index=False)
+    with pytest.raises(Ambiguous) as caught:
+        read("a.csv")
+    assert caught.value.flags == {"--na": "255"}

@@ -223,6 +223,12 @@ def test_a_few_strays_beside_many_features_are_left_out_and_named(frame, read, h
     assert read("a.csv", columns="*").views[0].width == 121
 
 
+def test_constant_strays_count_once_each(frame, read, holds):
+    wide = pd.DataFrame(np.random.default_rng(0).lognormal(8, 1, (24, 120)).round(2), frame.index).add_prefix("M")
+    wide.assign(gain=2, slot=1, flag=0).to_csv("a.csv")
+    assert holds(read("a.csv"), wide)
+
+
 def test_measurements_beside_many_indicators_stay(frame, read, holds):
     indicators = pd.DataFrame(np.random.default_rng(0).integers(2, size=(24, 120)), frame.index).add_prefix("Q")
     table = (50 * frame).round(1).join(indicators)

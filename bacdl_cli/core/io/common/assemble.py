@@ -369,9 +369,10 @@ def _is_code(x: Array, code: float, far_in: int, all_far: int) -> bool:
     ``far_in`` counts the features in which this value is far out, and ``all_far`` all far values of all features.
     """
     is_nines = re.fullmatch(r"-?9(\.?9)+", f"{code:.7g}") is not None
-    # People choose codes that stand out: negative ones, or high digits such as 9, 88 and 997.
-    is_memorable = code < 0 or is_nines or re.fullmatch(r"[7-9]|[6-9]{2,}|9+\d", f"{code:.15g}") is not None
-    if not is_memorable:
+    # People choose codes that stand out: negative ones, or high digits such as 9, 88 and 997. Programs choose the
+    # largest number that one or two bytes hold.
+    has_high_digits = re.fullmatch(r"[7-9]|[6-9]{2,}|9+\d", f"{code:.15g}") is not None
+    if not (code < 0 or is_nines or has_high_digits or code in (255, 65535)):
         return False
     # In long tails, and in counts that are nearly all zero, two features share an outlier by chance.
     recurs = far_in > max(1, all_far / 6) and code % 1 == 0 and (code < 0 or zero_share(x) < 0.8)

@@ -241,12 +241,17 @@ def describes_features(name: str) -> bool:
     """A column beside the samples of such a table: ``Entrez_Gene_Id``, ``Description``, ``Length``."""
     about = r"description|annotation|(gene)?(bio)?type|chr|chrom|chromosome|start|end|strand|(gene)?length|taxonomy"
     more = r"chromosome(start|end)|pos|position|stop|locus(id)?|cytoband|(effective|transcript)length|gc(content)?|name"
-    return is_feature_axis(name) or locates_a_peak(name) or _is(f"{about}|{more}", plain(name))
+    locates_a_peak = is_mass_to_charge(name) or _is_retention_time(name)
+    return is_feature_axis(name) or locates_a_peak or _is(f"{about}|{more}", plain(name))
 
 
-def locates_a_peak(name: str) -> bool:
-    """``m/z``, ``row m/z``, ``Retention time (min)``: what a table of mass spectrometry says of each feature."""
-    return _is(r"(row|ion|average|med)?(mz(meas|med)?|rtmin|rtmed|retentiontime(min)?)", plain(name))
+def is_mass_to_charge(name: str) -> bool:
+    """``m/z`` or ``row m/z``: what a table of mass spectrometry says of each feature."""
+    return _is(r"(row|ion|average|med)?mz(meas|med)?", plain(name))
+
+
+def _is_retention_time(name: str) -> bool:
+    return _is(r"(row|ion|average|med)?(rtmin|rtmed|retentiontime(min)?)", plain(name))
 
 
 def is_counted_feature(name: str) -> bool:

@@ -280,7 +280,8 @@ def stray_columns(spec: TableSpec, x: Array) -> list[int]:
     features = _Lines([spec.name(at) for at in spec.features], x.T)
     runs = _odd_runs(features, np.array(spec.features))
     strays = _bookkeeping(features, runs, features.others(runs))
-    columns = [spec.features[at] for run in strays if features.is_at_an_end(run) for at in run]
+    at_ends = [run for run in strays if features.is_at_an_end(run)]
+    columns = sorted({spec.features[at] for run in at_ends for at in run})
     return columns if len(columns) <= MOST_STRAYS else []
 
 

@@ -295,7 +295,7 @@ def _signs(table: Edges) -> dict[bool, str]:
     first_top = table.top.names[0]
     first_side = table.side.names[0]
     corner = f"its corner cell {table.corner!r}"
-    peak_column = next(filter(names.locates_a_peak, table.grid.top[:PROBED_LINES]), None)
+    peak_column = next(filter(names.is_mass_to_charge, table.grid.top[:PROBED_LINES]), None)
     for_columns = {
         corner: names.is_feature_axis(table.corner),
         f"features down its side, such as {first_side!r}": are_features(table.side.names),
