@@ -26,6 +26,16 @@ def test_compact_classes_need_no_ensemble(blobs):
     assert found.warnings == []
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_clusters_of_a_mixture_are_numbered_by_size(seed):
+    rng = np.random.default_rng(0)
+    classes = rng.choice(5, 21000, p=[0.1, 0.15, 0.2, 0.25, 0.3])
+    x = 3.6 * np.eye(5, 8)[classes] + rng.normal(size=(21000, 8))
+    found = fit(from_arrays([x]), Settings("bacdl", 5, seed=seed))
+    assert len(base_partitions(found)) == 1
+    assert list(found.sizes) == sorted(found.sizes, reverse=True)
+
+
 def test_rings_still_get_the_ensemble():
     rng, classes = np.random.default_rng(0), np.arange(22000) % 2
     angles = rng.uniform(0, 2 * np.pi, len(classes))

@@ -17,7 +17,7 @@ from bacdl_cli.core.methods.default.subsample import Subsample
 from bacdl_cli.core.methods.predictors import Classifier, log_odds
 from bacdl_cli.core.numeric.arrays import Array, indicators, softmax
 from bacdl_cli.core.numeric.neighbours import Points
-from bacdl_cli.core.numeric.partitions import kmeans, renumbered
+from bacdl_cli.core.numeric.partitions import kmeans, numbered_by_size, renumbered
 
 SAMPLES_PER_COMPONENT = 30
 """The samples in an average cluster that pay for one component beyond those that stand out from noise."""
@@ -42,7 +42,7 @@ class WholeMixture:
         points = represented(training, representation)
         small_clusters = _small_clusters(points, weights, k, rng)
         merged = partitions.by_likelihood(points, weights, small_clusters, k)
-        classifier = _after_em(points, representation, indicators(merged, k), weights)
+        classifier = _after_em(points, representation, indicators(numbered_by_size(merged, k), k), weights)
         labels = log_odds(classifier["discriminant"], points).argmax(axis=0)
         return cls(classifier, labels, small_clusters)
 
