@@ -35,8 +35,7 @@ class Scaled:
             raise InputError(f"--anchors takes from k = {k} to the {len(self.dataset.mask)} samples, not {m}")
         assert settings.lam is not None
         factors = cbg.Factors(self.W, polar(rng.standard_normal((k, m))), np.full(v, 1 / v), settings.lam)
-        solver = cbg.Solver(self.views, self.dataset.mask, factors)
-        history = base.run(solver, *settings.stop, progress)
+        history = base.run(cbg.Solver(self.views, self.dataset.mask, factors), *settings.stop, progress)
 
         progress.stage("Labelling")
         Z = cbg.graph(factors, self.views, self.dataset.mask)  # Under the last weights, as a new sample is placed.

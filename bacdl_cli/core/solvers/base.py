@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -55,9 +56,13 @@ def residual(A: Array, XE: Array, EE: Array, view: Sequence[Block]) -> float:
 def times(views: Views, rights: Sequence[Array], samples: int) -> Array:
     """The sum over the views of X_r' times ``rights[r]``; a sample gets nothing from a view that it lacks."""
     total = np.zeros((samples, rights[0].shape[1]), rights[0].dtype)
-    for view, parts in zip(views, map_blocks(lambda r, block: block.x @ rights[r], views), strict=True):
-        for block, part in zip(view, parts, strict=True):
-            total[block.rows] += part
+
+    def add(right: Array, block: Block) -> None:
+        total[block.rows] += block.x @ right
+
+    # The blocks of one view share no row, so threads can add them at once.
+    for view, right in zip(views, rights, strict=True):
+        parallel_map(partial(add, right), view)
     return total
 
 
