@@ -9,18 +9,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset, View
+from bacdl_cli.core.data.kinds import WIDEST_TABLE
 from bacdl_cli.core.data.pca import Reduction, fit_reduction, reduce_view
 from bacdl_cli.core.data.scaling import column_means, detection_limit
 from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.numeric.linalg import dense, gram
 
-WIDEST = 500
-"""Among more features than this, a category has too little weight to matter."""
 ROWS = 2000
 FULLY_RELATED = 0.2
 """The sum of squared correlations, beyond chance, from which a category has its full weight."""
-LEAST_WEIGHT = 0.05
-"""Above 0, so that a view of nothing but unrelated categories can still be clustered."""
 
 MOST_PANELS = 8
 PANEL_ROWS = 500
@@ -36,7 +33,9 @@ def with_weighted_categories(dataset: Dataset, reductions: Sequence[Reduction], 
         others = [other for other in reductions if other.reducer["view"] != r]
         weights = _feature_weights(dataset, r, others)
         if weights is not None:
-            reduction = fit_reduction(r, dataset.views[r], count, reduction.reducer["columns"], weights)
+            again = fit_reduction(r, dataset.views[r], count, reduction.reducer["columns"], weights)
+            # A view of nothing but unrelated categories keeps them, so that it can still be clustered.
+            reduction = again if again.reducer["basis"].any() else reduction
         weighted.append(reduction)
     return weighted
 
@@ -59,7 +58,7 @@ def find_categories(x: Array) -> list[list[int]]:
 def _feature_weights(dataset: Dataset, r: int, others: Sequence[Reduction]) -> Array | None:
     """A weight for each feature of view ``r``, or None if it has no category."""
     view = dataset.views[r]
-    if view.kind not in ("amounts", "signed") or view.width > WIDEST:
+    if view.kind not in ("amounts", "signed") or view.width > WIDEST_TABLE:
         return None
     rows = view.some_rows(ROWS)
     x = dense(view.raw(rows))
@@ -71,7 +70,7 @@ def _feature_weights(dataset: Dataset, r: int, others: Sequence[Reduction]) -> A
     weights = np.ones(view.width)
     for columns in categories:
         relatedness = _relatedness(squared_correlations, np.array(columns), len(rows))
-        weight = np.sqrt(np.clip(relatedness / FULLY_RELATED, LEAST_WEIGHT**2, 1))
+        weight = np.sqrt(np.clip(relatedness / FULLY_RELATED, 0, 1))
         # L indicators vary in L - 1 directions, and none of these may weigh more than a single column would.
         levels = len(columns)
         weights[columns] = weight * np.sqrt(max(levels - 1, 1) / levels)

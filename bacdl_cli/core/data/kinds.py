@@ -20,6 +20,8 @@ NARROW = 8
 """A view with at most this many features is a small table, in which a sample's total is no library size."""
 WIDE = 100
 """A view with more features than this is taken to hold measurements of one sort, such as genes."""
+WIDEST_TABLE = 500
+"""Among more features than this, no categories are looked for."""
 MOSTLY_ZERO = 0.9
 SKEWED = 1.0
 """The skewness from which a feature counts as skewed. A feature's unit does not change it."""
@@ -36,6 +38,8 @@ JUDGED_ROWS = 200
 
 def guess_kind(x: Matrix) -> Kind:
     """The kind of a view, from some of its observed rows. Missing values are NaN."""
+    if len(measurements := measurement_columns(x)) < x.shape[1]:
+        x = x[:, measurements]
     is_wide = x.shape[1] > WIDE
     if is_wide and zero_share(x) > MOSTLY_ZERO:
         return "sparse"
@@ -50,6 +54,19 @@ def guess_kind(x: Matrix) -> Kind:
         return "signed"
     x = _varying_features(np.maximum(x, 0))
     return "counts" if x.shape[1] > NARROW and _varies_in_library_size(x) else "amounts"
+
+
+def measurement_columns(x: Matrix) -> Array:
+    """The columns of a table that are not indicators, which are 0 or 1. Of any other view, all columns.
+
+    A rare word or gene is only ever 0 or 1 too. But the features beside it are mostly 0, and measurements are not.
+    """
+    every = np.arange(x.shape[1])
+    if len(every) > WIDEST_TABLE:
+        return every
+    x = dense(x)
+    is_indicator = ((x == 0) | (x == 1) | np.isnan(x)).all(axis=0)
+    return every[~is_indicator] if zero_share(x[:, ~is_indicator]) < 0.5 else every
 
 
 def zero_share(x: Matrix) -> float:
@@ -139,7 +156,7 @@ def _varies_in_library_size(x: Array) -> bool:
     if not are_whole_numbers(x):
         return many_and_skewed
     # Counts share a unit, and some features have far more of them than others. Scores and symptoms do not.
-    if skewness(x[~np.isnan(x)]) < 2 * SKEWED:
+    if skewness(x[~np.isnan(x)]) < 2 * SKEWED or not are_counts(x):
         return False
     z = _z_scores(x)
     correlations_with_total = _z_scores(z.sum(axis=1)) @ z / len(z)

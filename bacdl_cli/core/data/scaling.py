@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from bacdl_cli.core.data.kind_names import Kind
-from bacdl_cli.core.data.kinds import WIDE, size_factors
+from bacdl_cli.core.data.kinds import WIDE, measurement_columns, size_factors
 from bacdl_cli.core.numeric.arrays import Array, Matrix
 from bacdl_cli.core.numeric.linalg import dense
 from bacdl_cli.core.numeric.neighbours import nearest_neighbours
@@ -50,7 +50,7 @@ LARGEST_EMPHASIS = 4.0
 
 def choose_cofactors(x: Array) -> Array:
     """For each column of ``x`` (samples by features, NaN where missing), its cofactor, or infinity for none."""
-    x = x[:: 1 + len(x) // ROWS].astype(np.float64)
+    x = x.astype(np.float64)
     samples, features = x.shape
     if samples < FEWEST_VALUES:
         return np.full(features, np.inf)
@@ -186,24 +186,21 @@ def fit_scaling(x: Matrix, kind: Kind, feature_weights: Array | None = None) -> 
         return FittedScaling(scaling, scaled(x.copy(), scaling), zeros)
 
     scaling["detection_limit"] = detection_limit(x, kind)
-    if kind not in ("log", "signed") or x.shape[1] <= WIDE or scaling["detection_limit"] is not None:
-        # A wide signed view is a signal, a spectrum or an embedding, in which large values are information.
-        x = _fit_transformation(_filled(x.copy(), scaling), scaling)
+    measurements = measurement_columns(x)
+    # A wide signed view is a signal, a spectrum or an embedding, in which large values are information.
+    may_have_tails = kind == "amounts" or (kind == "signed" and len(measurements) <= WIDE)
+    if may_have_tails or kind == "counts" or scaling["detection_limit"] is not None:
+        x = _filled(x.copy(), scaling)
+        if may_have_tails:
+            cofactors = choose_cofactors(x[:: 1 + len(x) // ROWS, measurements])
+            scaling["long_tailed"] = measurements[np.isfinite(cofactors)]
+            scaling["cofactors"] = cofactors[np.isfinite(cofactors)]
+        elif kind == "counts":
+            scaling["typical"] = _typical_value(x[:: max(x.size // 100_000, 1)])
+            scaling["profile"] = np.maximum(column_means(x), 0)
+            scaling["size_weights"] = _size_weights(scaling["profile"])
+        x = _transformed(x, scaling)
     return _fit_standardisation(x, scaling, feature_weights)
-
-
-def _fit_transformation(x: Array, scaling: Scaling) -> Array:
-    """Put the parameters that even out the noise into ``scaling``, and transform ``x`` in place."""
-    kind = scaling["kind"]
-    if kind == "counts":
-        scaling["typical"] = _typical_value(x[:: max(x.size // 100_000, 1)])
-        scaling["profile"] = np.maximum(column_means(x), 0)
-        scaling["size_weights"] = _size_weights(scaling["profile"])
-    elif kind == "amounts" or (kind == "signed" and x.shape[1] <= WIDE):
-        cofactors = choose_cofactors(x)
-        scaling["long_tailed"] = np.flatnonzero(np.isfinite(cofactors))
-        scaling["cofactors"] = cofactors[scaling["long_tailed"]]
-    return _transformed(x, scaling)
 
 
 def scaled(x: Matrix, scaling: Scaling) -> Matrix:
@@ -226,7 +223,7 @@ def column_means(x: Array) -> Array:
 
 def detection_limit(x: Array, kind: Kind) -> float | None:
     """A low value of a wide view whose cells are missing mainly in its low features; None for any other view."""
-    if x.shape[1] <= WIDE or kind == "scaled":
+    if kind == "scaled" or len(measurement_columns(x)) <= WIDE:
         return None
     x = x[:: 1 + len(x) // 300]
     missing_shares = np.isnan(x).mean(axis=0)
