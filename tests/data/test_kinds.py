@@ -5,7 +5,7 @@ import pytest
 
 from bacdl_cli import BACDL
 from bacdl_cli.core.analysis.metrics import scores
-from bacdl_cli.core.data.feature_groups import LEAST_WEIGHT, find_categories, panels_of, with_weighted_categories
+from bacdl_cli.core.data.feature_groups import find_categories, panels_of, with_weighted_categories
 from bacdl_cli.core.data.pca import fit_reduction
 from bacdl_cli.core.io.in_memory import from_arrays
 
@@ -27,6 +27,8 @@ KINDS = {
     "shares": ("amounts", lambda rng: rng.beta(rng.uniform(1, 9, 300), 3, (N, 300))),
     "scores from 0 to 3": ("amounts", lambda rng: rng.binomial(3, 0.2, (N, 30))),
     "mixed units": ("amounts", lambda rng: rng.lognormal(0, 0.7, (N, 40)) * 10.0 ** (5 * (np.arange(40) == 0))),
+    "answers and an age": ("amounts", lambda rng: np.c_[rng.integers(1, 6, (N, 35)), rng.integers(18, 90, N)]),
+    "ratios beside diagnoses": ("signed", lambda rng: np.c_[rng.normal(size=(N, 10)), rng.random((N, 200)) < 0.02]),
     "words": ("sparse", lambda rng: rng.poisson(0.03, (N, 800))),
     "ratios": ("signed", lambda rng: rng.normal(size=(N, 50))),
 }
@@ -112,4 +114,4 @@ def test_a_category_counts_as_far_as_any_view_is_related_to_it():
     dataset = from_arrays([np.c_[related, unrelated], related[:, None] + rng.normal(size=(N, 20))])
     plain = [fit_reduction(r, view) for r, view in enumerate(dataset.views)]
     weighted = with_weighted_categories(dataset, plain, 30)
-    assert weighted[0].reducer["scale"] / plain[0].reducer["scale"] == pytest.approx([1, LEAST_WEIGHT])
+    assert weighted[0].reducer["scale"] / plain[0].reducer["scale"] == pytest.approx([1, 0])

@@ -37,6 +37,21 @@ def doses(rng):
 
 
 @case()
+def measurements_beside_many_postcodes(rng):
+    classes = np.arange(400) % 3
+    postcodes = np.eye(150)[rng.integers(150, size=400)]
+    return [np.column_stack([50 + gaussians(rng, classes, 10, 3), postcodes])], classes
+
+
+@case(least=0.98)
+def few_features_with_scattered_gaps(rng):
+    classes = np.arange(600) % 4
+    centres = 12 * np.array([[0, 0, 0, 0], [1, 1, 0, 1], [0, 1, 1, 2], [2, 2, 2, 0]])
+    x = centres[classes] + rng.standard_normal((600, 4))
+    return [np.where(rng.random(x.shape) < 0.1, np.nan, x)], classes
+
+
+@case()
 def counts_of_varying_depth(rng):
     classes, depth = np.arange(300) % 3, np.geomspace(1, 30, 300)[rng.permutation(300), None]
     rates = [rng.gamma(1, 8, d) * np.exp(gaussians(rng, classes, d, 0.6) / 3) for d in (400, 120)]

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from bacdl_cli.core.data.dataset import Dataset, View
 from bacdl_cli.core.data.kinds import NARROW
 from bacdl_cli.core.data.scaling import Scaling, fit_scaling, scaled
-from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse, row_squares
+from bacdl_cli.core.numeric.arrays import Array, Matrix, draw, is_sparse, row_squares, stream
 from bacdl_cli.core.numeric.linalg import ShiftedSparse, dense, gram, noise_edge, squared_lengths, top_directions
 from bacdl_cli.core.numeric.neighbours import Points
 from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
@@ -22,6 +22,9 @@ VERY_WIDE = 100_000
 """Of a sparse view with more features than this, the basis keeps only those that its samples have."""
 FILL_STEPS = 4
 """The rounds in which missing cells are replaced by their reconstruction. More change hardly any label."""
+FEW_FEATURES = 16
+"""Among so few features the clusters span most directions, so no reconstruction from fewer components fits them."""
+FEWEST_DONORS, MOST_DONORS = 20, 500
 
 
 class Reducer(Scaling):
@@ -34,6 +37,8 @@ class Reducer(Scaling):
     """The share of the panel's cells that a sample needs in order to count as measured on it."""
     loadings: Array | None
     """Features by components, such that x @ loadings @ loadings.T is x without its noise. It fills missing cells."""
+    donors: NotRequired[Array | None]
+    """With few features, some scaled samples that have no gap. They fill missing cells in place of the loadings."""
     basis: Array
     """Features by components, such that the coordinates' variances sum to 1. It is empty if nothing varies."""
     origin: Array
@@ -73,6 +78,7 @@ def fit_reduction(
         feature_weights = feature_weights[columns]
     _, x = _in_panel(x, columns, least_filled)
     fitted = fit_scaling(x, view.kind, feature_weights)
+    donors = _donors(fitted.values, varies=fitted.scaling["scale"] != 0)
     x, mean = _centred(fitted.values, view.fill is not None)
     samples = x.shape[0]
 
@@ -94,6 +100,7 @@ def fit_reduction(
         columns=columns,
         least_filled=least_filled,
         loadings=None if view.kind == "sparse" else _loadings(x, singular_values, directions, signals),
+        donors=donors if len(donors) >= FEWEST_DONORS else None,
         basis=basis,
         origin=-mean @ basis,
     )
@@ -142,6 +149,29 @@ def _centred(x: Matrix, has_missing_cells: bool) -> tuple[Matrix, Array]:
     return x, np.zeros(features, np.float32)
 
 
+def _donors(x: Matrix, varies: Array) -> Array:
+    """Some of the scaled rows that have every feature that varies. There are none if those features are many."""
+    if is_sparse(x) or np.count_nonzero(varies) > FEW_FEATURES:
+        return np.zeros((0, x.shape[1]), np.float32)
+    is_complete = ~np.isnan(x[:, varies]).any(axis=1)
+    rows = draw(np.reshape(is_complete, (-1, 1)), MOST_DONORS, stream(0))
+    return np.asarray(np.nan_to_num(x[rows]))
+
+
+def _fill_from_donors(x: Array, is_missing: Array, donors: Array) -> None:
+    """Hot-deck imputation, in place: a sample takes its missing cells from the donor that is nearest in its others.
+
+    A mean, or any linear estimate, would put the sample between the clusters. ``x`` has 0 in its missing cells.
+    """
+    incomplete = np.flatnonzero(is_missing.any(axis=1))
+    # A sample's own squared length is left out of its distances, as it is the same for every donor.
+    of_donors = np.hstack([donors**2, -2 * donors])
+    for block in row_blocks(len(incomplete), len(donors)):
+        rows = incomplete[block]
+        distances = np.hstack([~is_missing[rows], x[rows]]) @ of_donors.T
+        x[rows] += is_missing[rows] * donors[distances.argmin(axis=1)]
+
+
 def _loadings(x: Matrix, singular_values: Array, directions: Array, signals: int) -> Array:
     """The leading directions, each shrunk by its share of noise, as in probabilistic PCA (Tipping and Bishop, 1999)."""
     features = x.shape[1]
@@ -176,8 +206,11 @@ def _coordinates(x: Matrix, reducer: Reducer, has_missing_cells: bool) -> Array:
         seen_shares = 1 - is_missing.astype(np.float32) @ squares / np.maximum(squares.sum(axis=0), 1e-30)
         return np.asarray(x @ basis / np.maximum(seen_shares, 0.25) + reducer["origin"])
     # Filling with the mean would put all samples that lack the same feature into a cluster of their own.
-    for _ in range(FILL_STEPS):
-        np.copyto(x, x @ loadings @ loadings.T, where=is_missing)
+    if (donors := reducer.get("donors")) is not None:
+        _fill_from_donors(x, is_missing, donors)
+    else:
+        for _ in range(FILL_STEPS):
+            np.copyto(x, x @ loadings @ loadings.T, where=is_missing)
     return np.asarray(x @ basis + reducer["origin"])
 
 
