@@ -90,7 +90,7 @@ def described_compounds():
 
 def with_units():
     header, *rows = levels().to_csv(index_label="id").splitlines(keepends=True)
-    Path("a.csv").write_text("".join([header, ",mg/l" * 40 + "\n", *rows]))
+    Path("a.csv").write_text("".join([header, "unit" + ",mg/l" * 40 + "\n", *rows]))
 
 
 def with_several_codes():

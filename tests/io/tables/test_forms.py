@@ -215,7 +215,8 @@ def test_one_new_sample(read):
         ("id,u,v\np,1,2\n,3,4\nr,5,6\n", "line 3 has no ID"),
         ("id,u,v\np,1,2\nq,3,inf\nr,5,6\n", "infinite value in sample 'q'"),
         ("id,u,v\np,1,2\nq,3,4\nTotal,4,6\n", "--ignore-rows Total"),
-        ("id,u,v\n,mg,mg\np,1,2\nq,3,4\nr,5,6\n", "second header"),
+        ("id,u,v\nunit,mg,mg\np,1,2\nq,3,4\nr,5,6\n", "second header"),
+        ("name a b c\nfree fat 1 2 3\nsalt 1 2 3\nraw oil 1 2 3\nraw egg 4 5 6\nold egg 4 5 6\n", "needs quotes"),
         ("id,u,v\n", "no samples"),
         (",u\n0.5,1\n1.5,2\n", "--id-column 1"),
         ("u,cage\n" + "".join(f"0.5,{n}\n" for n in range(50, 80, 3)), "--id-column cage"),
@@ -395,3 +396,28 @@ def test_a_stretch_of_a_wide_table_has_its_own_cells(columns):
     text = "".join(",".join(row) + "\n" for row in cells)
     grid = parse_text(io.BytesIO(text.encode()), "wide")
     assert grid.cells.pick([0, 1, 4], list(columns)).flat() == cells[[0, 1, 4]][:, columns].ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [("", ",mg,mg,g,g,cm\n"), (",blood,,,urine,\n", ""), ("who,blood,,,urine,\n", ",mg,mg,g,g,cm\n")],
+)
+def test_units_and_group_titles_are_skipped(above, below, frame, read, holds):
+    header, body = frame.to_csv().split("\n", 1)
+    Path("a.csv").write_text(f"{above}{header}\n{below}{body}")
+    dataset = read("a.csv")
+    assert holds(dataset, frame)
+    assert any("further rows of the header" in notice for notice in dataset.notices)
+
+
+def test_a_sample_of_words_is_not_taken_for_a_header(frame, read):
+    frame = frame.astype(object)
+    frame.iloc[3] = "n.d."
+    frame.to_csv("a.csv")
+    assert read("a.csv", na="n.d.").ids == tuple(frame.index)
+
+
+def test_short_lines_among_footnotes_are_footnotes(frame, read, holds):
+    Path("a.csv").write_text(frame.to_csv() + ",,,,,\nSource:,,,,,\nThe office for statistics,,,,,\nT14,,,,,\n")
+    dataset = read("a.csv")
+    assert holds(dataset, frame) and dataset.samples == 24

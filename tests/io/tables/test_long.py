@@ -137,3 +137,10 @@ def test_a_repeated_row_counts_once(frame, read, holds):
 def test_refusals(rows, flag, words, refusal):
     Path("a.csv").write_text("sample,feature,value\n" + rows)
     assert words in refusal("a.csv", long=flag)
+
+
+def test_indicators_by_country_and_year_are_a_long_table(frame, read, refusal, holds):
+    table = melted(frame, ("Country", "Indicator Name", "Level, in percent"))
+    pd.concat([table.assign(Year=year) for year in (2010, 2020)]).to_csv("a.csv", index=False)
+    assert "a row per measurement" in refusal("a.csv")
+    assert holds(read("a.csv", long="Country,Indicator Name,3", repeats="mean"), frame)

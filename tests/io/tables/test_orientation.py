@@ -162,3 +162,19 @@ def test_genotypes_down_the_side(read):
     view = read("a.csv", categorical="all").views[0]
     assert view.features == ("rs1=AA", "rs1=AB", "rs2=AB", "rs2=BB")
     assert view.values.tolist() == [[1, 0, 0, 1], [0, 1, 0, 1], [1, 0, 1, 0]]
+
+
+def test_names_of_features_behind_the_samples_cost_no_sample(frame, read, refusal):
+    table = frame.reset_index(names="Master.Protein.Accessions")[[*"pqrst", "Master.Protein.Accessions"]]
+    table.assign(Modification="none seen").to_csv("a.csv", index=False)
+    assert "'Master.Protein.Accessions' names features" in refusal("a.csv")
+    assert read("a.csv", samples_in="columns").ids == tuple("pqrst")
+
+
+@pytest.mark.parametrize(
+    "pattern", ["HMDB00{}", "sp|P5{}|VATA_MOUSE", "rs1{}", "k__Bacteria|g__Genus{}", "chr1:1{}-90000"]
+)
+def test_accessions_down_the_side_are_features(pattern, frame, read, holds):
+    frame.columns = [pattern.format(1000 + 7 * at) for at in range(5)]
+    genes(frame, "a.tsv", corner=None)
+    assert holds(read("a.tsv"), frame)

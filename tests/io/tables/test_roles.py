@@ -253,3 +253,23 @@ def test_padded_codes_behind_row_numbers_are_the_ids(frame, read, holds):
     frame.index = pd.Index([f"{row**2:06}" for row in range(24)], name="hh")
     frame.reset_index().to_csv("a.csv")
     assert holds(read("a.csv"), frame)
+
+
+def test_the_parts_of_a_date_are_no_features(frame, read, holds):
+    frame.assign(Year=2013 + THREE, month=np.arange(24) // 2 + 1, hour=7 * THREE).to_csv("a.csv")
+    assert holds(read("a.csv"), frame)
+
+
+@pytest.mark.parametrize("name", ["Caudate", "arachidate", "DATESVAVEPK", "WTSSDWTFDPR", "year", "day"])
+def test_a_measurement_is_kept_though_its_name_resembles_a_date_or_a_weight(name, frame, read, holds):
+    frame[name] = 3000 + np.random.default_rng(0).permutation(900)[:24]
+    frame.to_csv("a.csv")
+    assert holds(read("a.csv"), frame)
+
+
+def test_of_several_label_columns_none_is_taken_until_one_is_named(frame, read, holds):
+    frame.assign(diagnosis=THREE, outcome=np.arange(24) % 2).to_csv("a.csv")
+    dataset = read("a.csv")
+    assert holds(dataset, frame) and dataset.labels is None
+    assert any("--labels picks one" in notice for notice in dataset.notices)
+    assert read("a.csv", labels="diagnosis").labels.tolist() == THREE.tolist()

@@ -60,6 +60,7 @@ _RECORDED = (
     rf"{_PERSON}|record|respondent|resp|person|household|hh|customer|client|user|student|employee|member|account|order"
     r"|invoice|serial|ticket|file|chart|hospital|cluster|psu|row|obs|observation|seq|sr|sl|s|pat|subj"
 )
+DATE_PARTS = ("year", "month", "day", "hour", "minute")
 _NUMBERS_BY_NAME = {
     "record number": re.compile(
         rf"({_RECORDED})(id|no|nr|num|number|code|index|key)|(tele|mobile|cell)?phone(no|nr|number)?|fax|mrn|ssn|isbn"
@@ -67,10 +68,10 @@ _NUMBERS_BY_NAME = {
         r"|patient|subject|participant|record|respondent|sample|specimen|donor|mouse|animal|customer|cluster"
         r"|(sub)?plot|stand|quadrat|transect"
     ),
-    "date": re.compile(r".*(date|datetime|timestamp)|date.*|dob"),
+    "date": re.compile("|".join([r".*(date|datetime|timestamp)|date.*|dob", *DATE_PARTS])),
     "sampling weight": re.compile(
         r"(survey|sampl(e|ing)|person|household|design|post(strat)?|final|rak(e|ing)|pop(ulation)?|[pda])(weight|wt)s?"
-        r"|.*(wgt|wght)\d*|wt(mec|int|ss)\w*"
+        r"|.*(wgt|wght)\d*|wt(mec|int)(\d+yr|prp)|wtss(all|nr|ps|nrps)?"
     ),
 }
 """The names under which a column of numbers is no measurement."""
@@ -106,6 +107,11 @@ def is_date(cell: str) -> bool:
     return _DATE.fullmatch(cell) is not None
 
 
+def is_year(cell: str) -> bool:
+    """Whether a cell is a year since 1800."""
+    return re.fullmatch(r"(18|19|20)\d\d(\.0)?", cell) is not None
+
+
 def is_total(cell: str) -> bool:
     """Whether a row of this name sums up the others."""
     return re.fullmatch(r"(grand\W*)?totals?\W*|sum|mean|average", cell, re.I) is not None
@@ -126,6 +132,11 @@ def mostly_words(cells: Iterable[str]) -> bool:
 def plain(name: str) -> str:
     """A name in lower case, with letters and digits only."""
     return name.lower() if name.isalnum() else "".join(filter(str.isalnum, name.lower()))
+
+
+def words_of(name: str) -> list[str]:
+    """The words of ``visit_date`` or ``VisitDate``, in lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def leaf(name: str) -> str:
@@ -149,11 +160,11 @@ def is_label(name: str) -> bool:
 
 def is_no_label(name: str) -> bool:
     """A name for whole numbers per sample that are not classes."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name.rpartition(".")[2])
+    words = words_of(name.rpartition(".")[2])
     splits = r"(train(ing)?|test(ing)?|val(id(ation)?)?|split|fold|batch(es)?|perm(utation)?|pred(ict(ed|ion))?|mask)s?"
     places = r"inds?|index(es)?|indx|indices|indicators?|idxs?"
     pattern = rf"[xy]?({splits})?({places}|masks?|labels?|ids?|sets?|y)?|counts?|num\w*|\w*(idx|index|mask)"
-    return any(_is(pattern, word.lower()) and not _is(r"[xy]|labels?|ids?|sets?", word.lower()) for word in words)
+    return any(_is(pattern, word) and not _is(r"[xy]|labels?|ids?|sets?", word) for word in words)
 
 
 def is_label_column(name: str) -> bool:
@@ -222,8 +233,9 @@ def is_record_number(name: str) -> bool:
 
 
 def is_date_name(name: str) -> bool:
-    """``date``, ``visit_date``, ``timestamp``."""
-    return _NUMBERS_BY_NAME["date"].fullmatch(plain(name)) is not None
+    """``date``, ``visit_date``, ``STARTDATE``, ``timestamp``; not ``caudate`` or ``arachidate``."""
+    joined = r"(start|end|visit|birth|order|entry|event|sample)date|dateof.*|.*(datetime|timestamp)|dob"
+    return "date" in words_of(name) or _is(joined, plain(name))
 
 
 def is_sampling_weight(name: str) -> bool:
@@ -234,7 +246,8 @@ def is_sampling_weight(name: str) -> bool:
 def is_feature_axis(name: str) -> bool:
     """The corner cell of a table that has features down its side: ``gene``, ``Hugo_Symbol``."""
     exported = r"symbol|idref|probeset(ids?)?|(majority)?protein(groups?|ids)|compositeelementref|entitystableid"
-    return _is(rf"({_FEATURE})s?(gene)?(ids?|names?|symbols?)?|{exported}", plain(name))
+    naming = r"ids?|names?|symbols?|accessions?|sequences?"
+    return _is(rf"(master)?({_FEATURE})s?(gene)?({naming})?|{exported}", plain(name))
 
 
 def describes_features(name: str) -> bool:
@@ -262,6 +275,11 @@ def is_counted_feature(name: str) -> bool:
 def is_covariate(name: str) -> bool:
     """``age``, ``Sex``, ``BMI``: what a study has beside its items and assays, and means to use."""
     return re.match(r"(age|sex|gender|bmi|height|weight|income|educ\w*)(\b|_)", name, re.I) is not None
+
+
+def names_what_was_measured(name: str) -> bool:
+    """``Indicator Name``, ``variable``, ``Parameter``: in a long table, the column that says what a value is."""
+    return _is(r"(variable|indicator|series|parameter|measure|metric|analyte)s?(code|name)?", plain(name))
 
 
 def names_a_quantity(name: str) -> bool:

@@ -14,9 +14,16 @@ import numpy as np
 
 from bacdl_cli.core.data import kinds
 from bacdl_cli.core.io.common import names
-from bacdl_cli.core.io.common.names import is_number, is_total, is_whole, is_word
+from bacdl_cli.core.io.common.names import is_total, is_whole, is_word
 from bacdl_cli.core.io.common.options import NONE, ReadOptions
-from bacdl_cli.core.io.tables.header import PROBED_NAMES, TELLING_COLUMNS, are_a_series, follow_pattern, stems
+from bacdl_cli.core.io.tables.header import (
+    PROBED_NAMES,
+    TELLING_COLUMNS,
+    are_a_series,
+    follow_pattern,
+    stems,
+    words_above_numbers,
+)
 from bacdl_cli.core.io.tables.roles import FEWEST_TELLING
 from bacdl_cli.core.io.tables.selection import ALL, as_globs, as_lines
 from bacdl_cli.core.io.tables.spec import ANNOTATIONS, Role, TableSpec, is_text
@@ -41,12 +48,12 @@ Run = list[int]
 
 
 def check_layout(spec: TableSpec, beside: Sequence[TableSpec]) -> list[Finding]:
-    """The findings about a table's header, IDs and labels. ``beside`` has the other tables of the input."""
+    """The findings about a table's header and IDs. ``beside`` has the other tables of the input."""
     # Each of these changes what the table's rows and columns are, so it hides the later ones.
     for check in (_second_header, _long_form, _only_categories):
         if finding := check(spec):
             return [finding]
-    findings = [_several_labels(spec), _row_of_totals(spec), _rows_without_ids(spec)]
+    findings = [_row_of_totals(spec), _rows_without_ids(spec)]
     if spec.grid.options.id_column is None:
         findings.append(_text_ids(spec) or _numeric_ids(spec, beside))
     return [finding for finding in findings if finding]
@@ -60,17 +67,15 @@ def _without_rows(spec: TableSpec, rows: Sequence[int]) -> dict[str, str]:
 
 
 def _second_header(spec: TableSpec) -> Finding | None:
-    """Further rows of words above the numbers. Of all those, the one with the most distinct names is the header."""
+    """Rows of words right below the header. Of all these rows, the one with the most distinct names is the header."""
     if spec.header is None:
         return None
     rows = np.flatnonzero(spec.grid.occupied)[: FEWEST_TELLING - 1]
     columns = sorted({*spec.features[:TELLING_COLUMNS], *spec.having(Role.TEXT, Role.CATEGORY)[:TELLING_COLUMNS]})
     probe = spec.grid.cells.pick(rows, columns).text()
-    above_numbers = probe[:-1, [is_number(cell) for cell in probe[-1]]]
-    is_wordy = [2 * sum(map(is_word, row)) > max(len(row), 2) and not any(map(is_number, row)) for row in above_numbers]
-    if not any(is_wordy):
+    depth = words_above_numbers(probe).index(False)
+    if depth == 0:
         return None
-    depth = int(np.flatnonzero(is_wordy)[-1]) + 1
     candidates = [[spec.name(at) for at in columns], *probe[:depth].tolist()]
     # A row of group titles leaves most columns without a name.
     merits = [(2 * sum(map(is_word, row)) > len(row), len(set(filter(is_word, row)))) for row in candidates]
@@ -88,13 +93,6 @@ def _only_categories(spec: TableSpec) -> Finding | None:
         return None
     doubt = f"{spec.grid.where} has no features, only text (a file of labels goes after --labels)"
     return Finding(doubt, {"--categorical": ALL})
-
-
-def _several_labels(spec: TableSpec) -> Finding | None:
-    found = [spec.name(at) for at in spec.having(Role.LABEL)]
-    if len(found) < 2:
-        return None
-    return Finding(f"{spec.grid.where} has several label columns ({listed(found)})", {"--labels": found[0]})
 
 
 def _row_of_totals(spec: TableSpec) -> Finding | None:
@@ -210,14 +208,16 @@ def _long_columns(spec: TableSpec, sample: int, feature: int) -> list[str] | Non
     if distinct_pairs < max(FEWEST_TELLING, 2 * sample_count) or feature_count > distinct_pairs / 1.2:
         return None
     values = spec.features
-    if len(values) > MOST_VALUE_COLUMNS:
+    is_named_so = names.names_what_was_measured(spec.name(feature))
+    if len(values) > MOST_VALUE_COLUMNS or is_named_so:
         # The other columns only describe a sample or a feature.
         values = [at for at in values if _varies(spec.column(at), samples) and _varies(spec.column(at), features)]
         if not 0 < len(values) <= MOST_VALUE_COLUMNS:
             return None
     keys = [spec.flag_name(sample), spec.flag_name(feature)]
     likeliest_first = sorted(values, key=lambda at: names.names_a_quantity(spec.name(at)))[::-1]
-    if distinct_pairs == len(pairs):
+    # A pair recurs where a further column, such as the year, tells its rows apart.
+    if distinct_pairs == len(pairs) or (len(values) == 1 and is_named_so):
         return keys + [spec.flag_name(at) for at in likeliest_first[:1]]
     # A value may be listed again for each of the feature's parts.
     if distinct_pairs >= 2 * feature_count >= 2 * FEWEST_TELLING:

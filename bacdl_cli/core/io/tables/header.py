@@ -13,6 +13,7 @@ from bacdl_cli.core.io.common.ids import cut_leniently, loose
 from bacdl_cli.core.io.common.names import counts_rows, is_number, is_whole, is_word, mostly_words
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.selection import ignored, selected
+from bacdl_cli.core.numeric.arrays import Array
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
 from bacdl_cli.core.utils.messages import listed
 
@@ -20,10 +21,12 @@ PROBE = 50
 """Rows that show what kind of column this is."""
 TELLING_COLUMNS = 500
 
+_MOST_HEADER_ROWS = 10
 _PROBE = 5000
 _FEATURES = re.compile(
     r"ENS[A-Z]*[GTP]\d{6,}.*|[NX][MRP]_\d{4,}.*|(hsa|mmu|rno)[-.](mir|let)[-.].+|cg\d{8}|ILMN_\d+|\w+_at"
-    r"|Y[A-P][LR]\d{3}[CW].*|AT\dG\d{5}|FBgn\d+|WBGene\d+|(OTU|ASV)_?\d+",
+    r"|Y[A-P][LR]\d{3}[CW].*|AT\dG\d{5}|FBgn\d+|WBGene\d+|(OTU|ASV)_?\d+"
+    r"|HMDB\d{5,}|(sp|tr)\|\w+\|.*|rs\d{4,}|chr\w+[:_-]\d+[_-]\d+|([kd]__|.*[;|] ?[pg]__).+|[ACGT]{60,}",
     re.I,
 )
 _GENE_FAMILIES = re.compile(
@@ -111,6 +114,31 @@ def has_header(grid: Grid, given: bool | None) -> bool:
     return False
 
 
+def words_above_numbers(text: Array) -> list[bool]:
+    """For each of a table's first rows, whether it has mostly words, and no number, where the last one has numbers."""
+    above_numbers = text[:, [is_number(cell) for cell in text[-1]]]
+    return [2 * sum(map(is_word, row)) > max(len(row), 2) and not any(map(is_number, row)) for row in above_numbers]
+
+
+def extra_header_rows(grid: Grid) -> list[int]:
+    """Where several rows of words stand above the numbers, those that are neither the header nor have a name.
+
+    They hold group titles or units. The header is the row that has the most distinct words.
+    """
+    rows = np.flatnonzero(grid.occupied)[:_MOST_HEADER_ROWS]
+    text = grid.cells.pick(rows, slice(TELLING_COLUMNS)).text()
+    is_wordy = words_above_numbers(text)
+    depth = 1
+    for at in range(1, len(rows)):
+        if is_wordy[at]:
+            depth = at + 1
+        elif text[at, 0]:
+            break
+    header = max(range(depth), key=lambda at: (is_wordy[at], len(set(text[at]))))
+    is_title = [at < header and not is_wordy[at] for at in range(depth)]
+    return [int(rows[at]) for at in range(depth) if at != header and (is_title[at] or not text[at, 0])]
+
+
 def _is_even(cells: Iterable[str]) -> bool:
     """Whether these are whole numbers in equal steps, as years and wavelengths are."""
     steps = set(np.diff([int(cell) if cell.isdecimal() else np.nan for cell in cells]).tolist())
@@ -139,7 +167,7 @@ def has_header_above_classes(grid: Grid, column: str | None) -> bool:
 
 
 def are_features(cells: Sequence[str]) -> bool:
-    """Accessions of genes, probes or taxa, or symbols from several of the large gene families."""
+    """Accessions of genes, proteins, metabolites, probes or taxa, or symbols from several large gene families."""
     probe = cells[:: len(cells) // _PROBE + 1]
     families = {(found[1] or found[3]).upper() for found in map(_GENE_FAMILIES.fullmatch, probe) if found}
     return len(families) >= _FEWEST_FAMILIES or _mostly(_FEATURES, probe)

@@ -93,7 +93,7 @@ def read_long(grid: Grid, layout: Layout, context: Context) -> tuple[list[RawVie
     rows = long_rows(spec, feature, value, view)
     per_sample = _per_sample(spec, rows["sample"].to_numpy(), used, context)
     annotations = annotation_columns(per_sample, per_sample.having(*ANNOTATIONS))
-    others = [spec.flag_name(at) for at in range(len(grid.top)) if at not in used and spec.name(at)]
+    others = [spec.name(at) for at in range(len(grid.top)) if at not in used and spec.name(at)]
     parts = []
     for name, view_rows in rows.groupby("view", sort=False):
         where = grid.where if view is None else f"{grid.where}:{name}"

@@ -15,7 +15,7 @@ import numpy as np
 
 from bacdl_cli.core.io.common import names
 from bacdl_cli.core.io.common.ids import suggest_pattern
-from bacdl_cli.core.io.common.names import is_date, is_empty, is_word
+from bacdl_cli.core.io.common.names import is_date, is_empty, is_word, mostly_words
 from bacdl_cli.core.io.common.options import samples_in
 from bacdl_cli.core.io.tables.grid import Cells, Grid
 from bacdl_cli.core.io.tables.header import (
@@ -83,10 +83,8 @@ def why_columns_may_be_samples(table: Edges) -> str | None:
         return None
     if are_samples(block):
         return f"its columns are named like {block[0]!r}"
-    # A bare "protein" may be a nutrient, but "Protein ID" names the rows.
-    axes = [name for name in table.grid.top[:3] if names.is_feature_axis(name) and names.is_id(name)]
-    if axes and table.is_tall:
-        return f"its column {axes[0]!r} names features"
+    if table.is_tall and (axis := _column_of_features(table)):
+        return f"its column {axis!r} names features"
     has_named_rows = table.side or (table.is_tall and any(map(names.describes_features, table.grid.top[:PROBED_LINES])))
     if not has_named_rows or _mostly_repeat(table.side.names[:MOST_NAMES]):
         return None
@@ -140,6 +138,19 @@ def columns_differ_hugely(table: Edges) -> bool:
         return False
     spread = Spread.of(x)
     return spread.of_columns > max(4, 2 * FAR_MORE * spread.of_rows)
+
+
+def _column_of_features(table: Edges) -> str | None:
+    """The name of a column such as ``Protein ID``, if it tells the rows apart. A bare ``protein`` may be a nutrient."""
+    top = table.grid.top
+    for at, name in enumerate(top[:MOST_NAMES]):
+        if at < 3 and names.is_feature_axis(name) and names.is_id(name):
+            return name
+        if names.is_feature_axis(name):
+            cells = table.grid.head(PROBED_LINES).column(at)[1:]
+            if mostly_words(cells) and not _mostly_repeat(cells) and not has_unlike_columns(table):
+                return name
+    return None
 
 
 def _block(table: Edges) -> tuple[list[str], list[int], bool]:

@@ -17,7 +17,7 @@ from bacdl_cli.core.io.common.names import counts_rows, is_empty, is_number, is_
 from bacdl_cli.core.io.common.options import NONE, Fitted, ReadOptions, view_names
 from bacdl_cli.core.io.tables.checks import check_block, check_layout, long_form, stray_columns
 from bacdl_cli.core.io.tables.grid import Grid
-from bacdl_cli.core.io.tables.header import PROBE, is_unnamed
+from bacdl_cli.core.io.tables.header import PROBE, extra_header_rows, is_unnamed
 from bacdl_cli.core.io.tables.long import long_layout, read_long, require_long_columns
 from bacdl_cli.core.io.tables.orientation import orient
 from bacdl_cli.core.io.tables.roles import Context, describe
@@ -46,7 +46,7 @@ def read_views(
         require_flags_fit(grids)
     require_long_columns(grids)
     grids = [without_ignored_rows(_with_empty_margins(grid, context.widths)) for grid in grids]
-    grids = [_without_repeated_headers(grid) for grid in grids]
+    grids = [_with_one_header(_without_repeated_headers(grid)) for grid in grids]
 
     specs: dict[Grid, TableSpec] = {}
     views: Views = {}
@@ -111,6 +111,14 @@ def _without_repeated_headers(grid: Grid) -> Grid:
         return grid
     grid.note(f"skipped {counted(len(repeats), 'repeat')} of the header")
     return grid.rows(~np.isin(np.arange(len(first_cells)), repeats))
+
+
+def _with_one_header(grid: Grid) -> Grid:
+    """The table without the rows of group titles or units beside its header."""
+    if grid.options.header is False or grid.headed or not (extra := extra_header_rows(grid)):
+        return grid
+    grid.note(f"skipped line {listed(grid.lines[extra].tolist())} as further rows of the header")
+    return grid.rows(~np.isin(np.arange(len(grid.lines)), extra))
 
 
 def _described(
@@ -271,7 +279,9 @@ def _descriptors(grid: Grid, columns: list[int], naming: int) -> set[int]:
     if len(found) == len(columns) and (grid.options.categorical or len(found) > 3):
         # The values are words, as genotypes are.
         found = set()
-    if naming and 0 in columns:
+    # Numbers before the features' names are their codes, unless the names stand behind the samples.
+    numbers = [at for at in columns if at not in found]
+    if 0 in numbers and numbers[len(numbers) // 2] > naming:
         found.add(0)
     if grid.gct:
         found |= {at for at in columns if at <= grid.gct.columns}

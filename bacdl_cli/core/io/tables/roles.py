@@ -18,6 +18,7 @@ from bacdl_cli.core.io.tables.header import PROBE, TELLING_COLUMNS, has_header, 
 from bacdl_cli.core.io.tables.selection import ALL, ignored, selected
 from bacdl_cli.core.io.tables.spec import Role, TableSpec, is_quantity, is_text, text_columns
 from bacdl_cli.core.utils.errors import InputError
+from bacdl_cli.core.utils.messages import listed
 
 FEWEST_TELLING = 8
 """In fewer rows, any column may look like IDs, and none like groups."""
@@ -199,7 +200,7 @@ def _not_chosen(spec: TableSpec, context: Context) -> Roles:
 
 
 def label_roles(spec: TableSpec, context: Context) -> Roles:
-    """The columns that are named like labels and look like them. If several are equally likely, all are ``LABEL``."""
+    """The columns that are named like labels and look like them. Of several equally likely ones, none is taken."""
     named = [at for at in spec.features if names.is_label_column(spec.name(at))]
     found = [at for at in named if spec.name(at) not in context.fitted and _holds_classes(spec, at)]
     if context.unlabelled:
@@ -207,7 +208,10 @@ def label_roles(spec: TableSpec, context: Context) -> Roles:
     roles = dict.fromkeys(found, Role.ANNOTATION)
     if context.label_column is None:
         likeliest = [at for at in found if names.is_label(spec.name(at))] or found
-        roles |= dict.fromkeys(likeliest, Role.LABEL)
+        if len(likeliest) == 1:
+            roles[likeliest[0]] = Role.LABEL
+        elif likeliest:
+            spec.grid.note(f"several columns may hold labels ({listed(map(spec.name, likeliest))}); --labels picks one")
     return roles
 
 
@@ -262,9 +266,18 @@ def _role_by_name(spec: TableSpec, at: int) -> Role | None:
         return None
     if are_codes and at == 0 and name and (name.lower().startswith("id") or _is_panel_index(cells)):
         return Role.RECORD_NUMBER
-    if names.is_date_name(name) and (min(map(len, cells)) >= len("991231") or len(set(cells)) > FEWEST_TELLING):
+    if _are_dates(spec, name, cells):
         return Role.DATE
     return Role.WEIGHT if names.is_sampling_weight(name) or _is_survey_weight(name, cells) else None
+
+
+def _are_dates(spec: TableSpec, name: str, cells: Sequence[str]) -> bool:
+    """Whether a column of numbers says when a row was recorded. A ``day`` does so only beside a ``year``."""
+    if names.plain(name) in names.DATE_PARTS:
+        years = [at for at in spec.features[:TELLING_COLUMNS] if names.plain(spec.name(at)) == "year"]
+        return any(all(map(names.is_year, filter(is_number, set(spec.column(at))))) for at in years)
+    are_days = min(map(len, cells)) >= len("991231") or len(set(cells)) > FEWEST_TELLING
+    return names.is_date_name(name) and are_days
 
 
 def _is_panel_index(cells: Sequence[str]) -> bool:

@@ -172,8 +172,9 @@ class TableSpec:
         return f"{line} {self.name(at)!r}" if self.name(at) else f"{line} {at + 1}"
 
     def flag_name(self, at: int) -> str:
-        """A column as a flag would name it."""
-        return self.name(at) or str(at + 1)
+        """A column as a flag would name it. In a flag's value, commas separate."""
+        name = self.name(at)
+        return name if name and (self.is_transposed or "," not in name) else str(at + 1)
 
     def is_corner(self, name: str) -> bool:
         """Whether a name such as ``gene`` has come to stand above the IDs, by transposing."""
@@ -215,7 +216,7 @@ class TableSpec:
         """The true classes, if a column holds them."""
         if self.label_column is None:
             return None
-        where = f"{self.grid.where}:{self.flag_name(self.label_column)}"
+        where = f"{self.grid.where}:{self.name(self.label_column) or self.label_column + 1}"
         cells, cell_places = numbered(self.grid.cells.column(self.label_column))
         counts = Counter(dict(zip(cells, np.bincount(cell_places).tolist(), strict=True)))
         spellings = _usual_spellings(counts, partial(self._note, self.label_column), fold_case=True)

@@ -191,6 +191,9 @@ def _above_footnotes(cells: Cells, reach: Array) -> int:
         return len(reach)
     most_spaces = max(cell.count(" ") for cell in cells.pick(rows[:-count][-HEAD:], slice(2)).flat())
     sentences = [row for row in rows[-count:] if "".join(cells.row(row)).count(" ") > most_spaces + 1]
+    if sentences and rows[-count] > rows[-count - 1] + 1:
+        # An empty row sets them off, so the short lines among them are footnotes too.
+        return int(rows[-count - 1]) + 1
     return int(rows[rows < sentences[0]][-1]) + 1 if sentences and sentences[-1] == rows[-1] else len(reach)
 
 
@@ -215,7 +218,8 @@ def _squared(grid: Grid, records: Records, fields: Array, reach: Array) -> Grid:
         records[header] = ["", *records[header]]
         fields[0] = usual
     if len(odd := np.flatnonzero((reach > usual) | ((fields < width) & (reach > 0)))):
-        hint = "is it cut off?" if fields[odd[0]] < usual else "a cell that holds the separator needs quotes"
+        is_cut_off = fields[odd[0]] < usual and (grid.separator != " " or odd[0] == len(fields) - 1)
+        hint = "is it cut off?" if is_cut_off else "a cell that holds the separator needs quotes"
         raise InputError(f"{grid.place(odd[0])} has {counted(fields[odd[0]], 'field')} where most have {usual}; {hint}")
     if usual == 1:
         grid = grid.rows((reach > 0) | (fields == 1))
@@ -318,7 +322,7 @@ def _separator(head: list[str], decimal: str | None) -> str:
             return separator
     # Spaces separate numbers, or IDs from the rest, but not the words of a class name.
     rows = split(" ")
-    if rows and (not any(map(is_word, rows[-1])) or len({row[0] for row in rows}) == len(rows)):
+    if rows and (2 * sum(map(is_word, rows[-1])) < len(rows[-1]) or len({row[0] for row in rows}) == len(rows)):
         return " "
     return "\t"
 
