@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bacdl_cli import BACDL
 from bacdl_cli.core.analysis.metrics import contingency
 from bacdl_cli.core.io.in_memory import from_arrays
 from bacdl_cli.core.methods.default.selection import has_structure
@@ -121,3 +122,14 @@ def test_strays_from_other_clusters_do_not_bridge_the_valley_in_a_group():
     assert clusters_in_one_group(subsample, labels, 3) == []
     cut_in_halves = np.where(classes < 2, 0, 1 + (x[:, 2] > 0))
     assert clusters_in_one_group(subsample, cut_in_halves, 3) == [[1, 2]]
+
+
+@pytest.mark.parametrize(("share", "items", "seed"), [(0.75, 6, 1), (0.75, 6, 3), (0.8, 6, 1), (0.85, 4, 2)])
+def test_a_group_that_one_view_shows_does_not_displace_the_classes_of_yes_no_answers(share, items, seed):
+    rng, classes = np.random.default_rng(seed), np.arange(120) % 2
+    chance_of_yes = np.where(classes[:, None] == np.arange(items) % 2, share, 1 - share)
+    answers = (rng.random((120, items)) < chance_of_yes).astype(float)
+    shows_the_group = rng.normal(size=(120, 4)) + 10 * (rng.random(120) < 0.12)[:, None]
+    shows_the_classes = rng.normal(size=(120, 4)) + 2 * classes[:, None]
+    labels = BACDL(2).fit([answers, np.hstack([shows_the_group, shows_the_classes])]).labels_
+    assert contingency(classes, labels).max(axis=1).sum() >= 0.95 * 120

@@ -22,6 +22,8 @@ TELLS_APART = 4.0
 """A sample counts in the test for a gap only if the two means are this far apart in the sources that it has."""
 MOST_IN_GAP = 0.1
 """The samples that may lie in a gap, as a share of the smaller cluster."""
+ROUNDING_ONLY = 1
+"""Noise with the variance of rounding breaks the ties of a discrete feature, and leaves its levels visible."""
 NO_RIPPLE = 3
 """Noise with this many times the variance of rounding makes neighbouring values of a discrete feature one mode."""
 LITTLE_RIPPLE = 2.5

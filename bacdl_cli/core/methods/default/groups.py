@@ -112,11 +112,11 @@ def groups_from_partition(sources: Sources, rows: Array, labels: Array) -> Group
     return _groups_of(sources, training, merged, _numbers_of_groups(merged))
 
 
-def count_modes(sources: Sources, rows: Array, labels: Array) -> int:
+def count_modes(sources: Sources, rows: Array, labels: Array, smoothing: float = LITTLE_RIPPLE) -> int:
     """Into how many parts undoubted valleys divide the clusters of these training samples. A valley need be no gap."""
     training, rounding = _search_space(sources)
     # The two levels of a category would always have a valley between them, unless its step is smoothed away.
-    points = dithered(training[rows], [LITTLE_RIPPLE * error for error in rounding], np.random.default_rng(0))
+    points = dithered(training[rows], [smoothing * error for error in rounding], np.random.default_rng(0))
     return Clusters.fit(points, rounding, labels).after_em(steps=2).count_modes(BEYOND_DOUBT)
 
 

@@ -15,7 +15,14 @@ from functools import lru_cache
 import numpy as np
 
 from bacdl_cli.core.methods.default.ensemble import measure, neighbours_kept
-from bacdl_cli.core.methods.default.gaps import BEYOND_DOUBT, LITTLE_RIPPLE, NO_RIPPLE, Clusters, dithered
+from bacdl_cli.core.methods.default.gaps import (
+    BEYOND_DOUBT,
+    LITTLE_RIPPLE,
+    NO_RIPPLE,
+    ROUNDING_ONLY,
+    Clusters,
+    dithered,
+)
 from bacdl_cli.core.methods.default.groups import MOST_OUTLIERS, SMALLEST_GROUP, count_modes
 from bacdl_cli.core.methods.default.subsample import Subsample
 from bacdl_cli.core.numeric.arrays import Array, row_squares, unit_rows
@@ -52,7 +59,7 @@ def has_structure(subsample: Subsample, k: int) -> bool:
     """
     standard_errors = 0 if subsample.has_signal else BEYOND_DOUBT
     # Smoothing away every ripple of discrete values costs power, so only unrelated features get it.
-    smoothing = 1 if subsample.has_signal else NO_RIPPLE
+    smoothing = ROUNDING_ONLY if subsample.has_signal else NO_RIPPLE
     for z, labels in _cuts_that_beat_the_null(subsample, subsample.rows, subsample.sources.signals, k, smoothing):
         points = Points(len(z), [np.arange(len(z))], [z])
         no_rounding = np.zeros((z.shape[1], z.shape[1]))
@@ -61,21 +68,13 @@ def has_structure(subsample: Subsample, k: int) -> bool:
     return False
 
 
-def may_have_structure(subsample: Subsample, rows: Array, signals: Array, k: int) -> bool:
-    """Whether k-means fits these training samples better than the null, with or without a valley.
-
-    ``signals`` is the number of components that stand out from noise among these samples, for each source. The
-    levels of one category do not count as structure, since a category splits any samples cleanly.
-    """
-    return any(True for _ in _cuts_that_beat_the_null(subsample, rows, signals, k, LITTLE_RIPPLE))
-
-
 def _cuts_that_beat_the_null(
     subsample: Subsample, rows: Array, signals: Array, k: int, smoothing: float
 ) -> Iterator[tuple[Array, Array]]:
     """The whitened coordinates and the labels of k-means, for each space in which the comparison is significant.
 
-    Discrete values first get noise with ``smoothing`` times the variance of their rounding.
+    ``signals`` is the number of components that stand out from noise among these samples, for each source. Discrete
+    values first get noise with ``smoothing`` times the variance of their rounding.
     """
     sources = subsample.sources
     rng = np.random.default_rng(0)
@@ -187,7 +186,8 @@ def partition_along_gaps(subsample: Subsample, labels: Array, k: int) -> Array |
     enough = NEARLY_AS_GOOD if cuts_every_group else 1 - tolerated_loss
     if count == k and score_of_candidate >= enough * score_of_ensemble:
         return candidate
-    return None if cuts_between_classes(subsample, labels) else candidate
+    # Smoothing costs power, and it takes firm evidence of one mode to overrule an ensemble that scores better.
+    return None if cuts_between_classes(subsample, labels, ROUNDING_ONLY) else candidate
 
 
 def _families(separations: Array, k: int) -> tuple[Array, float]:
@@ -225,13 +225,17 @@ def parts_of_groups(groups: Array, labels: Array) -> dict[int, Array]:
     return parts
 
 
-def holds_classes(subsample: Subsample, labels: Array, group: int) -> bool:
-    """Whether a separated group that these clusters cut has classes inside it, or is merely cut."""
+def holds_classes(subsample: Subsample, labels: Array, group: int, smoothing: float = LITTLE_RIPPLE) -> bool:
+    """Whether a separated group that these clusters cut has classes inside it, or is merely cut.
+
+    It has if a valley parts the clusters, or if k-means fits it better than the null. A category splits any samples
+    cleanly, so by default its levels are smoothed until they do not count.
+    """
     parts = parts_of_groups(subsample.group_labels, labels)[group]
     is_member = subsample.group_labels == group
     # A few members stray into the clusters of other groups. As a cluster of their own, they would bridge any valley.
     is_in_part = is_member & np.isin(labels, parts)
-    if count_modes(subsample.sources, subsample.rows[is_in_part], labels[is_in_part]) > 1:
+    if count_modes(subsample.sources, subsample.rows[is_in_part], labels[is_in_part], smoothing) > 1:
         return True
     # A curve is easier to cut than the null of the test for structure, so that test says nothing about it.
     if subsample.groups.are_curved:
@@ -239,13 +243,14 @@ def holds_classes(subsample: Subsample, labels: Array, group: int) -> bool:
     # The differences between the groups account for some of the components that stand out.
     shows_groups = subsample.groups.told_apart.any(axis=(1, 2))
     signals = subsample.sources.signals - shows_groups * (subsample.groups.count - 1)
-    return may_have_structure(subsample, subsample.rows[is_member], signals, len(parts) + 1)
+    cuts = _cuts_that_beat_the_null(subsample, subsample.rows[is_member], signals, len(parts) + 1, smoothing)
+    return next(cuts, None) is not None
 
 
-def cuts_between_classes(subsample: Subsample, labels: Array) -> bool:
+def cuts_between_classes(subsample: Subsample, labels: Array, smoothing: float = LITTLE_RIPPLE) -> bool:
     """Whether any of the groups that these clusters cut has classes inside it."""
     cut_groups = parts_of_groups(subsample.group_labels, labels)
-    return any(holds_classes(subsample, labels, group) for group in cut_groups)
+    return any(holds_classes(subsample, labels, group, smoothing) for group in cut_groups)
 
 
 def failed_assays(subsample: Subsample) -> dict[int, Array]:
