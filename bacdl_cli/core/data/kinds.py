@@ -28,6 +28,8 @@ SKEWED = 1.0
 LARGEST_LOGARITHM = 40
 """No assay reports an intensity above 2 to this power."""
 HIGHEST_CODE = 1000
+HIGHEST_LEVEL = 2
+"""Indicators and genotypes have no higher value. Rare ones are skewed, but they are not counts."""
 PROBED_FEATURES = 2500
 
 SETTLING_SEED = 0
@@ -156,7 +158,8 @@ def _varies_in_library_size(x: Array) -> bool:
     if not are_whole_numbers(x):
         return many_and_skewed
     # Counts share a unit, and some features have far more of them than others. Scores and symptoms do not.
-    if skewness(x[~np.isnan(x)]) < 2 * SKEWED or not are_counts(x):
+    cells = x[~np.isnan(x)]
+    if skewness(cells) < 2 * SKEWED or cells.max() <= HIGHEST_LEVEL:
         return False
     z = _z_scores(x)
     correlations_with_total = _z_scores(z.sum(axis=1)) @ z / len(z)
