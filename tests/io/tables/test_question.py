@@ -156,6 +156,38 @@ def test_the_largest_byte_among_scores_is_asked_about(read):
     scores = np.random.default_rng(0).integers(1, 6, (200, 8))
     scores.flat[::21] = 255
     pd.DataFrame(scores).add_prefix("q").to_csv("a.csv", index=False)
+    assert question(read, "a.csv").flags == {"--na": "255"}
+
+
+def question(read, path):
     with pytest.raises(Ambiguous) as caught:
-        read("a.csv")
-    assert caught.value.flags == {"--na": "255"}
+        read(path)
+    return caught.value
+
+
+@pytest.mark.parametrize(("second", "sheets"), [("same features", "raw"), ("other features", "raw,more")])
+def test_sheets_are_offered_as_views_only_if_their_features_differ(frame, read, second, sheets):
+    more = frame.assign(u=frame["p"] * 2)
+    with pd.ExcelWriter("a.xlsx") as book:
+        frame.to_excel(book, sheet_name="raw")
+        (more if second == "same features" else more.add_prefix("x_")).to_excel(book, sheet_name="more")
+    assert question(read, "a.xlsx").flags == {"--sheet": sheets}
+
+
+def test_bounds_among_percentages_cost_no_column(frame, read, holds):
+    shares = (frame.abs() * 10).round(1)
+    cells = shares.astype(str) + "%"
+    bounds = [f"<{limit}%" for limit in range(1, 9)]
+    cells.iloc[:10, 0] = [*bounds, "*", "0"]
+    shares.iloc[:10, 0] = [np.nan] * 9 + [0]
+    cells.to_csv("a.csv")
+    asked = question(read, "a.csv")
+    assert "'<1%' is not a number" in asked.doubt
+    assert asked.flags == {"--na": ",".join([*bounds, "*"])}
+    assert holds(read("a.csv", na=asked.flags["--na"]), shares)
+
+
+def test_spectra_beside_their_wavelengths_are_asked_about(read):
+    spectra = pd.DataFrame(np.random.default_rng(0).random((30, 40))).add_prefix("absorption_")
+    spectra.set_axis(pd.RangeIndex(400, 430, name="Wavelength (nm)")).to_csv("a.csv")
+    assert question(read, "a.csv").flags == {"--samples-in": "columns"}

@@ -177,6 +177,7 @@ def test_columns_does_not_hide_what_may_be_ids(mice, frame, read):
         ("Patient", 1 + np.arange(24) // 2 * 7, "record number"),
         ("phone", 5550100 + np.arange(24) ** 2 % 13, "record number"),
         ("zip code", 10001 + THREE * 700, "record number"),
+        ("dep_code", np.array(["1", "2A", "17", "33"])[np.arange(24) % 4], "record number"),
         ("survey_weight", 0.5 + THREE / 3, "sampling weight"),
         ("weight", 0.5 + THREE / 2, "sampling weight"),
         ("tube", np.arange(101, 125), "row counter"),

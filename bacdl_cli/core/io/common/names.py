@@ -63,8 +63,8 @@ _RECORDED = (
 DATE_PARTS = ("year", "month", "day", "hour", "minute")
 _NUMBERS_BY_NAME = {
     "record number": re.compile(
-        rf"({_RECORDED})(id|no|nr|num|number|code|index|key)|(tele|mobile|cell)?phone(no|nr|number)?|fax|mrn|ssn|isbn"
-        r"|.*(zip|post|postal|area|fips)code|zip|fips|ids?|uid|idx|index|no|nr|rk|seqn|psu"
+        rf"({_RECORDED})(id|no|nr|num|number|index|key)|(tele|mobile|cell)?phone(no|nr|number)?|fax|mrn|ssn|isbn"
+        r"|.*code|zip|fips|ids?|uid|idx|index|no|nr|rk|seqn|psu"
         r"|patient|subject|participant|record|respondent|sample|specimen|donor|mouse|animal|customer|cluster"
         r"|(sub)?plot|stand|quadrat|transect"
     ),
@@ -261,6 +261,11 @@ def describes_features(name: str) -> bool:
 def is_mass_to_charge(name: str) -> bool:
     """``m/z`` or ``row m/z``: what a table of mass spectrometry says of each feature."""
     return _is(r"(row|ion|average|med)?mz(meas|med)?", plain(name))
+
+
+def is_spectral_axis(name: str) -> bool:
+    """``wavelength``, ``Raman shift (cm-1)``: the column beside which a spectrometer writes a column per sample."""
+    return _is(r"(wavelength|wavenumber|ramanshift|chemicalshift)s?(nm|cm1|ppm)?", plain(name))
 
 
 def _is_retention_time(name: str) -> bool:

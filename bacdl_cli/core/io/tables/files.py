@@ -15,6 +15,7 @@ from bacdl_cli.core.io.common.names import counts_rows, is_number
 from bacdl_cli.core.io.common.options import Input, format_of, require_data
 from bacdl_cli.core.io.tables.grid import Grid
 from bacdl_cli.core.io.tables.header import PROBE, Edges
+from bacdl_cli.core.io.tables.orientation import has_unlike_columns
 from bacdl_cli.core.io.tables.selection import as_globs
 from bacdl_cli.core.io.tables.text import parse_text
 from bacdl_cli.core.utils.errors import Ambiguous, InputError
@@ -193,11 +194,7 @@ def _views_among(grids: list[Grid], entry: Input) -> list[Grid]:
         largest = max(with_numbers, key=lambda grid: (min(grid.cells.shape[0], widths[grid]), grid.cells.shape[0]))
         chosen = [grid for grid in with_numbers if grid is largest or _are_related(grid, largest)]
         if is_book and len(chosen) > 1:
-            # A sheet may as well be a copy of another, or describe its features.
-            sheets = [grid.name for grid in chosen]
-            doubt = f"{entry.path} has several sheets of numbers ({listed(sheets)})"
-            otherwise = {f"only {name} is wanted": {"--sheet": as_globs([name])} for name in (largest.name, *sheets)}
-            raise Ambiguous(doubt, {"--sheet": as_globs(sheets)}, otherwise)
+            raise _which_sheets(chosen, entry.path)
     if others := [grid.name for grid in grids if grid not in chosen]:
         flag = "--sheet" if is_book else "--views"
         notice = f"{entry.path}: read {listed(grid.name for grid in chosen)}, and not {listed(others)}; {flag} chooses"
@@ -205,6 +202,21 @@ def _views_among(grids: list[Grid], entry: Input) -> list[Grid]:
     if is_book:
         return [replace(chosen[0], name=stem(entry.path), where=str(entry.path))]
     return chosen
+
+
+def _which_sheets(sheets: list[Grid], path: Path) -> Ambiguous:
+    """Views share their samples and not their features. Other sheets are more often worked out from the first."""
+    sheet_names = [grid.name for grid in sheets]
+    answers = {f"only {name} is wanted": {"--sheet": as_globs([name])} for name in sheet_names}
+    each_a_view = {"--sheet": as_globs(sheet_names)}
+    doubt = f"{path} has several sheets of numbers ({listed(sheet_names)})"
+    first, *others = map(Edges.of, sheets)
+    shares_top = not first.top.is_made_up and first.top.meets(other.top for other in others)
+    shares_side = first.side.meets(other.side for other in others)
+    if shares_top and (shares_side or not first.side or has_unlike_columns(first)):
+        first_only = answers.pop(next(iter(answers)))
+        return Ambiguous(doubt, first_only, {**answers, "each is a view": each_a_view})
+    return Ambiguous(doubt, each_a_view, answers)
 
 
 def _columns_of_numbers(grid: Grid) -> int:

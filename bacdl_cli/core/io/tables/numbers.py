@@ -78,14 +78,16 @@ def _refusal(lines: Cells, blocks: Sequence[slice], transposed: bool, named: Nam
             places = np.argwhere(np.reshape([cell in found for cell in text.flat], text.shape))
             columns.update((at.start + places[:, 0] if transposed else places[:, 1]).tolist())
             words |= found
-    return NotNumbers(named(next(iter(words))), list(words), sorted(columns))
+    # A number with a unit is at fault only if no other word keeps its column from being read.
+    faulty = [word for word in words if not _WITH_UNIT.fullmatch(word)] or list(words)
+    return NotNumbers(named(faulty[0]), faulty, sorted(columns))
 
 
 def without_unit(cells: Sequence[str], na: Sequence[str]) -> dict[str, str] | None:
-    """The number in each cell that holds anything, if all have the same unit, as ``12%`` or ``$3`` has."""
+    """The number in each cell that holds anything, if all have the same unit, as ``12%`` has. A 0 needs none."""
     found = [_WITH_UNIT.fullmatch(cell) for cell in set(cells) if cell not in na and not is_empty(cell)]
     matches = [match for match in found if match and is_number(match["sign"] + match["number"])]
-    units = {(match["before"], match["after"]) for match in matches}
+    units = {(match["before"], match["after"]) for match in matches if match[0] != "0"}
     if len(matches) < len(found) or len(units) != 1 or units == {(None, None)}:
         return None
     return {match[0]: match["sign"] + match["number"] for match in matches}

@@ -83,6 +83,8 @@ def why_columns_may_be_samples(table: Edges) -> str | None:
         return None
     if are_samples(block):
         return f"its columns are named like {block[0]!r}"
+    if names.is_spectral_axis(table.grid.top[0]):
+        return f"its column {table.grid.top[0]!r} names features"
     if table.is_tall and (axis := _column_of_features(table)):
         return f"its column {axis!r} names features"
     has_named_rows = table.side or (table.is_tall and any(map(names.describes_features, table.grid.top[:PROBED_LINES])))

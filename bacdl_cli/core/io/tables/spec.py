@@ -30,6 +30,7 @@ _SHORTEST_WORD = 4
 """In shorter levels, such as the genotypes ``AA`` and ``Aa``, letter case may carry meaning."""
 
 MOST_MISSING_WORDS = 6
+MOST_BOUNDS = 30
 
 _FIRST_CELLS = 50_000
 _PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*")
@@ -263,9 +264,11 @@ class TableSpec:
         return [values[numbers[cell]] if cell in numbers else np.nan for cell in cells]
 
     def _question(self, error: NotNumbers, columns: Sequence[int]) -> Ambiguous:
-        """A few words may all mean missing. Many show that their columns hold something else."""
+        """A few words, and bounds such as ``<5``, may all mean missing. Many words show that a column is no feature."""
         doubt = f"{error.first} is not a number; correct it, unless"
-        if len(error.words) <= MOST_MISSING_WORDS and not any("," in word for word in error.words):
+        bounds = [word for word in error.words if word.startswith(("<", ">", "≤", "≥"))]
+        are_few = len(bounds) <= MOST_BOUNDS and len(error.words) - len(bounds) <= MOST_MISSING_WORDS
+        if are_few and not any("," in word for word in error.words):
             return Ambiguous(f"{doubt} it means missing", {"--na": ",".join(error.words)})
         found = [self.flag_name(at) for at in columns]
         flag = "--ignore-rows" if self.is_transposed else "--ignore-columns"
