@@ -29,6 +29,7 @@ KINDS = {
     "mixed units": ("amounts", lambda rng: rng.lognormal(0, 0.7, (N, 40)) * 10.0 ** (5 * (np.arange(40) == 0))),
     "answers and an age": ("amounts", lambda rng: np.c_[rng.integers(1, 6, (N, 35)), rng.integers(18, 90, N)]),
     "ratios beside diagnoses": ("signed", lambda rng: np.c_[rng.normal(size=(N, 10)), rng.random((N, 200)) < 0.02]),
+    "words beside a constant": ("sparse", lambda rng: np.c_[rng.random((N, 300)) < 0.03, np.full(N, 2)]),
     "words": ("sparse", lambda rng: rng.poisson(0.03, (N, 800))),
     "ratios": ("signed", lambda rng: rng.normal(size=(N, 50))),
 }
@@ -115,3 +116,11 @@ def test_a_category_counts_as_far_as_any_view_is_related_to_it():
     plain = [fit_reduction(r, view) for r, view in enumerate(dataset.views)]
     weighted = with_weighted_categories(dataset, plain, 30)
     assert weighted[0].reducer["scale"] / plain[0].reducer["scale"] == pytest.approx([1, 0])
+
+
+def test_a_sample_with_gaps_among_ratings_gets_its_label_alone_too():
+    rng, classes = np.random.default_rng(0), np.arange(150) % 3
+    x = np.rint(rng.normal(size=(150, 6)) + 1.2 * classes[:, None] + 2).clip(1, 5)
+    x[rng.random(x.shape) < 0.2] = np.nan
+    model = BACDL(3).fit([x])
+    assert [model.predict([x[[row]]])[0] for row in range(40)] == model.labels_[:40].tolist()

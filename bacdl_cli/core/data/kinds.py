@@ -59,7 +59,7 @@ def guess_kind(x: Matrix) -> Kind:
 
 
 def measurement_columns(x: Matrix) -> Array:
-    """The columns of a table that are not indicators, which are 0 or 1. Of any other view, all columns.
+    """The columns of a table that vary, and not just between 0 and 1. Of any other view, all columns.
 
     A rare word or gene is only ever 0 or 1 too. But the features beside it are mostly 0, and measurements are not.
     """
@@ -68,7 +68,8 @@ def measurement_columns(x: Matrix) -> Array:
         return every
     x = dense(x)
     is_indicator = ((x == 0) | (x == 1) | np.isnan(x)).all(axis=0)
-    return every[~is_indicator] if zero_share(x[:, ~is_indicator]) < 0.5 else every
+    is_measurement = ~is_indicator & (x != x[:1]).any(axis=0)
+    return every[is_measurement] if zero_share(x[:, is_measurement]) < 0.5 else every
 
 
 def zero_share(x: Matrix) -> float:

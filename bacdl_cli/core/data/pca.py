@@ -25,6 +25,7 @@ FILL_STEPS = 4
 FEW_FEATURES = 16
 """Among so few features the clusters span most directions, so no reconstruction from fewer components fits them."""
 FEWEST_DONORS, MOST_DONORS = 20, 500
+NEAREST_DONORS = 5
 
 
 class Reducer(Scaling):
@@ -38,7 +39,7 @@ class Reducer(Scaling):
     loadings: Array | None
     """Features by components, such that x @ loadings @ loadings.T is x without its noise. It fills missing cells."""
     donors: NotRequired[Array | None]
-    """With few features, some scaled samples that have no gap. They fill missing cells in place of the loadings."""
+    """With few features, some scaled samples that have no gap. They bound the estimates of missing cells."""
     basis: Array
     """Features by components, such that the coordinates' variances sum to 1. It is empty if nothing varies."""
     origin: Array
@@ -158,18 +159,22 @@ def _donors(x: Matrix, varies: Array) -> Array:
     return np.asarray(np.nan_to_num(x[rows]))
 
 
-def _fill_from_donors(x: Array, is_missing: Array, donors: Array) -> None:
-    """Hot-deck imputation, in place: a sample takes its missing cells from the donor that is nearest in its others.
+def _keep_near_donors(x: Array, is_missing: Array, donors: Array) -> None:
+    """Clip each estimated cell, in place, to its quartiles among the donors that are nearest in the known cells.
 
-    A mean, or any linear estimate, would put the sample between the clusters. ``x`` has 0 in its missing cells.
+    A linear estimate suits clusters that overlap, but would put the sample between clusters that lie apart.
     """
     incomplete = np.flatnonzero(is_missing.any(axis=1))
     # A sample's own squared length is left out of its distances, as it is the same for every donor.
-    of_donors = np.hstack([donors**2, -2 * donors])
-    for block in row_blocks(len(incomplete), len(donors)):
+    of_donors = np.hstack([np.square(donors, dtype=np.float64), -2 * donors])
+    for block in row_blocks(len(incomplete), 2 * len(donors)):
         rows = incomplete[block]
-        distances = np.hstack([~is_missing[rows], x[rows]]) @ of_donors.T
-        x[rows] += is_missing[rows] * donors[distances.argmin(axis=1)]
+        is_known = ~is_missing[rows]
+        distances = np.hstack([is_known, is_known * x[rows]]) @ of_donors.T
+        # Ratings tie often. Rounding keeps the size of the block from deciding among them.
+        nearest = np.argpartition(distances.astype(np.float32), NEAREST_DONORS - 1)[:, :NEAREST_DONORS]
+        lower, upper = np.quantile(donors[nearest], [0.25, 0.75], axis=1)
+        x[rows] = np.where(is_known, x[rows], np.clip(x[rows], lower, upper))
 
 
 def _loadings(x: Matrix, singular_values: Array, directions: Array, signals: int) -> Array:
@@ -206,11 +211,10 @@ def _coordinates(x: Matrix, reducer: Reducer, has_missing_cells: bool) -> Array:
         seen_shares = 1 - is_missing.astype(np.float32) @ squares / np.maximum(squares.sum(axis=0), 1e-30)
         return np.asarray(x @ basis / np.maximum(seen_shares, 0.25) + reducer["origin"])
     # Filling with the mean would put all samples that lack the same feature into a cluster of their own.
+    for _ in range(FILL_STEPS):
+        np.copyto(x, x @ loadings @ loadings.T, where=is_missing)
     if (donors := reducer.get("donors")) is not None:
-        _fill_from_donors(x, is_missing, donors)
-    else:
-        for _ in range(FILL_STEPS):
-            np.copyto(x, x @ loadings @ loadings.T, where=is_missing)
+        _keep_near_donors(x, is_missing, donors)
     return np.asarray(x @ basis + reducer["origin"])
 
 
