@@ -407,7 +407,7 @@ def test_units_and_group_titles_are_skipped(above, below, frame, read, holds):
     Path("a.csv").write_text(f"{above}{header}\n{below}{body}")
     dataset = read("a.csv")
     assert holds(dataset, frame)
-    assert any("further rows of the header" in notice for notice in dataset.notices)
+    assert any("titles or units" in notice for notice in dataset.notices)
 
 
 def test_a_sample_of_words_is_not_taken_for_a_header(frame, read):
@@ -421,3 +421,16 @@ def test_short_lines_among_footnotes_are_footnotes(frame, read, holds):
     Path("a.csv").write_text(frame.to_csv() + ",,,,,\nSource:,,,,,\nThe office for statistics,,,,,\nT14,,,,,\n")
     dataset = read("a.csv")
     assert holds(dataset, frame) and dataset.samples == 24
+
+
+def test_a_header_of_years_is_no_title_above_its_units(frame, read, holds):
+    frame.columns = ["2019", "2020", "2021", "2022", "2023"]
+    header, body = frame.to_csv().split("\n", 1)
+    Path("a.csv").write_text(f"{header}\n,kg,kg,kg,kg,kg\n{body}")
+    assert holds(read("a.csv"), frame)
+
+
+def test_spaces_do_not_split_a_range_of_ages(frame, read):
+    frame.to_csv("a.csv", index=False)
+    Path("ages.txt").write_text("18 to 24\n25 to 34\n" * 12)
+    assert read("a.csv", labels="ages.txt").classes == 2

@@ -178,3 +178,9 @@ def test_accessions_down_the_side_are_features(pattern, frame, read, holds):
     frame.columns = [pattern.format(1000 + 7 * at) for at in range(5)]
     genes(frame, "a.tsv", corner=None)
     assert holds(read("a.tsv"), frame)
+
+
+def test_samples_in_capitals_are_not_taken_for_variants(frame, read, holds):
+    frame.index = [f"RS{1001 + row}" for row in range(24)]
+    frame.to_csv("a.csv")
+    assert holds(read("a.csv"), frame)

@@ -177,6 +177,7 @@ def test_columns_does_not_hide_what_may_be_ids(mice, frame, read):
         ("Patient", 1 + np.arange(24) // 2 * 7, "record number"),
         ("phone", 5550100 + np.arange(24) ** 2 % 13, "record number"),
         ("zip code", 10001 + THREE * 700, "record number"),
+        ("admitdate", 20200314 + THREE, "date"),
         ("dep_code", np.array(["1", "2A", "17", "33"])[np.arange(24) % 4], "record number"),
         ("survey_weight", 0.5 + THREE / 3, "sampling weight"),
         ("weight", 0.5 + THREE / 2, "sampling weight"),
@@ -274,3 +275,8 @@ def test_of_several_label_columns_none_is_taken_until_one_is_named(frame, read, 
     assert holds(dataset, frame) and dataset.labels is None
     assert any("--labels picks one" in notice for notice in dataset.notices)
     assert read("a.csv", labels="diagnosis").labels.tolist() == THREE.tolist()
+
+
+def test_hours_beside_a_year_of_study_are_no_date(frame, read):
+    frame.assign(year=["Freshman", "Senior"] * 12, hour=frame["p"].abs()).to_csv("a.csv")
+    assert "hour" in read("a.csv").views[0].features

@@ -26,7 +26,7 @@ _PROBE = 5000
 _FEATURES = re.compile(
     r"ENS[A-Z]*[GTP]\d{6,}.*|[NX][MRP]_\d{4,}.*|(hsa|mmu|rno)[-.](mir|let)[-.].+|cg\d{8}|ILMN_\d+|\w+_at"
     r"|Y[A-P][LR]\d{3}[CW].*|AT\dG\d{5}|FBgn\d+|WBGene\d+|(OTU|ASV)_?\d+"
-    r"|HMDB\d{5,}|(sp|tr)\|\w+\|.*|rs\d{4,}|chr\w+[:_-]\d+[_-]\d+|([kd]__|.*[;|] ?[pg]__).+|[ACGT]{60,}",
+    r"|HMDB\d{5,}|(sp|tr)\|\w+\|.*|(?-i:rs)\d{4,}|chr\w+[:_-]\d+[_-]\d+|([kd]__|.*[;|] ?[pg]__).+|[ACGT]{60,}",
     re.I,
 )
 _GENE_FAMILIES = re.compile(
@@ -134,7 +134,9 @@ def extra_header_rows(grid: Grid) -> list[int]:
             depth = at + 1
         elif text[at, 0]:
             break
-    header = max(range(depth), key=lambda at: (is_wordy[at], len(set(text[at]))))
+    # Years or wavelengths name every column, while titles leave gaps.
+    has_names = [is_wordy[at] or (at == 0 and all(text[0, 1:])) for at in range(depth)]
+    header = max(range(depth), key=lambda at: (has_names[at], len(set(text[at]))))
     is_title = [at < header and not is_wordy[at] for at in range(depth)]
     return [int(rows[at]) for at in range(depth) if at != header and (is_title[at] or not text[at, 0])]
 

@@ -117,7 +117,7 @@ def _with_one_header(grid: Grid) -> Grid:
     """The table without the rows of group titles or units beside its header."""
     if grid.options.header is False or grid.headed or not (extra := extra_header_rows(grid)):
         return grid
-    grid.note(f"skipped line {listed(grid.lines[extra].tolist())} as further rows of the header")
+    grid.note(f"skipped line {listed(grid.lines[extra].tolist())} as titles or units beside the header")
     return grid.rows(~np.isin(np.arange(len(grid.lines)), extra))
 
 

@@ -275,7 +275,10 @@ def _are_dates(spec: TableSpec, name: str, cells: Sequence[str]) -> bool:
     """Whether a column of numbers says when a row was recorded. A ``day`` does so only beside a ``year``."""
     if names.plain(name) in names.DATE_PARTS:
         years = [at for at in spec.features[:TELLING_COLUMNS] if names.plain(spec.name(at)) == "year"]
-        return any(all(map(names.is_year, filter(is_number, set(spec.column(at))))) for at in years)
+        values = {cell for at in years for cell in spec.column(at) if is_number(cell)}
+        return bool(values) and all(map(names.is_year, values))
+    if "date" in name.lower() and all(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", cell) for cell in cells):
+        return True
     are_days = min(map(len, cells)) >= len("991231") or len(set(cells)) > FEWEST_TELLING
     return names.is_date_name(name) and are_days
 

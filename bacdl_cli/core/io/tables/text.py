@@ -322,9 +322,11 @@ def _separator(head: list[str], decimal: str | None) -> str:
             return separator
     # Spaces separate numbers, or IDs from the rest, but not the words of a class name.
     rows = split(" ")
-    if rows and (2 * sum(map(is_word, rows[-1])) < len(rows[-1]) or len({row[0] for row in rows}) == len(rows)):
-        return " "
-    return "\t"
+    if not rows:
+        return "\t"
+    ends_in_numbers = not any(map(is_word, rows[-1][(len(rows[-1]) - 1) // 2 :]))
+    begins_with_ids = len({row[0] for row in rows}) == len(rows)
+    return " " if ends_in_numbers or begins_with_ids else "\t"
 
 
 def _within_cells(by_semicolons: list[list[str]], by_commas: list[list[str]]) -> bool:
