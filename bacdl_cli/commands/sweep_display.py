@@ -21,7 +21,7 @@ from rich.table import Table
 from bacdl_cli.commands import console
 from bacdl_cli.commands.console import require_one_of
 from bacdl_cli.core.sweep.plan import Run
-from bacdl_cli.core.sweep.results import FIT_SETTINGS, Row, Tables
+from bacdl_cli.core.sweep.results import FIT_SETTINGS, SETTING, Row, Tables
 from bacdl_cli.core.sweep.study import Study, SweepProgress
 from bacdl_cli.core.utils.errors import InputError
 from bacdl_cli.core.utils.messages import counted
@@ -104,20 +104,25 @@ def print_study(study: Study) -> None:
     _line(f"Tables: {study.folder / 'results.csv'} and summary.csv")
     if len(picks) == 1 and picks[0]["clear"]:
         best = picks[0]["by_stability"] or picks[0]["by_quality"]
-        rows = (row | {"k": row["k_asked"]} for row in tables.results if row["labels"])
-        matching = (row for row in rows if all(row[name] == best[name] for name in ("dataset", *FIT_SETTINGS)))
-        _line(f"Labels: {study.folder / max(matching, key=lambda row: row['quality'])['labels']}")
+        _line(f"Labels: {study.folder / _best_run(tables, best)['labels']}")
     if picks:
         compares = len({row["method"] for row in tables.summary}) > 1
         table = " (--table latex prints the comparison)" if compares else ""
         _line(f"Next:   bacdl report {shlex.quote(str(study.folder))}{table}")
 
 
+def _best_run(tables: Tables, setting: Row) -> Row:
+    """The run of the highest quality among the repeats of one setting, which is a row of the summary."""
+    finished = [run | {"k": run["k_asked"]} for run in tables.results if run["labels"]]
+    repeats = [run for run in finished if all(run[name] == setting[name] for name in ("dataset", *SETTING))]
+    return max(repeats, key=lambda run: run["quality"])
+
+
 def _print_overview(tables: Tables, picks: list[Row]) -> None:
     """One row for each data set and missing ratio."""
     by = "stability" if picks[0]["by_stability"] else "quality"
     has_labels = any(pick["by_true_labels"] for pick in picks)
-    varied = [name for name in FIT_SETTINGS if name != "missing_ratio" and _varies(tables.summary, name)]
+    varied = [name for name in SETTING if name != "missing_ratio" and _varies(tables.summary, name)]
     table = Table(box=None, header_style="bold", pad_edge=False)
     titles = ["data set", "missing", f"best by {by}", *(["most accurate", "acc"] if has_labels else [])]
     for title in titles:

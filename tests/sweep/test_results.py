@@ -95,6 +95,32 @@ def test_summary_stability_and_best(bacdl, blobs):
         assert pick["by_true_labels"] == max(rivals, key=lambda row: row["acc_mean"])
 
 
+def test_the_overview_names_the_best_methods(bacdl, blobs):
+    command = ("sweep", blobs, "--method", "paper,kmeans", "--missing-ratio", "0,0.2", "--seeds", 0, "-o", "s")
+    rows = [line.split() for line in bacdl(*command).out.splitlines()[1:3]]
+    assert [row[1:4] for row in rows] == [["0", "kmeans", "kmeans"], ["0.2", "kmeans", "kmeans"]]
+
+
+def test_the_labels_that_are_pointed_to_are_those_of_the_best_method(bacdl, blobs):
+    """The erratic method has the best single run, and the worse mean."""
+    Path("mine.py").write_text(
+        "import numpy as np\n"
+        "from sklearn.cluster import KMeans\n"
+        "def steady(views, k, seed):\n"
+        "    labels = KMeans(k, n_init=5, random_state=0).fit_predict(np.nan_to_num(np.hstack(views)))\n"
+        "    labels[:5] = (labels[:5] + 1) % k\n"
+        "    return labels\n"
+        "def erratic(views, k, seed):\n"
+        "    labels = KMeans(k, n_init=5, random_state=0).fit_predict(np.nan_to_num(np.hstack(views)))\n"
+        "    return np.arange(len(labels)) % k if seed else labels\n"
+    )
+    command = ("sweep", blobs, "--method", "Steady=mine.py:steady,Erratic=mine.py:erratic", "--seeds", "0,1", "-o", "s")
+    runs = bacdl(*command, "--json").json["results"]
+    assert max(runs, key=lambda run: run["quality"])["method"] == "Erratic"
+    named = [run["method"] for run in runs if f"Labels: {Path('s', run['labels'])}" in bacdl(*command).out]
+    assert named == ["Steady"]
+
+
 def test_without_labels_k_is_chosen_and_nothing_is_scored(bacdl, blobs, table):
     done = bacdl("sweep", blobs, "--labels", "none", "--method", "cbg,kmeans", "--seeds", "0,1", "-o", "s")
     evidence = json.loads(Path("s/sweep.json").read_text())["k_evidence"]
