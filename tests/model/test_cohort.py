@@ -89,6 +89,15 @@ def test_one_stray_cell_in_a_wide_view_does_not_make_a_sample_far(blobs):
     assert model.predict_confidence([x[:1]])[0] > 0.01
 
 
+def test_one_stray_count_does_not_make_a_sample_unlike_the_fitted_ones():
+    rng = np.random.default_rng(0)
+    rates = rng.lognormal(2, 0.5, 60) * rng.lognormal(0, 0.7, (3, 60))
+    x = rng.poisson(rates[np.arange(330) % 3])
+    model, new = BACDL(3).fit([x[:300]]), x[300:]
+    new[:3, 0] = 300
+    assert model.predict_confidence([new])[:3].min() > 0.5
+
+
 def test_counts_may_have_another_depth_only_if_it_moves_no_label(counts):
     by_direction = BACDL(3, method="cbg").fit([counts(4)])
     for depth in (1, 40):

@@ -74,23 +74,26 @@ class Prototypes:
     def novelty(self, samples: Standardised, closely: bool) -> Array:
         """``oddness``, with NaN for a row without values. ``closely`` discounts what has an innocent explanation."""
         z = samples.z
-        scores = self._discounted(z) if closely else self.oddness(z)
+        scores = self._discounted(samples) if closely else self.oddness(z)
         # A sample that lacks many features varies more by chance.
         incomplete = np.flatnonzero(np.isnan(row_sums(z)))
         if len(incomplete):
             known_shares = np.mean(~np.isnan(z[incomplete]), axis=1)
             usual_share = np.mean(~np.isnan(self.spread.fitted))
             scores[incomplete] *= np.sqrt(np.minimum(known_shares / usual_share, 1))
-        return np.where(samples.has_values, scores, np.nan)
+        return np.where(has_values(samples.given), scores, np.nan)
 
-    def _discounted(self, z: Array) -> Array:
+    def _discounted(self, samples: Standardised) -> Array:
+        z = samples.z
         to_landmark, landmarks = nearest(z, self.spread.landmarks)
         if z.shape[1] >= MANY_FEATURES:
             _, prototypes = nearest(z / self.within, self.means / self.within)
             residuals = np.nan_to_num(np.abs(z - self.means[prototypes]) / self.within)
             is_stray = residuals.max(axis=1) > 2 * UNLIKE
-            z = z.copy()
-            z[is_stray, residuals.argmax(axis=1)[is_stray]] = np.nan
+            # The row is standardised anew, since a stray count also inflates the depth of its sample.
+            without_stray = samples.given.copy()
+            without_stray[is_stray, residuals.argmax(axis=1)[is_stray]] = np.nan
+            z = self.spread.z_scores(without_stray)
         # A fitted sample is no news, nor is one beside the members of a class too rare to have a prototype.
         of_nearest = self.of_landmarks[landmarks]
         scores = self.oddness(z) - np.where(of_nearest > UNLIKE, of_nearest, 0)

@@ -29,13 +29,13 @@ FEWEST, MOST = 300, 5000
 class Standardised:
     """Some new samples in one view, on the features by which they are judged."""
 
+    given: Array
+    """Samples by features: the values as they were given, with NaN where one is missing."""
     z: Array
-    """Samples by features: the clipped z-scores, with NaN where a value is missing."""
-    has_values: Array
-    """For each sample, whether it holds anything but zeros and gaps."""
+    """The same, as clipped z-scores."""
 
     def __getitem__(self, rows: Array) -> "Standardised":
-        return Standardised(self.z[rows], self.has_values[rows])
+        return Standardised(self.given[rows], self.z[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class FittedSpread:
     def standardised(self, rows: Matrix) -> Standardised:
         """These rows of the view, as they were given."""
         x = self.scaler.picked(rows)
-        return Standardised(self.z_scores(x), has_values(x))
+        return Standardised(x, self.z_scores(x))
 
     def remoteness(self, samples: Standardised) -> Array:
         """Each sample's distance to the nearest fitted sample, in usual distances; ``far`` for any that is nearer."""
@@ -87,14 +87,14 @@ class FittedSpread:
         unsure = np.flatnonzero(least > far * self.usual)
         for block in row_blocks(len(unsure), len(self.landmarks)):
             least[unsure[block]], _ = nearest(samples.z[unsure[block]], self.landmarks)
-        return np.where(samples.has_values, np.maximum(least.astype(float) / self.usual, far), far)
+        return np.where(has_values(samples.given), np.maximum(least.astype(float) / self.usual, far), far)
 
     def objection(self, rows: Matrix) -> str | None:
         """How most of these rows differ from the fitted ones, if they do. The depth of counts is no difference."""
         tail, larger, shifted, common = itemgetter("tail", "larger", "shifted", "common")(self.limits)
         x = self.scaler.picked(rows)
         x = x[has_values(x)]
-        samples = Standardised(self.z_scores(x), has_values(x))
+        samples = Standardised(x, self.z_scores(x))
         old = self._measures(self.fitted)
         new = self._measures(x)
         # The range is widened to each row's nearest fitted sample, which may be of a rare cluster in its tail.
