@@ -61,6 +61,13 @@ def test_a_matrix_cannot_join_tables_in_different_orders(small, frames, refusal)
     assert "d.mat:X3 has no IDs" in refusal("d.mat")
 
 
+def test_masks_that_are_named_after_their_views_may_be_tables(small, read):
+    views = dict(zip(("rna", "protein", "lipid"), small.views, strict=True))
+    masks = {f"{name}_mask": pd.DataFrame({"seen": seen}) for name, seen in zip(views, small.mask.T, strict=True)}
+    save(**views, **masks, Y=small.y[:, None] + 1.0)
+    assert small.matches(read("d.mat"))
+
+
 def test_tables_without_names_are_matrices(small, read):
     names = [f"Var{at}" for at in range(1, 15)]
     save(**{f"X{r}": pd.DataFrame(x.T, columns=names) for r, x in enumerate(small.views, 1)}, Y=small.y[:, None] + 1.0)
