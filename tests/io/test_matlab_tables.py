@@ -68,6 +68,26 @@ def test_masks_that_are_named_after_their_views_may_be_tables(small, read):
     assert small.matches(read("d.mat"))
 
 
+@pytest.mark.parametrize("form", ["one table", "a table per view", "a cell of tables", "another file"])
+def test_a_mask_with_row_names_is_matched_by_them(form, small, frames, read):
+    views = dict(zip(("rna", "protein", "lipid"), frames, strict=True))
+    mask = pd.DataFrame(small.mask, frames[0].index, list(views))[::-1]
+    cell = np.empty((1, 3), object)
+    for at, name in enumerate(views):
+        cell[0, at] = mask[[name]]
+    masks = {
+        "one table": {"mask": mask},
+        "a table per view": {f"{name}_mask": mask[[name]] for name in views},
+        "a cell of tables": {"mask": cell},
+        "another file": {},
+    }
+    save(**views, **masks[form])
+    with mat_io("m.mat") as matio:
+        matio.save_to_mat("m.mat", {"seen": mask}, version="v7")
+    dataset = read("d.mat") if masks[form] else read("d.mat", mask="m.mat")
+    assert dataset.mask.tolist() == small.mask.tolist()
+
+
 def test_tables_without_names_are_matrices(small, read):
     names = [f"Var{at}" for at in range(1, 15)]
     save(**{f"X{r}": pd.DataFrame(x.T, columns=names) for r, x in enumerate(small.views, 1)}, Y=small.y[:, None] + 1.0)

@@ -63,6 +63,7 @@ def read_mask(
 
         return table_marks(path, variable, views, options.fold, ids, view_names, options)
     file = files.open(path)
+    file.order_tables(ids)
     if variable is None:
         found = list(mask_like(file, set(), views)) if len(file.values) != 1 else list(file.values)
         found = [name for name in found if names.is_mask(name)] or found

@@ -306,6 +306,7 @@ class _Layout:
     def find_marks(self) -> None:
         """Take the mask from where ``--mask`` points, or from the variable with a mask's name."""
         main, options = self.main, self.options
+        main.order_tables(self.ids, self.used)
         if len(self.views) == self.count:
             in_file_order = sorted(self.views, key=lambda view: view.slot)
             gather_marks(main, [view.variable for view in in_file_order])

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -87,6 +87,19 @@ class Variables:
                 if name in (column, f"{table}.{column}"):
                     return table, column
         return None
+
+    def order_tables(self, ids: Sequence[str] | None, used: Collection[str] = ()) -> None:
+        """Put each unused table whose row names are the samples' IDs into the samples' order."""
+        for name, table in self.tables.items():
+            has_row_names = table.index.dtype.kind != "i" and table.index.is_unique
+            is_used = name in used or name.partition("{")[0] in used
+            if ids is None or is_used or not has_row_names or set(table.index) != set(ids):
+                continue
+            numbers = _without_tables(table.loc[list(ids)], name, self.tables)
+            if element := re.fullmatch(r"(.+)\{(\d+)\}", name):
+                self.get(element[1])[int(element[2]) - 1] = numbers
+            else:
+                self.values[name] = numbers
 
     def listing(self) -> str:
         """The variables' names."""
