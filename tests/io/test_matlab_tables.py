@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from bacdl_cli.core.io.arrays.matlab import mat_io
+from bacdl_cli.core.utils.errors import InputError
 
 
 def save(**variables):
@@ -66,18 +67,30 @@ def test_masks_that_are_named_after_their_views_may_be_tables(small, read):
     masks = {f"{name}_mask": pd.DataFrame({"seen": seen}) for name, seen in zip(views, small.mask.T, strict=True)}
     save(**views, **masks, Y=small.y[:, None] + 1.0)
     assert small.matches(read("d.mat"))
+    assert read("d.mat", mask="none").mask.all()
 
 
+IDS = {
+    "row names": lambda mask: mask,
+    "a column": lambda mask: mask.reset_index(names="id"),
+    "capitals": lambda mask: mask.rename(index=str.upper),
+    "a further sample": lambda mask: pd.concat([mask[:1].rename(index=lambda name: "other"), mask]),
+}
+
+
+@pytest.mark.parametrize("ids", IDS)
 @pytest.mark.parametrize("form", ["one table", "a table per view", "a cell of tables", "another file"])
-def test_a_mask_with_row_names_is_matched_by_them(form, small, frames, read):
+def test_a_mask_with_ids_is_matched_by_them(form, ids, small, frames, read):
     views = dict(zip(("rna", "protein", "lipid"), frames, strict=True))
     mask = pd.DataFrame(small.mask, frames[0].index, list(views))[::-1]
+    of_views = {name: IDS[ids](mask[[name]]) for name in views}
+    mask = IDS[ids](mask)
     cell = np.empty((1, 3), object)
     for at, name in enumerate(views):
-        cell[0, at] = mask[[name]]
+        cell[0, at] = of_views[name]
     masks = {
         "one table": {"mask": mask},
-        "a table per view": {f"{name}_mask": mask[[name]] for name in views},
+        "a table per view": {f"{name}_mask": of_views[name] for name in views},
         "a cell of tables": {"mask": cell},
         "another file": {},
     }
@@ -86,6 +99,14 @@ def test_a_mask_with_row_names_is_matched_by_them(form, small, frames, read):
         matio.save_to_mat("m.mat", {"seen": mask}, version="v7")
     dataset = read("d.mat") if masks[form] else read("d.mat", mask="m.mat")
     assert dataset.mask.tolist() == small.mask.tolist()
+
+
+def test_a_mask_of_other_samples_is_refused(small, frames, read):
+    mask = pd.DataFrame(small.mask, [f"q{row}" for row in range(14)], list("abc"))
+    save(X1=frames[0], X2=frames[1], X3=frames[2], mask=mask)
+    with pytest.raises(InputError, match="mask has no row for sample 'p"):
+        read("d.mat")
+    assert read("d.mat", mask="none").mask.all()
 
 
 def test_tables_without_names_are_matrices(small, read):

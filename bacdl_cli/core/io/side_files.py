@@ -63,7 +63,6 @@ def read_mask(
 
         return table_marks(path, variable, views, options.fold, ids, view_names, options)
     file = files.open(path)
-    file.order_tables(ids)
     if variable is None:
         found = list(mask_like(file, set(), views)) if len(file.values) != 1 else list(file.values)
         found = [name for name in found if names.is_mask(name)] or found
@@ -72,6 +71,7 @@ def read_mask(
         if not found:
             raise InputError(f"{path} has no mask for {views} views ({file.listing()})")
         variable = found[0]
+    file.order_masks(ids, options.id_pattern, file.members(variable))
     return variable_marks(file, variable, views, options.fold)
 
 

@@ -223,8 +223,9 @@ def gather_marks(file: Variables, variables: Sequence[str]) -> None:
         is_numbered = any(members[0] in family for family in file.families().values())
         if not is_numbered:
             file.values[pattern] = [file.values.pop(name) for name in members]
-            for name in members:
-                file.tables.pop(name, None)
+            for at, name in enumerate(members, 1):
+                if name in file.tables:
+                    file.tables[f"{pattern}{{{at}}}"] = file.tables.pop(name)
 
 
 def variable_marks(file: Variables, name: str, views: int, fold: int | None) -> Marks:

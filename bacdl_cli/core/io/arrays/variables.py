@@ -11,8 +11,8 @@ import numpy as np
 
 from bacdl_cli.core.io.common import classes, names
 from bacdl_cli.core.io.common.assemble import DatasetBuilder
-from bacdl_cli.core.io.common.ids import cut, require_distinct
-from bacdl_cli.core.io.common.masks import Marks, apply_marks, is_numeric, is_vector
+from bacdl_cli.core.io.common.ids import cut, cut_leniently, require_distinct, rows_of
+from bacdl_cli.core.io.common.masks import Marks, apply_marks, is_binary, is_numeric, is_vector
 from bacdl_cli.core.io.common.options import FORMAT_VERSION, NONE, Reading, ReadOptions, format_of, split_source
 from bacdl_cli.core.numeric.arrays import Array, is_sparse
 from bacdl_cli.core.utils.errors import InputError
@@ -88,14 +88,27 @@ class Variables:
                     return table, column
         return None
 
-    def order_tables(self, ids: Sequence[str] | None, used: Collection[str] = ()) -> None:
-        """Put each unused table whose row names are the samples' IDs into the samples' order."""
+    def order_masks(
+        self, ids: Sequence[str] | None, pattern: str | None, required: Collection[str], views: Collection[str] = ()
+    ) -> None:
+        """Put each table of zeros and ones that has IDs into the order of the samples, whose IDs are ``ids``.
+
+        A table that lacks a sample is left as it is, or refused if it belongs to one of the ``required`` variables.
+        The ``views`` have been joined already.
+        """
         for name, table in self.tables.items():
-            has_row_names = table.index.dtype.kind != "i" and table.index.is_unique
-            is_used = name in used or name.partition("{")[0] in used
-            if ids is None or is_used or not has_row_names or set(table.index) != set(ids):
+            row_ids = cut_leniently(_row_ids(table), pattern)
+            variable = name.partition("{")[0]
+            if not ids or not row_ids or variable in views or not is_binary(self.get(name)):
                 continue
-            numbers = _without_tables(table.loc[list(ids)], name, self.tables)
+            rows, _ = rows_of(row_ids, ids)
+            if name in required or variable in required:
+                require_distinct(row_ids, self.where(name))
+                if rows.min() < 0:
+                    raise InputError(f"{self.where(name)} has no row for sample {ids[int(rows.argmin())]!r}")
+            elif rows.min() < 0 or len(rows) < len(row_ids):
+                continue
+            numbers = _without_tables(table.iloc[rows], name, self.tables)
             if element := re.fullmatch(r"(.+)\{(\d+)\}", name):
                 self.get(element[1])[int(element[2]) - 1] = numbers
             else:
@@ -121,6 +134,14 @@ class Variables:
         """The names that the file gives so many views."""
         saved = self.text(r"views?(meanings?|names?)|modalitynames?", count)
         return saved if saved and all(saved) and len(set(saved)) == count else None
+
+
+def _row_ids(table: Any) -> list[str]:
+    """A table's row names, or else the entries of its first column of text. It may have neither."""
+    if table.index.dtype.kind != "i":
+        return list(map(str, table.index))
+    text_columns = [column for column, dtype in table.dtypes.items() if dtype.kind == "O"]
+    return list(map(str, table[text_columns[0]])) if text_columns else []
 
 
 def is_text(value: Any) -> bool:
