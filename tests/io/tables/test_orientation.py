@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bacdl_cli.core.io.common.options import Fitted
@@ -184,3 +185,17 @@ def test_samples_in_capitals_are_not_taken_for_variants(frame, read, holds):
     frame.index = [f"RS{1001 + row}" for row in range(24)]
     frame.to_csv("a.csv")
     assert holds(read("a.csv"), frame)
+
+
+def test_the_traits_of_taxa_are_not_transposed_in_silence(refusal):
+    traits = ["length", "wings", "gills", "eggs", "drift", "depth", "cases", "moults"]
+    scores = np.random.default_rng(0).poisson(np.geomspace(1, 15, 8), (30, 8))
+    pd.DataFrame(scores, pd.Index([f"Baetis {row}" for row in range(30)], name="Taxon"), traits).to_csv("a.csv")
+    assert "the likeliest reading gives 30 samples x 8 features" in refusal("a.csv")
+
+
+def test_the_rows_of_a_stata_file_are_its_samples(read):
+    rng = np.random.default_rng(0)
+    answers = pd.DataFrame(rng.normal(size=(40, 12)) + 5 * rng.normal(size=(40, 1))).add_prefix("q")
+    answers.set_axis([f"w{row}" for row in range(40)]).rename_axis("user").to_stata("a.dta")
+    assert read("a.dta").samples == 40

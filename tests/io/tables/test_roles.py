@@ -8,6 +8,7 @@ import pytest
 
 from bacdl_cli.core.io.common.options import Fitted, Input, ReadOptions
 from bacdl_cli.core.io.load import load
+from bacdl_cli.core.utils.errors import Ambiguous
 
 THREE = np.arange(24) % 3
 
@@ -280,3 +281,32 @@ def test_of_several_label_columns_none_is_taken_until_one_is_named(frame, read, 
 def test_hours_beside_a_year_of_study_are_no_date(frame, read):
     frame.assign(year=["Freshman", "Senior"] * 12, hour=frame["p"].abs()).to_csv("a.csv")
     assert "hour" in read("a.csv").views[0].features
+
+
+@pytest.mark.parametrize("step", [1, 5])
+def test_shuffled_serial_numbers_are_no_feature(step, frame, read, holds):
+    table = frame.copy()
+    table.insert(1, "tag", 7000 + step * np.random.default_rng(0).permutation(24))
+    table.to_csv("a.csv")
+    assert holds(read("a.csv"), frame)
+
+
+def test_ranks_and_large_counts_are_features(frame, read, holds):
+    counts = frame.assign(reads=np.random.default_rng(0).integers(10**6, size=24))
+    for table in (frame.rank().astype(int), counts):
+        table.to_csv("a.csv")
+        assert holds(read("a.csv"), table)
+
+
+def test_a_quarter_beside_its_year_is_a_date(frame, read, holds):
+    frame.assign(Year=2001 + np.arange(24) // 4, Quarter=1 + np.arange(24) % 4).to_csv("a.csv")
+    assert holds(read("a.csv"), frame)
+
+
+@pytest.mark.parametrize(("column", "flags"), [("tissue", {"--id-column": "none"}), ("batch", {"--repeats": "mean"})])
+def test_rows_of_one_id_are_replicates_unless_described_differently(column, flags, frame, read):
+    frame.index = pd.Index([f"m{row // 2}" for row in range(24)], name="id")
+    frame.assign(**{column: ["left", "right"] * 12}).to_csv("a.csv")
+    with pytest.raises(Ambiguous) as question:
+        read("a.csv")
+    assert question.value.flags == flags

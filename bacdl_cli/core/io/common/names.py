@@ -60,7 +60,7 @@ _RECORDED = (
     rf"{_PERSON}|record|respondent|resp|person|household|hh|customer|client|user|student|employee|member|account|order"
     r"|invoice|serial|ticket|file|chart|hospital|cluster|psu|row|obs|observation|seq|sr|sl|s|pat|subj"
 )
-DATE_PARTS = ("year", "month", "day", "hour", "minute")
+DATE_PARTS = ("year", "quarter", "month", "week", "day", "hour", "minute")
 _NUMBERS_BY_NAME = {
     "record number": re.compile(
         rf"({_RECORDED})(id|no|nr|num|number|index|key)|(tele|mobile|cell)?phone(no|nr|number)?|fax|mrn|ssn|isbn"

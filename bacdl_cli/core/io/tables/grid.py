@@ -296,6 +296,8 @@ class Grid:
     """Whether the format itself says that the first row holds names."""
     indexed: bool = False
     """Whether the format itself says that the first column holds IDs."""
+    has_cases: bool = False
+    """Whether the format itself says that each row is a sample."""
     gct: Metadata | None = None
     faults: tuple[Fault, ...] = ()
     factors: frozenset[int] = frozenset()

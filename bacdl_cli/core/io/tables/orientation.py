@@ -112,8 +112,7 @@ def why_columns_may_be_samples(table: Edges) -> str | None:
     suggests_rows = has_id_corner or side_is_series or not is_series or not table.side
     if spread.rows_differ(1 if suggests_rows else 0.1):
         return "its rows differ in level as features do"
-    has_few_stems = 3 * len(stems(block)) <= min(len(block), PROBED_NAMES)
-    is_one_series = is_series and has_few_stems and not _count_from_one(block)
+    is_one_series = is_series and _have_few_stems(block) and not _count_from_one(block)
     if is_one_series and table.is_tall and table.side and not (has_id_corner and side_is_series):
         return f"its columns are one series of names, such as {block[0]!r}"
     return None
@@ -131,15 +130,17 @@ def has_unlike_columns(table: Edges) -> bool:
     return spread.of_columns > FAR_MORE * max(spread.of_rows, spread.residual)
 
 
-def columns_differ_hugely(table: Edges) -> bool:
-    """Whether columns with words for names differ by orders of magnitude, as the features of stocks or towns do."""
+def _only_columns_differ(table: Edges) -> bool:
+    """Whether columns with words for names differ in level while the rows hardly do, as the traits of species do."""
     if len(table.top) < FEWEST_COLUMNS or are_a_series(_middle(list(table.top.names))):
         return False
     x = _probe(table, list(table.columns))
     if min(x.shape) < FEWEST_COLUMNS or (x < 0).any():
         return False
     spread = Spread.of(x)
-    return spread.of_columns > max(4, 2 * FAR_MORE * spread.of_rows)
+    # Several quantities for each sample differ in level too, though seldom by orders of magnitude.
+    least = 4 if _have_few_stems(table.top.names) else spread.residual / 2
+    return spread.of_columns > max(least, 2 * FAR_MORE * spread.of_rows)
 
 
 def _column_of_features(table: Edges) -> str | None:
@@ -162,6 +163,10 @@ def _block(table: Edges) -> tuple[list[str], list[int], bool]:
     if is_series:
         places = [at for at, follows in enumerate(follow_pattern(table.top.names, places)) if follows]
     return [table.top.names[at] for at in places], [table.columns[at] for at in places], is_series
+
+
+def _have_few_stems(line_names: Sequence[str]) -> bool:
+    return 3 * len(stems(line_names)) <= min(len(line_names), PROBED_NAMES)
 
 
 def _mostly_repeat(line_names: Sequence[str]) -> bool:
@@ -263,7 +268,7 @@ def orient(
             others = [other for other in tables if other is not table]
             findings.append(_shared_but_no_samples(table, [other for other in others if other not in settled]))
             guesses[table] = _by_sharing(table, others, settled) or _by_values(table, context)
-    if len(tables) == 1 and tables[0] in reasons and settled[tables[0]] and columns_differ_hugely(tables[0]):
+    if len(tables) == 1 and tables[0] in reasons and settled[tables[0]] and _only_columns_differ(tables[0]):
         doubt = f"{grids[0].where} seems to have its samples in rows, as its columns differ in level as features do"
         guesses[tables[0]] = False, doubt
 
@@ -296,6 +301,8 @@ def _by_outside_names(table: Edges, known: list[Edge], context: Context) -> bool
         return True
     if (side := _top_has(table, known)) is not None:
         return side
+    if table.grid.has_cases:
+        return False
     fitted = Edge(list(context.fitted))
     top_has_features = None if fitted.is_made_up and fitted.is_numbers else _top_has(table, [fitted])
     return None if top_has_features is None else not top_has_features

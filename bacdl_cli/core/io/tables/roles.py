@@ -25,6 +25,11 @@ FEWEST_TELLING = 8
 FEWEST_CATEGORIES = 3
 """One or two columns of words beside the IDs are more likely a file of labels than a questionnaire."""
 MOST_REPLICATES = 10
+EQUAL_STEPS = 20
+"""With so many equal steps between its sorted values, a measurement has about ten ties, and hardly ever none."""
+FEWEST_RANKED = 3
+"""So many columns without ties are the ranks of measurements."""
+FIRST_COLUMNS = 8
 HEAVIEST = 100_000
 """More than an adult weighs in grams, or a lorry in kilograms."""
 MOST_LEVELS = 30
@@ -240,14 +245,37 @@ def _bookkeeping(spec: TableSpec, context: Context) -> Roles:
     if spec.is_transposed and spec.grid.gct:
         roles = {at: Role.ANNOTATION for at in columns if at <= spec.grid.gct.rows}
     if spec.header and not context.widths:
-        probed = columns[:TELLING_COLUMNS] + columns[-1:]
-        first_cells = spec.grid.head(FEWEST_TELLING).pick(columns=probed).text().T.tolist()
-        suspects = [at for at, cells in zip(probed, first_cells, strict=True) if _is_counter(cells)]
-        roles |= {at: Role.COUNTER for at in suspects if _is_counter(spec.column(at))}
+        roles |= dict.fromkeys(_numberings(spec, columns[:TELLING_COLUMNS] + columns[-1:]), Role.COUNTER)
     for at in columns:
         if (at == 0 or names.may_be_bookkeeping(spec.name(at))) and (role := _role_by_name(spec, at)):
             roles[at] = role
     return roles
+
+
+def _numberings(spec: TableSpec, columns: list[int]) -> list[int]:
+    """Those of the columns that number the rows: counters, and among the first columns also shuffled numbers."""
+    first_cells = spec.grid.head(FEWEST_TELLING).pick(columns=columns).text().T.tolist()
+    suspects = [at for at, cells in zip(columns, first_cells, strict=True) if _is_counter(cells)]
+    counters = [at for at in suspects if _is_counter(spec.column(at))]
+
+    first_rows = spec.grid.head(TELLING_COLUMNS)
+    suspects = [at for at in columns[:FIRST_COLUMNS] if at not in counters and _are_serials(first_rows.column(at))]
+    shuffled = [at for at in suspects if _avoid_ties(spec.column(at))]
+    return counters if len(shuffled) >= FEWEST_RANKED else counters + shuffled
+
+
+def _are_serials(cells: Sequence[str]) -> bool:
+    """Whether the cells are whole numbers that all differ."""
+    return all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+
+
+def _avoid_ties(cells: Sequence[str]) -> bool:
+    """Whether whole numbers all differ, beyond chance. A measurement that often takes one step has ties as well."""
+    if not _are_serials(cells):
+        return False
+    steps = np.diff(np.sort(np.array(cells, np.float64)))
+    commonest_count = np.unique(steps, return_counts=True)[1].max(initial=0)
+    return bool(commonest_count >= max(EQUAL_STEPS, len(cells) / 10))
 
 
 def _role_by_name(spec: TableSpec, at: int) -> Role | None:
@@ -264,7 +292,7 @@ def _role_by_name(spec: TableSpec, at: int) -> Role | None:
         return Role.RECORD_NUMBER
     if numbers != set(cells):
         return None
-    if are_codes and at == 0 and name and (name.lower().startswith("id") or _is_panel_index(cells)):
+    if are_codes and at == 0 and name and (re.search("^id|id$", name.lower()) or _is_panel_index(cells)):
         return Role.RECORD_NUMBER
     if _are_dates(spec, name, cells):
         return Role.DATE
