@@ -14,6 +14,7 @@ from bacdl_cli.core.data.kinds import NARROW
 from bacdl_cli.core.data.pca import COMPONENTS, fit_reduction, fit_representation, project, represented
 from bacdl_cli.core.data.sampling import subset
 from bacdl_cli.core.methods.default import partitions
+from bacdl_cli.core.methods.default.groups import MOST_GROUPS
 from bacdl_cli.core.methods.default.mixture import Mixture, expectation_maximisation, shared_factors
 from bacdl_cli.core.methods.default.partitions import MANY_CLUSTERS
 from bacdl_cli.core.methods.default.subsample import NOISE_WEIGHT
@@ -21,7 +22,7 @@ from bacdl_cli.core.model.align import derived
 from bacdl_cli.core.model.reference import column_moments
 from bacdl_cli.core.numeric.arrays import Array, Matrix, draw, draw_by_cluster, indicators, is_sparse
 from bacdl_cli.core.numeric.neighbours import Points
-from bacdl_cli.core.numeric.partitions import replicate_kmeans
+from bacdl_cli.core.numeric.partitions import kmeans, replicate_kmeans
 from bacdl_cli.core.utils.parallel import parallel_map
 
 SIZE = 1500
@@ -136,6 +137,9 @@ def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Gener
 def _starts(points: Points, weights: Array, k: int, rng: np.random.Generator) -> Array:
     """k-means, and small clusters merged by likelihood, which spares a small class."""
     factors = shared_factors(points.weighted(weights), min(k + 2, COMPONENTS), rng, steps=3)
+    if k > MOST_GROUPS:
+        # So many clusters are all small, and merging them would take a fifth of the whole run.
+        return np.array([kmeans(factors, k, rng, restarts=1).labels])
     (small,) = partitions.small_clusters(factors, 2 * k + 6, k, 1, rng)
     (run,) = replicate_kmeans(factors, k, rng, 1, 3 if k <= MANY_CLUSTERS else 1)
     return np.array([run.labels, partitions.by_likelihood(points, weights, small, k)])

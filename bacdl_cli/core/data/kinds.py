@@ -127,7 +127,7 @@ def skewness(x: Array) -> Array:
 
 def are_logarithms(x: Array) -> bool:
     """Logarithms are small, mostly positive fractions whose spread does not grow in proportion to their level."""
-    totals = np.nansum(x, axis=1)
+    whole_rows = x
     x = _varying_features(x[:, :: x.shape[1] // PROBED_FEATURES + 1])
     if x.shape[1] < 2 or are_whole_numbers(x):
         return False
@@ -135,6 +135,7 @@ def are_logarithms(x: Array) -> bool:
     is_in_range = np.abs(cells).max() <= LARGEST_LOGARITHM and np.quantile(cells, 0.99) > 2
     if not is_in_range or np.mean(cells < 0) > 0.25:
         return False
+    totals = library_sizes(whole_rows)
     if totals.max() < 101 and np.ptp(totals) < 1:
         # These are percentages.
         return False
