@@ -40,15 +40,21 @@ def rank_sum_test(x: Matrix, labels: Array, k: int, strata: Sequence[Array] = ()
 
 def midranks(x: Array) -> tuple[Array, Array]:
     """Of samples by features: each value's rank in its feature, from 1, and 0 in a gap; and the features' tie terms."""
+    samples, features = x.shape
     by_feature = np.ascontiguousarray(x.T)
     gaps = np.isnan(by_feature)
-    # NumPy's fast sort takes no NaN.
-    by_feature = np.where(gaps, np.inf, by_feature) if gaps.any() else by_feature
-    places = (np.argsort(by_feature) + len(x) * np.arange(x.shape[1])[:, None]).ravel()
+    if gaps.any():
+        # NumPy's fast sort takes no NaN.
+        by_feature = np.where(gaps, np.inf, by_feature)
+
+    # The features are laid end to end, each in rising order.
+    starts = samples * np.arange(features)
+    order = (np.argsort(by_feature) + starts[:, None]).ravel()
+    sorted_ranks = np.tile(np.arange(1.0, samples + 1), features)
+    ties = _share_ties(by_feature.ravel()[order], sorted_ranks, starts)
+
     ranks = np.empty(by_feature.shape)
-    turns = np.tile(np.arange(1.0, len(x) + 1), x.shape[1])
-    ties = _share_ties(by_feature.ravel()[places], turns, len(x) * np.arange(x.shape[1]))
-    ranks.ravel()[places] = turns
+    ranks.ravel()[order] = sorted_ranks
     ranks[gaps] = 0
     return ranks.T, ties
 
@@ -56,9 +62,11 @@ def midranks(x: Array) -> tuple[Array, Array]:
 def benjamini_hochberg(p: Array, tests: int | None = None) -> Array:
     """The false discovery rates along the last axis. ``tests`` also counts those left out, whose p is 1."""
     order = np.argsort(p, axis=-1)
-    scaled = np.take_along_axis(p, order, -1) * (tests or p.shape[-1]) / np.arange(1, p.shape[-1] + 1)
-    fdr: Array = np.empty_like(scaled)
-    np.put_along_axis(fdr, order, np.minimum.accumulate(scaled[..., ::-1], axis=-1)[..., ::-1], -1)
+    ranks = np.arange(1, p.shape[-1] + 1)
+    adjusted = np.take_along_axis(p, order, axis=-1) * (tests or p.shape[-1]) / ranks
+    least_from_here_on = np.minimum.accumulate(adjusted[..., ::-1], axis=-1)[..., ::-1]
+    fdr: Array = np.empty_like(adjusted)
+    np.put_along_axis(fdr, order, least_from_here_on, axis=-1)
     return fdr.clip(max=1)
 
 
@@ -134,14 +142,23 @@ def _sparse_midranks(x: Matrix) -> tuple[Matrix, Array, Array]:
 
 
 def _share_ties(values: Array, ranks: Array, starts: Array) -> Array:
-    """In place, give equal values their mean rank; and return the tie terms. Each feature has a sorted stretch."""
-    repeats = np.zeros(len(values) + 1, bool)
-    repeats[1:-1] = (values[1:] == values[:-1]) & (values[1:] < np.inf)
-    repeats[starts] = False
-    first, last = np.flatnonzero(repeats[1:] != repeats[:-1]).reshape(-1, 2).T
+    """In place, give equal values their mean rank; and return each feature's sum of t³ - t over its runs of t ties.
+
+    ``values`` has the features end to end, each in rising order, and ``starts`` says where each begins.
+    """
+    equals_previous = np.zeros(len(values) + 1, bool)
+    equals_previous[1:-1] = (values[1:] == values[:-1]) & (values[1:] < np.inf)
+    equals_previous[starts] = False
+    equals_next = equals_previous[1:]
+    equals_previous = equals_previous[:-1]
+
+    # Only the first and the last value of a run equal just one of their neighbours.
+    first, last = np.flatnonzero(equals_next != equals_previous).reshape(-1, 2).T
     sizes = last - first + 1
-    ranks[repeats[1:] | repeats[:-1]] = np.repeat(ranks[first] + (sizes - 1) / 2, sizes)
-    return np.bincount(np.searchsorted(starts, first, "right") - 1, sizes**3.0 - sizes, len(starts))
+    mean_ranks = ranks[first] + (sizes - 1) / 2
+    ranks[equals_next | equals_previous] = np.repeat(mean_ranks, sizes)
+    feature_of_run = np.searchsorted(starts, first, "right") - 1
+    return np.bincount(feature_of_run, sizes**3.0 - sizes, len(starts))
 
 
 @lru_cache(256)

@@ -145,13 +145,19 @@ def fit_anchors(points: Points, weights: Array, neighbours: int) -> Anchors:
 
 
 def lift(standards: list[Standard], points: Points, as_anchor: bool = False) -> Array:
-    """Rows such that a sample's times an anchor's is the sum of their similarities in the views that both have."""
+    """Rows such that a sample's times an anchor's is the sum of their similarities in the views that both have.
+
+    In one view, the similarity of x and y is x·y + (m - |x|²) / 2 + (m - |y|²) / 2, where m is the mean square. So a
+    sample gets two more columns, 1 and its own term, and an anchor gets the same two in the other order.
+    """
     edges = np.cumsum([0, *(x.shape[1] + 2 for x in points.xs)])
     lifted = np.zeros((len(points), edges[-1]), np.float32)
-    for standard, (rows, x), start, stop in zip(standards, points.by_view(), edges, edges[1:], strict=False):
+    for r, (standard, (rows, x)) in enumerate(zip(standards, points.by_view(), strict=True)):
         x = (x - standard["centre"]) * standard["gain"]
-        ends: list[Array] = [np.ones(len(x), np.float32), (standard["mean_square"] - row_squares(x)) / 2]
-        lifted[rows, start:stop] = np.column_stack([x, *(ends[::-1] if as_anchor else ends)])
+        ones = np.ones(len(x), np.float32)
+        own_terms = (standard["mean_square"] - row_squares(x)) / 2
+        columns = [x, own_terms, ones] if as_anchor else [x, ones, own_terms]
+        lifted[rows, edges[r] : edges[r + 1]] = np.column_stack(columns)
     return lifted
 
 
@@ -163,30 +169,34 @@ def nearest_centre(standards: list[Standard], lifted: Array, points: Points) -> 
 
 def link(anchors: Anchors, points: Points) -> Matrix:
     """Samples by anchors: each row spreads a weight of 1 over its nearest, by their lead over the next one."""
-    width = anchors["lifted"].shape[1]
+    anchor_count = anchors["lifted"].shape[1]
     count = anchors["neighbours"]
     columns = np.empty((len(points), count), np.int32)
     weights = np.empty((len(points), count), np.float32)
     lifted = lift(anchors["standards"], points)
+    # Samples with one missing pattern share the same views with each anchor, so they are taken in a row.
     patterns, members = points.patterns()
-    order = np.concatenate(members)
-    pattern_of = np.repeat(np.arange(len(members)), list(map(len, members)))
+    by_pattern = np.concatenate(members)
+    pattern_numbers = np.repeat(np.arange(len(members)), [len(rows) for rows in members])
 
-    def fill(at: slice) -> None:
-        rows = order[at]
-        scores = lifted[rows] @ anchors["lifted"]
-        kinds, starts = np.unique(pattern_of[at], return_index=True)
+    def link_block(block: slice) -> None:
+        rows = by_pattern[block]
+        similarities = lifted[rows] @ anchors["lifted"]
+        in_block, starts = np.unique(pattern_numbers[block], return_index=True)
+        shared_weights = patterns[in_block].astype(np.float32) @ anchors["shares"]
         # Below 1 there is only a view of little weight, which must not be scaled back up.
-        norms = 1 / np.sqrt(np.maximum(patterns[kinds].astype(np.float32) @ anchors["shares"], 1))
-        for same, norm in zip(np.split(scores, starts[1:]), norms, strict=True):
-            same *= norm
-        top, scores = largest(scores, count + 1)
-        # An anchor finds itself first, by a lead that would leave little for its neighbours.
-        scores[:, 0] = scores[:, 1]
-        columns[rows] = top[:, :count]
-        weights[rows] = stochastic_rows(scores[:, :count] - scores[:, count:] + 1e-9)
+        factors = 1 / np.sqrt(np.maximum(shared_weights, 1))
+        for of_pattern, factor in zip(np.split(similarities, starts[1:]), factors, strict=True):
+            of_pattern *= factor
 
-    parallel_map(fill, row_blocks(len(points), width))
-    weights[~points.present.any(1)] = 0
-    ends = np.arange(0, weights.size + 1, count)
-    return sparse.csr_array((weights.ravel(), columns.ravel(), ends), shape=(len(points), width))
+        nearest, similarities = largest(similarities, count + 1)
+        # An anchor finds itself first, by a lead that would leave little for its neighbours.
+        similarities[:, 0] = similarities[:, 1]
+        leads = similarities[:, :count] - similarities[:, count:]
+        columns[rows] = nearest[:, :count]
+        weights[rows] = stochastic_rows(leads + 1e-9)
+
+    parallel_map(link_block, row_blocks(len(points), anchor_count))
+    weights[~points.present.any(axis=1)] = 0
+    row_starts = np.arange(0, weights.size + 1, count)
+    return sparse.csr_array((weights.ravel(), columns.ravel(), row_starts), shape=(len(points), anchor_count))

@@ -40,71 +40,91 @@ def kmeans(
 def replicate_kmeans(
     x: Matrix, k: int, rng: np.random.Generator, replicates: int, restarts: int, max_iter: int = 30, tol: float = 1e-4
 ) -> list[Partition]:
-    """Independent results of ``kmeans``."""
+    """Independent results of ``kmeans``, each of which is the best of its own ``restarts`` runs."""
     lengths = squared_lengths(x)
     runs = replicates * restarts
     streams = rng.spawn(runs)
-    step = max(BLOCK_CELLS // (k * x.shape[0]), 1)
-    found = parallel_map(
-        lambda first: lloyd(x, _seeds(x, lengths, k, streams[first : first + step]), max_iter, tol, lengths),
-        range(0, runs, step),
-    )
-    partitions = [partition for batch in found for partition in batch]
-    return [min(partitions[first::replicates], key=lambda run: run.losses[-1]) for first in range(replicates)]
+    runs_at_once = max(BLOCK_CELLS // (k * x.shape[0]), 1)
+
+    def run_batch(first: int) -> list[Partition]:
+        centres = _seeds(x, lengths, k, streams[first : first + runs_at_once])
+        return lloyd(x, centres, max_iter, tol, lengths)
+
+    batches = parallel_map(run_batch, range(0, runs, runs_at_once))
+    partitions = [partition for batch in batches for partition in batch]
+    by_replicate = [partitions[replicate::replicates] for replicate in range(replicates)]
+    return [min(restarted, key=lambda run: run.losses[-1]) for restarted in by_replicate]
 
 
 def lloyd(x: Matrix, centres: Array, max_iter: int, tol: float = 1e-4, lengths: Array | None = None) -> list[Partition]:
-    """Alternate assignments and means from each run's centres. An empty cluster keeps its centre."""
-    lengths = squared_lengths(x) if lengths is None else lengths
+    """Lloyd's algorithm for several runs at once, each of which stops by itself. An empty cluster keeps its centre.
+
+    ``x`` is samples by features, and ``centres`` is runs by clusters by features. ``lengths`` are the squared lengths
+    of the samples, if they are at hand.
+    """
+    if lengths is None:
+        lengths = squared_lengths(x)
     losses: list[list[float]] = [[] for _ in centres]
     finished: dict[int, Partition] = {}
     running = np.arange(len(centres))
-    before = np.full(len(centres), np.inf)
+    previous_loss = np.full(len(centres), np.inf)
     for step in range(max_iter + 1):
-        # A row's own length is the same for every centre.
+        # These are runs by clusters by samples. A sample's own length is left out, as it is the same for every centre.
         distances = times(-2 * centres, x.T)
-        distances += np.square(centres).sum(2, keepdims=True)
-        least = distances.min(1, keepdims=True)
-        loss = np.maximum(least[:, 0] + lengths, 0).sum(1)
-        converged = loss >= (1 - tol) * before if step else np.zeros(len(loss), bool)
-        going = ~converged & (step < max_iter)
+        distances += np.square(centres).sum(axis=2, keepdims=True)
+        to_nearest = distances.min(axis=1, keepdims=True)
+        loss = np.maximum(to_nearest[:, 0] + lengths, 0).sum(axis=1)
+
+        has_converged = loss >= (1 - tol) * previous_loss if step > 0 else np.zeros(len(loss), bool)
+        goes_on = ~has_converged & (step < max_iter)
         for at, run in enumerate(running.tolist()):
             losses[run].append(float(loss[at]))
-            if not going[at]:
-                finished[run] = Partition(distances[at].argmin(0), centres[at], losses[run], bool(converged[at]))
-        if not going.any():
+            if not goes_on[at]:
+                labels = distances[at].argmin(axis=0)
+                finished[run] = Partition(labels, centres[at], losses[run], bool(has_converged[at]))
+        if not goes_on.any():
             break
-        members = (distances == least)[going].astype(distances.dtype)
-        sizes = members.sum(2, keepdims=True)
-        centres = np.where(sizes > 0, times(members, x) / np.maximum(sizes, 1), centres[going])
-        running = running[going]
-        before = loss[going]
+
+        members = (distances == to_nearest)[goes_on].astype(distances.dtype)
+        sizes = members.sum(axis=2, keepdims=True)
+        cluster_means = times(members, x) / np.maximum(sizes, 1)
+        centres = np.where(sizes > 0, cluster_means, centres[goes_on])
+        running = running[goes_on]
+        previous_loss = loss[goes_on]
     return [finished[run] for run in range(len(losses))]
 
 
 def _seeds(x: Matrix, lengths: Array, k: int, streams: list[np.random.Generator]) -> Array:
-    n = x.shape[0]
-    tries = 2 + int(np.log(k))
-    run = np.arange(len(streams))
+    """Runs by clusters by features: greedy k-means++ (Arthur and Vassilvitskii, 2007), with a run for each stream.
+
+    For each further seed, a few samples are drawn by their squared distance from the seeds so far. The one that lowers
+    the sum of squares most is kept.
+    """
+    samples = x.shape[0]
+    trials = 2 + int(np.log(k))
+    runs = np.arange(len(streams))
     lengths = lengths.astype(x.dtype)
 
-    def rows(picks: Array) -> Array:
-        return dense(x[picks.ravel()]).reshape(*picks.shape, x.shape[1])
+    def values_of(rows: Array) -> Array:
+        return dense(x[rows.ravel()]).reshape(*rows.shape, x.shape[1])
 
-    def distances(picks: Array) -> Array:
-        return np.asarray(np.maximum(times(-2 * rows(picks), x.T) + lengths + lengths[picks, None], 0))
+    def distances_from(rows: Array) -> Array:
+        products = times(-2 * values_of(rows), x.T)
+        return np.asarray(np.maximum(products + lengths + lengths[rows, None], 0))
 
-    chosen = [np.array([stream.integers(n) for stream in streams])]
-    nearest = distances(chosen[0])
-    for uniform in np.stack([stream.random((k - 1, tries)) for stream in streams], 1):
-        mass = np.cumsum(nearest, axis=1, dtype=np.float64)
-        draws = uniform * mass[:, -1:]
-        picks = np.minimum([np.searchsorted(*pair, side="right") for pair in zip(mass, draws, strict=True)], n - 1)
-        after = np.minimum(distances(picks), nearest[:, None])
-        best = after.sum(2).argmin(1)
-        chosen.append(picks[run, best])
-        nearest = after[run, best]
-    return rows(np.transpose(chosen))
+    seeds = [np.array([stream.integers(samples) for stream in streams])]
+    to_nearest_seed = distances_from(seeds[0])
+    uniforms_by_seed = np.stack([stream.random((k - 1, trials)) for stream in streams], axis=1)
+    for uniforms in uniforms_by_seed:
+        cumulative = np.cumsum(to_nearest_seed, axis=1, dtype=np.float64)
+        draws = uniforms * cumulative[:, -1:]
+        drawn_rows = [np.searchsorted(cumulative[run], draws[run], side="right") for run in runs]
+        candidates = np.minimum(drawn_rows, samples - 1)
+        with_candidate = np.minimum(distances_from(candidates), to_nearest_seed[:, None])
+        best = with_candidate.sum(axis=2).argmin(axis=1)
+        seeds.append(candidates[runs, best])
+        to_nearest_seed = with_candidate[runs, best]
+    return values_of(np.transpose(seeds))
 
 
 def counts(labels: Array, k: int) -> Array:
@@ -121,10 +141,21 @@ def entropy(sizes: Array) -> Array:
 
 def adjusted_rand_index(table: Array, sizes: Array | None = None) -> float:
     """Of a contingency table. ``sizes`` are the rows' totals, where some samples are in no column."""
-    sizes = table.sum(1) if sizes is None else sizes
-    both, rows, columns, total = (float(np.sum(n * (n - 1.0))) for n in (table, sizes, table.sum(0), sizes.sum()))
-    chance = rows * columns / max(total, 1)
-    return (both - chance) / most if (most := (rows + columns) / 2 - chance) else 1.0
+    if sizes is None:
+        sizes = table.sum(axis=1)
+    together_in_both = _pairs_within(table)
+    together_in_rows = _pairs_within(sizes)
+    together_in_columns = _pairs_within(table.sum(axis=0))
+    by_chance = together_in_rows * together_in_columns / max(_pairs_within(sizes.sum()), 1)
+    at_most = (together_in_rows + together_in_columns) / 2
+    if at_most == by_chance:
+        return 1.0
+    return (together_in_both - by_chance) / (at_most - by_chance)
+
+
+def _pairs_within(sizes: Array) -> float:
+    """The number of ordered pairs of samples within groups of these sizes."""
+    return float(np.sum(sizes * (sizes - 1.0)))
 
 
 def silhouette(x: Array, labels: Array) -> float:
@@ -132,12 +163,13 @@ def silhouette(x: Array, labels: Array) -> float:
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         return 0.0
-    at_label = (np.arange(len(x)), labels)
-    sums = np.sqrt(squared_distances(x, x)) @ one_hot(labels, len(sizes))
-    inside = sums[at_label] / np.maximum(sizes[labels] - 1, 1)
-    sums[at_label] = np.inf
-    outside = (sums / sizes).min(1)
-    return float(np.mean((outside - inside) / np.maximum(np.maximum(outside, inside), 1e-9) * (sizes[labels] > 1)))
+    own_cluster = (np.arange(len(x)), labels)
+    summed_distances = np.sqrt(squared_distances(x, x)) @ one_hot(labels, len(sizes))
+    to_own = summed_distances[own_cluster] / np.maximum(sizes[labels] - 1, 1)
+    summed_distances[own_cluster] = np.inf
+    to_nearest_other = (summed_distances / sizes).min(axis=1)
+    widths = (to_nearest_other - to_own) / np.maximum(np.maximum(to_nearest_other, to_own), 1e-9)
+    return float(np.mean(widths * (sizes[labels] > 1)))
 
 
 def best_matching(table: Array) -> tuple[Array, Array]:

@@ -89,40 +89,66 @@ def rectangle(
 
 
 def _collect(blocks: Iterable[tuple[str, str]], where: str, address: Callable[[int, int], str]) -> _Lines:
+    """Store the text with a cell a line, and measure each of the file's lines on the way."""
     records = Records()
     faults = []
     measures = [np.zeros((6, 0), int)]
-    first = 1
+    first_number = 1
     for block, separator in blocks:
-        letters = np.frombuffer(text := bytearray(block, "utf-8"), np.uint8)
-        stops = np.flatnonzero(letters == ord("\n"))
-        joints = np.flatnonzero(letters == ord(separator))
-        starts = np.append(0, stops[:-1] + 1)
-        fields = np.diff(np.searchsorted(joints, stops), prepend=0) + 1
-        letters[joints] = ord("\n")
+        text = bytearray(block, "utf-8")
+        letters = np.frombuffer(text, np.uint8)
+        line_ends = np.flatnonzero(letters == ord("\n"))
+        line_starts = np.append(0, line_ends[:-1] + 1)
+        separators = np.flatnonzero(letters == ord(separator))
+        fields = np.diff(np.searchsorted(separators, line_ends), prepend=0) + 1
+        # ``letters`` shares its memory with ``text``, which thus gets a line for each cell.
+        letters[separators] = ord("\n")
+
         reach = fields.copy()
-        marked = np.zeros(len(stops), bool)
-        kept = starts < stops
-        # Only lines that hold a #, or begin or end with a mark or a blank, need a closer look.
-        odd = (letters[starts] <= ord("!")) | (letters[stops - 1] <= ord(" ")) | (letters[stops - 1] == 0xA0)
-        odd[np.searchsorted(stops, np.flatnonzero(letters == ord("#")) if "#" in block else [])] = True
-        for row in np.flatnonzero(odd & kept).tolist():
-            line = text[starts[row] : stops[row]].decode()
-            used = line.rstrip(_BLANK)
-            start = line.partition("\n")[0].strip()
-            reach[row] = used.count("\n") + bool(used)
+        marked = np.zeros(len(line_ends), bool)
+        kept = line_starts < line_ends
+        needs_a_look = _may_be_unusual(letters, line_starts, line_ends, has_hash="#" in block)
+        for row in np.flatnonzero(needs_a_look & kept).tolist():
+            line = text[line_starts[row] : line_ends[row]].decode()
+            filled_part = line.rstrip(_BLANK)
+            first_cell = line.partition("\n")[0].strip()
+            reach[row] = filled_part.count("\n") + 1 if filled_part else 0
             kept[row] = bool(line.strip(" "))
-            marked[row] = start.startswith(COMMENT_MARKS) and start not in ERRORS and not is_empty(start)
-            for at, cell in enumerate(map(str.strip, line.split("\n")) if "#" in line else ()):
-                if cell in ERRORS:
-                    faults.append(Fault(first + row, at, f"{where}, {address(first + row, at + 1)}", cell))
-        spans = records.append(text) + np.array([starts, stops + 1])
-        measures.append(np.vstack([first + np.arange(len(stops)), fields, reach, marked, spans])[:, kept])
-        first += len(stops)
-    numbers, fields, reach, marks, *edges = np.hstack(measures)
-    records.spans = np.column_stack(edges)
+            marked[row] = first_cell.startswith(COMMENT_MARKS) and first_cell not in ERRORS and not is_empty(first_cell)
+            number = first_number + row
+            for at, cell in _errors_in(line):
+                faults.append(Fault(number, at, f"{where}, {address(number, at + 1)}", cell))
+
+        numbers = first_number + np.arange(len(line_ends))
+        spans = records.append(text) + np.array([line_starts, line_ends + 1])
+        measures.append(np.vstack([numbers, fields, reach, marked, spans])[:, kept])
+        first_number += len(line_ends)
+
+    numbers, fields, reach, marks, starts, stops = np.hstack(measures)
+    records.spans = np.column_stack([starts, stops])
+    # A fault has its line's number so far. Blank lines are no records, so its record's is lower.
     faults = [replace(fault, record=int(np.searchsorted(numbers, fault.record))) for fault in faults]
     return _Lines(records, numbers, fields, reach, marks > 0, tuple(faults))
+
+
+def _may_be_unusual(letters: Array, line_starts: Array, line_ends: Array, has_hash: bool) -> Array:
+    """For each line, whether it holds a #, begins with a blank or a !, or ends with a blank or an empty cell."""
+    first_bytes = letters[line_starts]
+    last_bytes = letters[line_ends - 1]
+    ends_in_no_break_space = last_bytes == 0xA0
+    is_unusual: Array = (first_bytes <= ord("!")) | (last_bytes <= ord(" ")) | ends_in_no_break_space
+    if has_hash:
+        hashes = np.flatnonzero(letters == ord("#"))
+        is_unusual[np.searchsorted(line_ends, hashes)] = True
+    return is_unusual
+
+
+def _errors_in(line: str) -> list[tuple[int, str]]:
+    """The cells that hold a spreadsheet's error, each after its place in the line."""
+    if "#" not in line:
+        return []
+    cells = [cell.strip() for cell in line.split("\n")]
+    return [(at, cell) for at, cell in enumerate(cells) if cell in ERRORS]
 
 
 def _gct_metadata(found: _Lines) -> Metadata | None:
