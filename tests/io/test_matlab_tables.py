@@ -68,11 +68,13 @@ def test_masks_that_are_named_after_their_views_may_be_tables(small, read):
     save(**views, **masks, Y=small.y[:, None] + 1.0)
     assert small.matches(read("d.mat"))
     assert read("d.mat", mask="none").mask.all()
+    assert read("d.mat", views=("lipid", "rna")).mask.tolist() == small.mask[:, [2, 0]].tolist()
 
 
 IDS = {
     "row names": lambda mask: mask,
     "a column": lambda mask: mask.reset_index(names="id"),
+    "a second column of text": lambda mask: mask.assign(site="north", id=mask.index).reset_index(drop=True),
     "capitals": lambda mask: mask.rename(index=str.upper),
     "a further sample": lambda mask: pd.concat([mask[:1].rename(index=lambda name: "other"), mask]),
 }
@@ -99,6 +101,13 @@ def test_a_mask_with_ids_is_matched_by_them(form, ids, small, frames, read):
         matio.save_to_mat("m.mat", {"seen": mask}, version="v7")
     dataset = read("d.mat") if masks[form] else read("d.mat", mask="m.mat")
     assert dataset.mask.tolist() == small.mask.tolist()
+
+
+def test_a_mask_with_a_column_for_each_sample_is_matched_by_them(small, frames, read):
+    mask = pd.DataFrame(small.mask, frames[0].index, list("abc"))[::-1].T
+    folds = pd.DataFrame({"train": np.ones(10)}, frames[0].index[:10])
+    save(X1=frames[0], X2=frames[1], X3=frames[2], mask=mask, folds=folds)
+    assert read("d.mat").mask.tolist() == small.mask.tolist()
 
 
 def test_a_mask_of_other_samples_is_refused(small, frames, read):

@@ -199,3 +199,5 @@ def test_the_rows_of_a_stata_file_are_its_samples(read):
     answers = pd.DataFrame(rng.normal(size=(40, 12)) + 5 * rng.normal(size=(40, 1))).add_prefix("q")
     answers.set_axis([f"w{row}" for row in range(40)]).rename_axis("user").to_stata("a.dta")
     assert read("a.dta").samples == 40
+    answers.set_axis([f"ENSG{row:011}" for row in range(40)]).rename_axis("gene").to_stata("a.dta")
+    assert read("a.dta").samples == 12

@@ -283,17 +283,17 @@ def test_hours_beside_a_year_of_study_are_no_date(frame, read):
     assert "hour" in read("a.csv").views[0].features
 
 
-@pytest.mark.parametrize("step", [1, 5])
-def test_shuffled_serial_numbers_are_no_feature(step, frame, read, holds):
+def test_shuffled_serial_numbers_are_no_feature(frame, read, holds):
     table = frame.copy()
-    table.insert(1, "tag", 7000 + step * np.random.default_rng(0).permutation(24))
+    table.insert(1, "tag", 7000 + np.random.default_rng(0).permutation(24))
     table.to_csv("a.csv")
     assert holds(read("a.csv"), frame)
 
 
-def test_ranks_and_large_counts_are_features(frame, read, holds):
+def test_ranks_doses_and_large_counts_are_features(frame, read, holds):
+    shuffled = np.random.default_rng(0).permutation(24)
     counts = frame.assign(reads=np.random.default_rng(0).integers(10**6, size=24))
-    for table in (frame.rank().astype(int), counts):
+    for table in (frame.rank().astype(int), frame.assign(dose=5 * shuffled, income_rank=shuffled), counts):
         table.to_csv("a.csv")
         assert holds(read("a.csv"), table)
 
@@ -303,7 +303,7 @@ def test_a_quarter_beside_its_year_is_a_date(frame, read, holds):
     assert holds(read("a.csv"), frame)
 
 
-@pytest.mark.parametrize(("column", "flags"), [("tissue", {"--id-column": "none"}), ("batch", {"--repeats": "mean"})])
+@pytest.mark.parametrize(("column", "flags"), [("tissue", {"--id-column": "none"}), ("well", {"--repeats": "mean"})])
 def test_rows_of_one_id_are_replicates_unless_described_differently(column, flags, frame, read):
     frame.index = pd.Index([f"m{row // 2}" for row in range(24)], name="id")
     frame.assign(**{column: ["left", "right"] * 12}).to_csv("a.csv")

@@ -89,7 +89,8 @@ def annotate(builder: DatasetBuilder, file: Variables, used: set[str], options: 
         has_only_numbers = frame.shape == file.get(table).shape
         has_a_batch = set(options.groupings) & set(frame)
         is_unchosen_view = options.views and has_only_numbers and not has_a_batch
-        if is_unchosen_view or table.partition("{")[0] in used:
+        is_mask_of_a_view = "*" in table
+        if is_unchosen_view or is_mask_of_a_view or table.partition("{")[0] in used:
             continue
         from bacdl_cli.core.io.tables.frames import frame_grid
         from bacdl_cli.core.io.tables.sample_table import grid_annotations

@@ -306,10 +306,11 @@ class _Layout:
     def find_marks(self) -> None:
         """Take the mask from where ``--mask`` points, or from the variable with a mask's name."""
         main, options = self.main, self.options
-        if len(self.views) == self.count:
-            in_file_order = sorted(self.views, key=lambda view: view.slot)
-            gather_marks(main, [view.variable for view in in_file_order])
-        own_masks = [name for name in main.values if names.may_be_mask(name) and options.mask is None]
+        every_view = sorted(self.views, key=lambda view: view.slot)
+        if len(every_view) < self.count:
+            every_view = find_views(replace(main, notices=[]), _named_by_flags(main.path, options, self.files))
+        gather_marks(main, [view.variable for view in every_view])
+        own_masks = [name for name in main.values if names.is_mask(name) and options.mask is None]
         main.order_masks(self.ids, options.id_pattern, required=own_masks, views=self.used)
         marks = None
         if options.mask not in (None, NONE):

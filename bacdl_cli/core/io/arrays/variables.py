@@ -97,18 +97,13 @@ class Variables:
         The ``views`` have been joined already.
         """
         for name, table in self.tables.items():
-            row_ids = cut_leniently(_row_ids(table), pattern)
             variable = name.partition("{")[0]
-            if not ids or not row_ids or variable in views or not is_binary(self.get(name)):
+            marks = self.get(name)
+            if not ids or variable in views or marks.size == 0 or not is_binary(marks):
                 continue
-            rows, _ = rows_of(row_ids, ids)
-            if name in required or variable in required:
-                require_distinct(row_ids, self.where(name))
-                if rows.min() < 0:
-                    raise InputError(f"{self.where(name)} has no row for sample {ids[int(rows.argmin())]!r}")
-            elif rows.min() < 0 or len(rows) < len(row_ids):
-                continue
-            numbers = _without_tables(table.iloc[rows], name, self.tables)
+            is_required = name in required or variable in required
+            ordered = _in_order_of(table, ids, pattern, self.where(name) if is_required else None)
+            numbers = _without_tables(ordered, name, self.tables)
             if element := re.fullmatch(r"(.+)\{(\d+)\}", name):
                 self.get(element[1])[int(element[2]) - 1] = numbers
             else:
@@ -136,12 +131,30 @@ class Variables:
         return saved if saved and all(saved) and len(set(saved)) == count else None
 
 
-def _row_ids(table: Any) -> list[str]:
-    """A table's row names, or else the entries of its first column of text. It may have neither."""
+def _in_order_of(table: Any, ids: Sequence[str], pattern: str | None, where: str | None) -> Any:
+    """The table in the order of ``ids``, if its column names, its row names or a column of text are those.
+
+    A mask, whose name ``where`` is given, may have further samples. It is refused if it has IDs but lacks a sample.
+    """
+    if set(ids) == set(table.columns):
+        return table[list(ids)]
+    keys = [table[column] for column, dtype in table.dtypes.items() if dtype.kind == "O"]
     if table.index.dtype.kind != "i":
-        return list(map(str, table.index))
-    text_columns = [column for column, dtype in table.dtypes.items() if dtype.kind == "O"]
-    return list(map(str, table[text_columns[0]])) if text_columns else []
+        keys.insert(0, table.index)
+    lacking = None
+    for key in keys:
+        row_ids = cut_leniently(list(map(str, key)), pattern)
+        rows, _ = rows_of(row_ids, ids)
+        are_distinct = len(set(row_ids)) == len(row_ids)
+        if rows.min() >= 0 and are_distinct and (where or len(row_ids) == len(ids)):
+            return table.iloc[rows]
+        # With more columns than rows, the rows are named after the views.
+        if (are_distinct or rows.max() >= 0) and len(table) > table.shape[1]:
+            lacking = row_ids, ids[int(rows.argmin())]
+    if where and lacking:
+        require_distinct(lacking[0], where)
+        raise InputError(f"{where} has no row for sample {lacking[1]!r}")
+    return table
 
 
 def is_text(value: Any) -> bool:

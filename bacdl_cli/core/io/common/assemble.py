@@ -72,8 +72,9 @@ class RawView:
         return part
 
     def _differ_in_words(self, ids: Sequence[str]) -> bool:
-        """Whether rows of one ID are described in different words, as a patient's tissues are. Batches do not count."""
-        descriptions = [column for name, column in self.annotations.items() if not is_batch(name)]
+        """Whether rows of one ID are described in different words, as a patient's tissues are."""
+        technical = {name for name in self.annotations if is_batch(name) or name.lower().startswith(("rep", "well"))}
+        descriptions = [column for name, column in self.annotations.items() if name not in technical]
         in_words = [column for column in descriptions if column.dtype.kind != "f"]
         return any(len(set(zip(ids, column.tolist(), strict=True))) > len(set(ids)) for column in in_words)
 

@@ -64,7 +64,7 @@ DATE_PARTS = ("year", "quarter", "month", "week", "day", "hour", "minute")
 _NUMBERS_BY_NAME = {
     "record number": re.compile(
         rf"({_RECORDED})(id|no|nr|num|number|index|key)|(tele|mobile|cell)?phone(no|nr|number)?|fax|mrn|ssn|isbn"
-        r"|.*code|zip|fips|ids?|uid|idx|index|no|nr|rk|seqn|psu"
+        r"|.*code|code\d+|zip|fips|ids?|uid|idx|index|no|nr|rk|seqn|psu"
         r"|patient|subject|participant|record|respondent|sample|specimen|donor|mouse|animal|customer|cluster"
         r"|(sub)?plot|stand|quadrat|transect"
     ),

@@ -297,7 +297,7 @@ class Grid:
     indexed: bool = False
     """Whether the format itself says that the first column holds IDs."""
     has_cases: bool = False
-    """Whether the format itself says that each row is a sample."""
+    """Whether the format is made for a sample in each row, so that only names can say otherwise."""
     gct: Metadata | None = None
     faults: tuple[Fault, ...] = ()
     factors: frozenset[int] = frozenset()

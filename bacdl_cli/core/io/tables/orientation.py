@@ -138,8 +138,8 @@ def _only_columns_differ(table: Edges) -> bool:
     if min(x.shape) < FEWEST_COLUMNS or (x < 0).any():
         return False
     spread = Spread.of(x)
-    # Several quantities for each sample differ in level too, though seldom by orders of magnitude.
-    least = 4 if _have_few_stems(table.top.names) else spread.residual / 2
+    # Taxa are the samples about as often as the features. Against any other sign, it takes orders of magnitude.
+    least = spread.residual / 2 if names.plain(table.corner).startswith("tax") else 4
     return spread.of_columns > max(least, 2 * FAR_MORE * spread.of_rows)
 
 
@@ -301,8 +301,6 @@ def _by_outside_names(table: Edges, known: list[Edge], context: Context) -> bool
         return True
     if (side := _top_has(table, known)) is not None:
         return side
-    if table.grid.has_cases:
-        return False
     fitted = Edge(list(context.fitted))
     top_has_features = None if fitted.is_made_up and fitted.is_numbers else _top_has(table, [fitted])
     return None if top_has_features is None else not top_has_features
@@ -393,7 +391,7 @@ def _by_crossing(table: Edges, others: list[Edges]) -> Guess | None:
 
 
 def _by_values(table: Edges, context: Context) -> Guess:
-    reason = None if context.widths else why_columns_may_be_samples(table)
+    reason = None if context.widths or table.grid.has_cases else why_columns_may_be_samples(table)
     if reason is None:
         return False, None
     return True, f"{table.grid.where} seems to have its samples in columns, as {reason}"

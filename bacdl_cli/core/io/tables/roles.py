@@ -25,8 +25,8 @@ FEWEST_TELLING = 8
 FEWEST_CATEGORIES = 3
 """One or two columns of words beside the IDs are more likely a file of labels than a questionnaire."""
 MOST_REPLICATES = 10
-EQUAL_STEPS = 20
-"""With so many equal steps between its sorted values, a measurement has about ten ties, and hardly ever none."""
+UNIT_STEPS = 20
+"""With so many steps of 1 between its sorted values, a measurement has about ten ties, and hardly ever none."""
 FEWEST_RANKED = 3
 """So many columns without ties are the ranks of measurements."""
 FIRST_COLUMNS = 8
@@ -259,7 +259,8 @@ def _numberings(spec: TableSpec, columns: list[int]) -> list[int]:
     counters = [at for at in suspects if _is_counter(spec.column(at))]
 
     first_rows = spec.grid.head(TELLING_COLUMNS)
-    suspects = [at for at in columns[:FIRST_COLUMNS] if at not in counters and _are_serials(first_rows.column(at))]
+    unranked = [at for at in columns[:FIRST_COLUMNS] if "rank" not in spec.name(at).lower()]
+    suspects = [at for at in unranked if at not in counters and _are_serials(first_rows.column(at))]
     shuffled = [at for at in suspects if _avoid_ties(spec.column(at))]
     return counters if len(shuffled) >= FEWEST_RANKED else counters + shuffled
 
@@ -270,12 +271,11 @@ def _are_serials(cells: Sequence[str]) -> bool:
 
 
 def _avoid_ties(cells: Sequence[str]) -> bool:
-    """Whether whole numbers all differ, beyond chance. A measurement that often takes one step has ties as well."""
+    """Whether whole numbers all differ, beyond chance. A measurement with many steps of 1 has ties as well."""
     if not _are_serials(cells):
         return False
     steps = np.diff(np.sort(np.array(cells, np.float64)))
-    commonest_count = np.unique(steps, return_counts=True)[1].max(initial=0)
-    return bool(commonest_count >= max(EQUAL_STEPS, len(cells) / 10))
+    return bool(np.count_nonzero(steps == 1) >= UNIT_STEPS)
 
 
 def _role_by_name(spec: TableSpec, at: int) -> Role | None:
@@ -292,7 +292,7 @@ def _role_by_name(spec: TableSpec, at: int) -> Role | None:
         return Role.RECORD_NUMBER
     if numbers != set(cells):
         return None
-    if are_codes and at == 0 and name and (re.search("^id|id$", name.lower()) or _is_panel_index(cells)):
+    if are_codes and at == 0 and name and (name.lower().startswith("id") or _is_panel_index(cells)):
         return Role.RECORD_NUMBER
     if _are_dates(spec, name, cells):
         return Role.DATE
