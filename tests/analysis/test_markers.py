@@ -66,13 +66,13 @@ def test_a_shifted_feature_leads_with_its_means_and_gaps_are_left_out():
 
 
 def test_a_large_view_is_sampled_with_its_rare_cluster_and_only_the_strongest_tests_are_kept(monkeypatch):
-    monkeypatch.setattr(markers, "SAMPLED_LINES", 15)
+    monkeypatch.setattr(markers, "KEPT_TESTS_OF_A_SAMPLE", 15)
     labels = np.repeat([0, 1, 2], [30_000, 30_000, 25])
     x = np.random.default_rng(0).standard_normal((len(labels), 12))
     x[labels == 2, 8:] += 8
     x[labels == 1, :4] += 4
     result = found(x, labels)
-    assert len(result.rows) <= markers.STUDY + 25
+    assert len(result.rows) <= markers.MOST_TESTED + 25
     assert (labels[result.rows] == 2).sum() == 25
     assert result.columns.shape == (3, 5)
     assert {marker.column for marker in result.leading[2][:3]} < {8, 9, 10, 11} and len(result.leading[2]) >= 3

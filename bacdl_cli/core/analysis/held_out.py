@@ -98,7 +98,10 @@ def _some_columns(x: Matrix, columns: Array) -> Matrix:
 
 
 def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Generator) -> Array:
-    """Several partitions of the samples, each fitted to the ``training`` ones."""
+    """Partitions by samples: Gaussian mixtures that are fitted to the ``training`` samples, by angles and by distances.
+
+    A sample that has none of these features gets the label k.
+    """
     rows = np.arange(dataset.samples)
     training = np.union1d(training, draw(dataset.mask, SIZE // 5, rng))
     trained_on = subset(dataset, training)
@@ -126,7 +129,9 @@ def _clusterings(dataset: Dataset, training: Array, k: int, rng: np.random.Gener
         starts = indicators(_starts(training_points, weights, k, rng), k)
         memberships = expectation_maximisation(training_points, starts, weights)
         mixtures = Mixture.fit(training_points, memberships, weights)
-        found += list(mixtures.memberships(points).argmax(axis=1))
+        # There is a mixture for each start, so these are starts by clusters by samples.
+        posteriors = mixtures.memberships(points)
+        found += list(posteriors.argmax(axis=1))
         if len(known := dataset.guided):
             _, classes = np.unique(np.asarray(dataset.guide)[known], return_inverse=True)
             guided = Mixture.fit(points[known], indicators(classes, k), weights)

@@ -32,14 +32,14 @@ from bacdl_cli.core.numeric.arrays import Array, Matrix, cells_of, draw_by_clust
 from bacdl_cli.core.numeric.linalg import dense, times
 from bacdl_cli.core.utils.parallel import parallel_map, row_blocks
 
-STUDY = 5000
+MOST_TESTED = 5000
 """Up to this many samples in a view, all are tested."""
 CELLS, FEWEST, PER_CLUSTER = 500_000, 2000, 30
-"""Of a larger view, the samples that hold ``CELLS`` cells are tested: from ``FEWEST`` to ``STUDY``, and at least
-``PER_CLUSTER`` of each cluster."""
+"""Of a larger view, the samples that hold ``CELLS`` cells are tested: from ``FEWEST`` to ``MOST_TESTED``, and at
+least ``PER_CLUSTER`` of each cluster."""
 MOST_CELLS = 250_000_000
 """Fewer samples are tested where they would hold more than this, since they are copied."""
-LINES, SAMPLED_LINES = 500_000, 20_000
+KEPT_TESTS, KEPT_TESTS_OF_A_SAMPLE = 500_000, 20_000
 """The tests of a view that are kept, where all its samples were tested and where they were not."""
 SIGNIFICANT = 0.05
 LEADING, DESCRIBING = 24, 10
@@ -147,15 +147,17 @@ def find_markers(dataset: Dataset, labels: Array, k: int, corrected: Dataset | N
 
 def _tested_rows(view: View, labels: Array, rng: np.random.Generator) -> Array:
     labels = np.where(view.observed, labels, -1)
-    size = STUDY if np.count_nonzero(labels >= 0) <= STUDY else min(max(CELLS // view.row_cost, FEWEST), STUDY)
+    size = MOST_TESTED
+    if np.count_nonzero(labels >= 0) > MOST_TESTED:
+        size = int(np.clip(CELLS // view.row_cost, FEWEST, MOST_TESTED))
     return draw_by_cluster(labels, min(size, MOST_CELLS // view.row_cost), PER_CLUSTER, rng)
 
 
 def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | None, held_out: HeldOut) -> ViewMarkers:
     """With ``batches``, samples are compared only within their own."""
-    is_whole = np.count_nonzero(view.observed) <= STUDY
+    is_whole = np.count_nonzero(view.observed) <= MOST_TESTED
     x = view.read(rows)
-    kept = (LINES if is_whole else SAMPLED_LINES) // k
+    kept = (KEPT_TESTS if is_whole else KEPT_TESTS_OF_A_SAMPLE) // k
     probe = x[:: 1 + len(rows) // 200]
     totals = library_sizes(x) if are_counts(probe) else None
     depth = totals if has_library_size(probe, view.kind) else None
@@ -166,17 +168,10 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
     effect, p_by_labels, p = _tests(x, depth, labels, k, groups, held_out, held_out.folds[0][tested])
     fdr = benjamini_hochberg(p, view.width)
 
-    sizes = np.abs(effect)
+    # From here on, a column is a place among the ``tested`` features.
+    strengths = np.abs(effect)
     is_marker = fdr < SIGNIFICANT
-    is_large = (sizes >= LARGE_EFFECT) & (p_by_labels * view.width < SIGNIFICANT)
-    leading, largest = [], []
-    for cluster in range(k):
-        markers = np.flatnonzero(is_marker[cluster])
-        strongest_first = np.lexsort((-sizes[cluster, markers], p_by_labels[cluster, markers]))
-        leading.append(markers[strongest_first[:LEADING]])
-        describing = np.flatnonzero(is_marker[cluster] | is_large[cluster])
-        largest_first = np.argsort(-sizes[cluster, describing], kind="stable")
-        largest.append(describing[largest_first[:DESCRIBING]])
+    leading, largest = _leading_and_largest(strengths, p_by_labels, is_marker, view.width)
     shown = np.unique(np.concatenate([*leading, *largest]))
     inside, outside = _means(x, depth, labels, k, shown)
 
@@ -189,7 +184,7 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
         return markers
 
     marker_counts = is_marker.sum(axis=1)
-    order = np.lexsort((-sizes, p))[:, :kept]
+    order = np.lexsort((-strengths, p))[:, :kept]
     is_kept_marker = np.arange(order.shape[1]) < marker_counts[:, None]
     step = 1 if is_whole else len(rows) // MEDIAN_ROWS + 1
     medians = _medians(x, depth, labels, np.where(is_kept_marker, order, -1), step)
@@ -208,6 +203,25 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
         log2_fold_changes=_fold_changes(medians, probe, view.kind, tested[order], is_counts=depth is not None),
         totals=totals,
     )
+
+
+def _leading_and_largest(
+    strengths: Array, p_by_labels: Array, is_marker: Array, features: int
+) -> tuple[list[Array], list[Array]]:
+    """For each cluster, the columns of its most significant markers, and those of its largest effects.
+
+    The arguments are clusters by columns. A large effect that is no marker must pass Bonferroni's correction.
+    """
+    is_large = (strengths >= LARGE_EFFECT) & (p_by_labels * features < SIGNIFICANT)
+    leading, largest = [], []
+    for cluster in range(len(strengths)):
+        markers = np.flatnonzero(is_marker[cluster])
+        strongest_first = np.lexsort((-strengths[cluster, markers], p_by_labels[cluster, markers]))
+        leading.append(markers[strongest_first[:LEADING]])
+        describing = np.flatnonzero(is_marker[cluster] | is_large[cluster])
+        largest_first = np.argsort(-strengths[cluster, describing], kind="stable")
+        largest.append(describing[largest_first[:DESCRIBING]])
+    return leading, largest
 
 
 def _fold_changes(medians: Array, probe: Matrix, kind: Kind, columns: Array, is_counts: bool) -> Array:
@@ -286,17 +300,24 @@ def _tests(
     def test(at: slice) -> None:
         block = _at_median_depth(x[:, at], depth)
         fold = folds[at]
+        # The label k is that of the samples which have no feature outside a fold, so there are k + 1 clusters.
         found = [rank_sum_test(block, partitions, k + 1, strata) for partitions, strata in rankings]
         # Both are partitions by clusters by features. The first partition is the run's, and the others the folds'.
         effects = np.concatenate([effects for effects, _ in found])
-        tails = np.concatenate([tails for _, tails in found])
-        tails = _with_rare_features(tails, block, every, k + 1)
+        p_values = np.concatenate([p_values for _, p_values in found])
+        p_values = _with_rare_features(p_values, block, every, k + 1)
         effect[:, at] = effects[0, :k]
-        p_by_labels[:, at] = tails[0, :k]
+        p_by_labels[:, at] = p_values[0, :k]
+
         # For each of the run's clusters and each feature: the most alike cluster that was found without that feature.
-        partners = 1 + fold, held_out.partners[fold].T, np.arange(len(fold))
-        valid = np.clip(tails[partners] * held_out.choices[fold], p_by_labels[:, at], 1)
-        p[:, at] = np.where(effects[partners] * effect[:, at] > 0, valid, 1)
+        partition_without_feature = 1 + fold
+        partner_clusters = held_out.partners[fold].T
+        of_partners = partition_without_feature, partner_clusters, np.arange(len(fold))
+        # The partners were picked among several clusterings, which takes Bonferroni's correction.
+        held_out_p = p_values[of_partners] * held_out.choices[fold]
+        larger_p = np.clip(held_out_p, p_by_labels[:, at], 1)
+        signs_agree = effects[of_partners] * effect[:, at] > 0
+        p[:, at] = np.where(signs_agree, larger_p, 1)
 
     cells = x.nnz // max(width, 1) if is_sparse(x) else samples
     # A cell goes through several arrays of doubles, which stay in the cache only in small blocks.

@@ -42,22 +42,25 @@ def _standardised(x: Array) -> Array:
 
 
 def _completed(views: list[Array], r: int, rng: np.random.Generator) -> Array:
-    """View ``r``, with each missing row at the mean of its donors plus the error that such a mean makes."""
+    """View ``r``, with each missing row drawn around the mean of its donors, at the length of one of them."""
     x = views[r]
-    has = np.isfinite(views[r][:, 0])
-    if has.all() or has.sum() < 2:
+    has_view = np.isfinite(x[:, 0])
+    if has_view.all() or has_view.sum() < 2:
         return np.nan_to_num(x)
-    known = x[has]
-    distances = _distances(views[:r] + views[r + 1 :], has, rng)
-    distances[np.flatnonzero(has), np.arange(len(known))] = np.inf
+    known = x[has_view]
+    distances = _distances(views[:r] + views[r + 1 :], has_view, rng)
+    # No sample is its own donor, so the known rows show how far off a mean of donors is.
+    distances[np.flatnonzero(has_view), np.arange(len(known))] = np.inf
     count = min(DONORS, max(len(known) // 10, 1))
     donors = np.argpartition(distances, count - 1, axis=1)[:, :count]
-    guess = known[donors].mean(1)
-    errors = known - guess[has]
-    drawn = guess + rng.standard_normal((len(x), len(known))) @ errors / np.sqrt(len(known))
+    donor_means = known[donors].mean(axis=1)
+    residuals = known - donor_means[has_view]
+    # A Gaussian combination of the residuals is noise with their covariance.
+    noise = rng.standard_normal((len(x), len(known))) @ residuals / np.sqrt(len(known))
     # Real rows may all have one length, by which the drawn ones could be told from them.
-    drawn = unit_rows(drawn) * np.sqrt(row_squares(known))[donors[:, :1]]
-    return np.where(has[:, None], x, drawn)
+    donor_lengths = np.sqrt(row_squares(known))[donors[:, :1]]
+    drawn = unit_rows(donor_means + noise) * donor_lengths
+    return np.where(has_view[:, None], x, drawn)
 
 
 def _distances(views: list[Array], has: Array, rng: np.random.Generator) -> Array:
@@ -75,32 +78,46 @@ def _distances(views: list[Array], has: Array, rng: np.random.Generator) -> Arra
 
 
 def tsne(x: Array, perplexity: float) -> Array:
-    """Samples by 2, from a start at the first two columns."""
-    n = len(x)
+    """Samples by 2: t-SNE (van der Maaten and Hinton, 2008), from a start at the first two columns."""
+    samples = len(x)
     affinities = affinities_of(x, perplexity).astype(np.float32)
-    y = (x[:, :2] - x[:, :2].mean(0)) * (1e-4 / x[:, 0].std())
-    kernel, forces = np.empty((2, n, n), np.float32)
+    y = (x[:, :2] - x[:, :2].mean(axis=0)) * (1e-4 / x[:, 0].std())
+    workspace = np.empty((2, samples, samples), np.float32)
     for steps, exaggeration, momentum in PHASES:
         move = np.zeros_like(y)
         gains = np.ones_like(y)
-        rate = max(n / exaggeration / 4, 50)
+        learning_rate = max(samples / exaggeration / 4, 50)
         for _ in range(steps):
-            # One product gives 1 + the squared distances.
-            ones = np.ones(n)
-            squares = row_squares(y) + 0.5
-            left = np.column_stack([y, ones, squares])
-            right = np.vstack([-2 * y.T, squares, ones])
-            np.reciprocal(np.matmul(left.astype(np.float32), right.astype(np.float32), out=kernel), out=kernel)
-            np.fill_diagonal(kernel, 0)
-            np.multiply(kernel, np.float32(-1 / exaggeration / kernel.sum()), out=forces)
-            forces += affinities
-            forces *= kernel
-            sums = forces @ left[:, :3].astype(np.float32)
-            gradient = 4 * exaggeration * (sums[:, 2:] * y - sums[:, :2])
-            gains = np.maximum(np.where(move * gradient < 0, gains + 0.2, gains * 0.8), 0.01)
-            move = momentum * move - rate * gains * gradient
+            gradient = _gradient(y, affinities, exaggeration, workspace)
+            keeps_direction = move * gradient < 0
+            gains = np.maximum(np.where(keeps_direction, gains + 0.2, gains * 0.8), 0.01)
+            move = momentum * move - learning_rate * gains * gradient
             y = y + move
     return np.asarray(y)
+
+
+def _gradient(y: Array, affinities: Array, exaggeration: float, workspace: Array) -> Array:
+    """For sample i, 4 e sum_j (p_ij - q_ij / e) w_ij (y_i - y_j), where e is the exaggeration.
+
+    The kernel is w_ij = 1 / (1 + |y_i - y_j|²), and q = w / sum(w). ``workspace`` has two square matrices to write in.
+    """
+    kernel, forces = workspace
+    ones = np.ones(len(y))
+    # 1 + |y_i - y_j|² is one product, if each side carries its squared length and half of the 1.
+    squares = row_squares(y) + 0.5
+    left = np.column_stack([y, ones, squares]).astype(np.float32)
+    right = np.vstack([-2 * y.T, squares, ones]).astype(np.float32)
+    np.matmul(left, right, out=kernel)
+    np.reciprocal(kernel, out=kernel)
+    np.fill_diagonal(kernel, 0)
+
+    np.multiply(kernel, np.float32(-1 / exaggeration / kernel.sum()), out=forces)
+    forces += affinities
+    forces *= kernel
+    sums = forces @ np.ascontiguousarray(left[:, :3])
+    weighted_positions = sums[:, :2]
+    total_forces = sums[:, 2:]
+    return np.asarray(4 * exaggeration * (total_forces * y - weighted_positions))
 
 
 def affinities_of(x: Array, perplexity: float) -> Array:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Array | sparse.csr_array
 
-GROUP = 16
+GROUP_SIZE = 16
 """Columns per group in the first round of ``largest``."""
 
 
@@ -97,22 +97,26 @@ def indicators(labels: Array, k: int) -> Array:
 def largest(scores: Array, count: int) -> tuple[Array, Array]:
     """Per row, the columns of the ``count`` largest scores and those scores, largest first.
 
-    They all lie in the ``count`` groups with the largest maxima, and a maximum is far cheaper than a selection.
+    The columns are dealt into groups in turn. The largest scores all lie in the ``count`` groups with the largest
+    maxima, and a maximum is far cheaper than a selection.
     """
     n, width = scores.shape
-    groups = width // GROUP
-    if groups > 4 * count:
-        maxima = scores[:, : groups * GROUP].reshape(n, GROUP, groups).max(1)
-        best = np.argpartition(maxima, -count, axis=1)[:, -count:]
-        members = (best[:, :, None] + groups * np.arange(GROUP)).reshape(n, -1)
-        columns = np.hstack([members, np.tile(np.arange(groups * GROUP, width), (n, 1))])
-        scores = scores.ravel().take(columns + width * np.arange(n)[:, None])
-    else:
-        columns = np.broadcast_to(np.arange(width), scores.shape)
     rows = np.arange(n)[:, None]
+    group_count = width // GROUP_SIZE
+    if group_count > 4 * count:
+        grouped_width = group_count * GROUP_SIZE
+        maxima = scores[:, :grouped_width].reshape(n, GROUP_SIZE, group_count).max(axis=1)
+        best_groups = np.argpartition(maxima, -count, axis=1)[:, -count:]
+        in_best_groups = (best_groups[:, :, None] + group_count * np.arange(GROUP_SIZE)).reshape(n, -1)
+        in_no_group = np.tile(np.arange(grouped_width, width), (n, 1))
+        candidates = np.hstack([in_best_groups, in_no_group])
+        # This is scores[rows, candidates], but faster.
+        scores = scores.ravel().take(candidates + width * rows)
+    else:
+        candidates = np.broadcast_to(np.arange(width), scores.shape)
     top = np.argpartition(scores, -count, axis=1)[:, -count:]
     top = top[rows, np.argsort(-scores[rows, top], axis=1)]
-    return columns[rows, top], scores[rows, top]
+    return candidates[rows, top], scores[rows, top]
 
 
 def stream(seed: int) -> np.random.Generator:

@@ -125,9 +125,13 @@ class Solver:
         def solver(r: int) -> RowSolver:
             A = f.A(r)
             w = float(f.a[r] ** 2 * objective.scales[r])
-            parts = w * A, w * (A.T @ A), objective.consensus / 2 * turns[r].T
-            wA, wAA, toward = (part.astype(self.Er[r].dtype) for part in parts)
-            return RowSolver(wA, wAA, toward, objective.repeats)
+            dtype = self.Er[r].dtype
+            return RowSolver(
+                wA=(w * A).astype(dtype),
+                wAA=(w * (A.T @ A)).astype(dtype),
+                toward=(objective.consensus / 2 * turns[r].T).astype(dtype),
+                repeats=objective.repeats,
+            )
 
         return self._per_view(solver)
 

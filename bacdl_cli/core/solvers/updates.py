@@ -154,10 +154,13 @@ class RowSolver:
     """Equation 8 and its normalisation, for one view."""
 
     wA: Array
+    """w_r A_r, features by clusters."""
     wAA: Array
+    """w_r A_r' A_r."""
     toward: Array
-    """(beta / 2) b_r F_r'."""
+    """(beta / 2) b_r F_r'. E times this is the pull of the consensus."""
     repeats: int
+    """How often the update is applied to the observed rows."""
     floor: float = FLOOR
 
     def observed(self, Er: Array, wXA: Array, E: Array) -> Array:
@@ -179,7 +182,9 @@ class Mixer:
     """Equation 18, row by row."""
 
     turns: list[Array]
+    """For each view, b_r F_r."""
     whitening: Array
+    """(V' V)^(-1/2), where V = sum_r b_r E_r F_r over the fitted samples. E is V times this."""
 
     def votes(self, samples: int, rows: Sequence[Array], Er: Sequence[Array]) -> Array:
         """sum_r b_r E_r F_r, where ``Er[r]`` holds the rows at ``rows[r]`` and all others are zero."""
@@ -213,7 +218,7 @@ class FixedFactorSolver:
     def solve(
         self, samples: int, rows: Sequence[Array], start: Sequence[Array], xs: Sequence[Matrix]
     ) -> tuple[Array, Array]:
-        """The samples' votes and their rows of E.
+        """The samples' rows of sum_r b_r E_r F_r, and of E, after equations 18 and 8 in turn.
 
         ``start[r]`` holds E_r at ``rows[r]``. The first of those samples are observed, with the values ``xs[r]``.
         """
@@ -222,6 +227,7 @@ class FixedFactorSolver:
         for step in self.rounds:
             products = [x @ solver.wA for x, solver in zip(xs, step.solvers, strict=True)]
             for _ in range(self.sweeps):
+                # As in the fit, an iteration begins with the E that the one before it left.
                 E = mixer.embed(mixer.votes(samples, rows, Er))
                 mixer = step.mixer
                 for solver, at, part, wXA in zip(step.solvers, rows, Er, products, strict=True):

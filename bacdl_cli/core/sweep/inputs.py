@@ -134,21 +134,24 @@ class Outline:
             k = count_clusters(dataset, Settings())[0]
             notices += (f"k = {k}, the number of classes in the labels; -k sets it",)
         truth = dataset.labels if dataset.classes else None
-        values = digest(dataset)
-        deciding = [values, _digest_of(truth), plan.scheme, __version__, *plan.missing_views]
-        origin = hashlib.sha256(json.dumps(deciding).encode())
-        runs = plan.runs(k, dataset=dataset.name, fold=fold, origin=origin.hexdigest())
+        data_digest = digest(dataset)
+        # A saved run is reused only if all of these are the same.
+        determinants = [data_digest, _digest_of(truth), plan.scheme, __version__, *plan.missing_views]
+        origin = hashlib.sha256(json.dumps(determinants).encode()).hexdigest()
+        runs = plan.runs(k, dataset=dataset.name, fold=fold, origin=origin)
 
-        masks, unfit, refusals = {}, {}, {}
-        for mask in dict.fromkeys(run.mask for run in runs):
+        masks, mask_errors = {}, {}
+        for mask_settings in dict.fromkeys(run.mask for run in runs):
             try:
-                masks[mask] = np.packbits(_drawn(dataset, mask), axis=0)
+                masks[mask_settings] = np.packbits(_drawn(dataset, mask_settings), axis=0)
             except InputError as error:
-                unfit[mask] = str(error)
+                mask_errors[mask_settings] = str(error)
         sizes = {(run.settings.clusters, run.settings.anchors) for run in runs}
-        too_many = {size: _too_many(dataset, *size) for size in sizes}
+        size_errors = {size: _too_many(dataset, *size) for size in sizes}
+        refusals = {}
         for run in runs:
-            if reason := too_many[run.settings.clusters, run.settings.anchors] or unfit.get(run.mask):
+            reason = size_errors[run.settings.clusters, run.settings.anchors] or mask_errors.get(run.mask)
+            if reason:
                 refusals[run] = reason
         return cls(
             name=dataset.name,
@@ -158,7 +161,7 @@ class Outline:
             notices=notices,
             samples=dataset.samples,
             classes=dataset.classes,
-            digest=values,
+            digest=data_digest,
             truth=truth,
             ids=dataset.ids,
             views=tuple(view.name for view in dataset.views),

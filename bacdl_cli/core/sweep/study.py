@@ -219,8 +219,9 @@ def _finish(
     folder = held.contents.folder
     outline_of = {run: outline for _, outline in outlines for run in outline.runs}
     masks = {outline: store.save_masks(held, outline) for _, outline in outlines}
-    known = {run: record for run in outline_of if (record := store.recall(held, run))}
-    reused = len(known)
+    # This begins with the runs that were saved before, and gains each run as it is refused or ends.
+    records = {run: record for run in outline_of if (record := store.recall(held, run))}
+    reused = len(records)
     saved = {path.parent.name for path in (folder / store.RUNS).glob("*/result.json")}
     if others := saved - {run.name for run in outline_of}:
         progress.note(f"the tables leave out {counted(len(others), 'run')} of earlier sweeps, kept in {store.RUNS}/")
@@ -228,13 +229,17 @@ def _finish(
     tasks = []
     for source, outline in outlines:
         for run, reason in outline.refusals.items():
-            known[run] = {"error": reason}
+            records[run] = {"error": reason}
             progress.ended(run, reason)
-        left = (run for run in outline.runs if run not in known)
+        left = (run for run in outline.runs if run not in records)
         tasks += by_stage(source, str(outline.digest), left)
 
     def conclude() -> Study:
-        ended = {run: known[run] | {"mask": masks[at].get(run.mask)} for run, at in outline_of.items() if run in known}
+        """Write the tables of the runs that have ended so far, in the plan's order."""
+        ended = {}
+        for run, outline in outline_of.items():
+            if run in records:
+                ended[run] = records[run] | {"mask": masks[outline].get(run.mask)}
         tables = Tables.of(folder, ended)
         found = {"k_evidence": tables.k_evidence, "warnings": tables.warnings()}
         final = manifest | found | {"planned": len(outline_of), "ended": len(ended)}
@@ -247,10 +252,13 @@ def _finish(
         with closing(workers.perform(tasks, held.work)) as results:
             for result in results:
                 run = result.run
-                known[run] = {"error": result.error} if result.error else store.save(held, result, outline_of[run])
+                if result.error:
+                    records[run] = {"error": result.error}
+                else:
+                    records[run] = store.save(held, result, outline_of[run])
                 progress.ended(run, result.error)
     except KeyboardInterrupt:
-        if len(known) > reused:
+        if len(records) > reused:
             conclude()
         raise
     return conclude()

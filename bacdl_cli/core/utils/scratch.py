@@ -95,12 +95,17 @@ def undo(scratch: Path) -> None:
     written = Ledger.read(draft) if is_half_done(scratch) else None
     if written is None or draft.is_symlink() or replaced.is_symlink():
         return
+    # The marker says that a folder is whole. So the new one leaves first, and the old one returns last.
+    marker_name = marker(written.kind)
+    # A file that the ledger lists and the draft lacks has been moved into the folder.
     arrived = [name for name in written.files if stays_inside(draft, name) and not (draft / name).exists()]
-    for name in sorted(arrived, key=lambda name: name != marker(written.kind)):
+    marker_first = sorted(arrived, key=lambda name: name != marker_name)
+    for name in marker_first:
         if stays_inside(folder, name) and written.proves(folder, name):
             _move(folder / name, draft / name)
     _prune(folder, arrived)
-    for name in sorted(files_in(replaced), key=lambda name: name == marker(written.kind)):
+    marker_last = sorted(files_in(replaced), key=lambda name: name == marker_name)
+    for name in marker_last:
         if stays_inside(folder, name) and not os.path.lexists(folder / name):
             _move(replaced / name, folder / name)
     (draft / LEDGER).unlink()
