@@ -288,6 +288,8 @@ def test_shuffled_serial_numbers_are_no_feature(frame, read, holds):
     table.insert(1, "tag", 7000 + np.random.default_rng(0).permutation(24))
     table.to_csv("a.csv")
     assert holds(read("a.csv"), frame)
+    table.astype({"tag": "Int64"}).replace({"tag": {7000: pd.NA}}).to_csv("a.csv")
+    assert holds(read("a.csv"), frame)
 
 
 def test_ranks_doses_and_large_counts_are_features(frame, read, holds):

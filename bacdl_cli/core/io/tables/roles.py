@@ -266,15 +266,16 @@ def _numberings(spec: TableSpec, columns: list[int]) -> list[int]:
 
 
 def _are_serials(cells: Sequence[str]) -> bool:
-    """Whether the cells are whole numbers that all differ."""
-    return all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+    """Whether the cells that hold anything are whole numbers that all differ."""
+    filled = list(filter(None, cells))
+    return all(map(str.isdecimal, filled)) and len(set(filled)) == len(filled)
 
 
 def _avoid_ties(cells: Sequence[str]) -> bool:
     """Whether whole numbers all differ, beyond chance. A measurement with many steps of 1 has ties as well."""
     if not _are_serials(cells):
         return False
-    steps = np.diff(np.sort(np.array(cells, np.float64)))
+    steps = np.diff(np.sort(np.array(list(filter(None, cells)), np.float64)))
     return bool(np.count_nonzero(steps == 1) >= UNIT_STEPS)
 
 
