@@ -66,7 +66,7 @@ def test_a_shifted_feature_leads_with_its_means_and_gaps_are_left_out():
 
 
 def test_a_large_view_is_sampled_with_its_rare_cluster_and_only_the_strongest_tests_are_kept(monkeypatch):
-    monkeypatch.setattr(markers, "KEPT_TESTS_OF_A_SAMPLE", 15)
+    monkeypatch.setattr(markers, "KEPT_TESTS_IF_SAMPLED", 15)
     labels = np.repeat([0, 1, 2], [30_000, 30_000, 25])
     x = np.random.default_rng(0).standard_normal((len(labels), 12))
     x[labels == 2, 8:] += 8

@@ -39,7 +39,7 @@ CELLS, FEWEST, PER_CLUSTER = 500_000, 2000, 30
 least ``PER_CLUSTER`` of each cluster."""
 MOST_CELLS = 250_000_000
 """Fewer samples are tested where they would hold more than this, since they are copied."""
-KEPT_TESTS, KEPT_TESTS_OF_A_SAMPLE = 500_000, 20_000
+KEPT_TESTS, KEPT_TESTS_IF_SAMPLED = 500_000, 20_000
 """The tests of a view that are kept, where all its samples were tested and where they were not."""
 SIGNIFICANT = 0.05
 LEADING, DESCRIBING = 24, 10
@@ -157,7 +157,7 @@ def _of_view(view: View, rows: Array, labels: Array, k: int, batches: Array | No
     """With ``batches``, samples are compared only within their own."""
     is_whole = np.count_nonzero(view.observed) <= MOST_TESTED
     x = view.read(rows)
-    kept = (KEPT_TESTS if is_whole else KEPT_TESTS_OF_A_SAMPLE) // k
+    kept = (KEPT_TESTS if is_whole else KEPT_TESTS_IF_SAMPLED) // k
     probe = x[:: 1 + len(rows) // 200]
     totals = library_sizes(x) if are_counts(probe) else None
     depth = totals if has_library_size(probe, view.kind) else None

@@ -89,6 +89,7 @@ def annotate(builder: DatasetBuilder, file: Variables, used: set[str], options: 
         has_only_numbers = frame.shape == file.get(table).shape
         has_a_batch = set(options.groupings) & set(frame)
         is_unchosen_view = options.views and has_only_numbers and not has_a_batch
+        # ``gather_marks`` gives the masks of single views names such as *_mask{1}.
         is_mask_of_a_view = "*" in table
         if is_unchosen_view or is_mask_of_a_view or table.partition("{")[0] in used:
             continue

@@ -102,7 +102,7 @@ class Variables:
             if not ids or variable in views or marks.size == 0 or not is_binary(marks):
                 continue
             is_required = name in required or variable in required
-            ordered = _in_order_of(table, ids, pattern, self.where(name) if is_required else None)
+            ordered = _in_order_of(table, ids, pattern, self.where(name), is_mask=is_required)
             numbers = _without_tables(ordered, name, self.tables)
             if element := re.fullmatch(r"(.+)\{(\d+)\}", name):
                 self.get(element[1])[int(element[2]) - 1] = numbers
@@ -131,29 +131,30 @@ class Variables:
         return saved if saved and all(saved) and len(set(saved)) == count else None
 
 
-def _in_order_of(table: Any, ids: Sequence[str], pattern: str | None, where: str | None) -> Any:
+def _in_order_of(table: Any, ids: Sequence[str], pattern: str | None, where: str, *, is_mask: bool) -> Any:
     """The table in the order of ``ids``, if its column names, its row names or a column of text are those.
 
-    A mask, whose name ``where`` is given, may have further samples. It is refused if it has IDs but lacks a sample.
+    A table that is known to be a mask may have further samples. It is refused if it has IDs but lacks a sample.
     """
     if set(ids) == set(table.columns):
         return table[list(ids)]
     keys = [table[column] for column, dtype in table.dtypes.items() if dtype.kind == "O"]
     if table.index.dtype.kind != "i":
         keys.insert(0, table.index)
-    lacking = None
+    partial_match = None
     for key in keys:
         row_ids = cut_leniently(list(map(str, key)), pattern)
         rows, _ = rows_of(row_ids, ids)
         are_distinct = len(set(row_ids)) == len(row_ids)
-        if rows.min() >= 0 and are_distinct and (where or len(row_ids) == len(ids)):
+        if rows.min() >= 0 and are_distinct and (is_mask or len(row_ids) == len(ids)):
             return table.iloc[rows]
         # With more columns than rows, the rows are named after the views.
         if (are_distinct or rows.max() >= 0) and len(table) > table.shape[1]:
-            lacking = row_ids, ids[int(rows.argmin())]
-    if where and lacking:
-        require_distinct(lacking[0], where)
-        raise InputError(f"{where} has no row for sample {lacking[1]!r}")
+            partial_match = row_ids, ids[int(rows.argmin())]
+    if is_mask and partial_match:
+        row_ids, absent_id = partial_match
+        require_distinct(row_ids, where)
+        raise InputError(f"{where} has no row for sample {absent_id!r}")
     return table
 
 

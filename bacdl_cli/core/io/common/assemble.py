@@ -14,7 +14,7 @@ from bacdl_cli.core.data.dataset import Dataset, View, is_known
 from bacdl_cli.core.data.kinds import zero_share
 from bacdl_cli.core.io.common.classes import Labels, align
 from bacdl_cli.core.io.common.ids import numbered, require_no_shared_prefix, unify
-from bacdl_cli.core.io.common.names import TRUTH, is_batch, is_number
+from bacdl_cli.core.io.common.names import TRUTH, is_number, is_technical
 from bacdl_cli.core.io.common.options import NONE
 from bacdl_cli.core.numeric.arrays import Array, Matrix, is_sparse
 from bacdl_cli.core.utils.errors import Ambiguous, Finding, InputError
@@ -71,12 +71,14 @@ class RawView:
         vars(part)["rows"] = self.rows
         return part
 
-    def _differ_in_words(self, ids: Sequence[str]) -> bool:
-        """Whether rows of one ID are described in different words, as a patient's tissues are."""
-        technical = {name for name in self.annotations if is_batch(name) or name.lower().startswith(("rep", "well"))}
-        descriptions = [column for name, column in self.annotations.items() if name not in technical]
-        in_words = [column for column in descriptions if column.dtype.kind != "f"]
-        return any(len(set(zip(ids, column.tolist(), strict=True))) > len(set(ids)) for column in in_words)
+    def _annotations_differ_within(self, ids: Sequence[str]) -> bool:
+        """Whether a column of text, such as the tissue, differs between the rows of one ID."""
+        id_count = len(set(ids))
+        for name, column in self.annotations.items():
+            is_description = column.dtype.kind != "f" and not is_technical(name)
+            if is_description and len(set(zip(ids, column.tolist(), strict=True))) > id_count:
+                return True
+        return False
 
     def merged(self, how: str | None, is_alone: bool) -> "RawView":
         """With one row for each ID: the ``mean``, ``sum`` or ``first`` of its rows. Annotations are the first's."""
@@ -88,8 +90,9 @@ class RawView:
             doubt = f"{self.where}: the ID {name!r} occurs {count} times"
             merge = {"--repeats": "mean"}
             keep_apart = {"--id-column": "none"}
-            # Where few IDs recur, they are more likely slips than replicates. Another view may need them, though.
-            if is_alone and (len(set(ids)) > 0.8 * len(ids) or self._differ_in_words(ids)):
+            # The rows are likely no replicates if few IDs recur, or if they are described differently.
+            # Only a lone view can do without its IDs, though.
+            if is_alone and (len(set(ids)) > 0.8 * len(ids) or self._annotations_differ_within(ids)):
                 raise Ambiguous(doubt, keep_apart, {"its rows are replicates": merge})
             raise Ambiguous(doubt, merge, {"its rows are different samples": keep_apart})
         distinct, groups = numbered(ids)

@@ -217,6 +217,11 @@ def is_batch(name: str) -> bool:
     return _is(rf"[a-z]*batch(es)?{_NUMBERED}|(plate|flowcell){_NUMBERED}", plain(name))
 
 
+def is_technical(name: str) -> bool:
+    """``batch``, ``replicate``, ``well``: a column in which the replicates of one sample may differ."""
+    return is_batch(name) or name.lower().startswith(("rep", "well"))
+
+
 def may_be_batch(name: str) -> bool:
     """A batch's name, or a word that may also be a feature's: ``run``, ``site``, ``study``."""
     return _BATCH.fullmatch(plain(name)) is not None

@@ -104,7 +104,7 @@ def read_arff(path: Path) -> Grid:
         stored = arff.loads(_ATTRIBUTE.sub(_plain_attribute, text))
         frame = pd.DataFrame(stored["data"], columns=[name for name, _ in stored["attributes"]])
         nominal = {name: "category" for name, kind in stored["attributes"] if isinstance(kind, list)}
-    return replace(frame_grid(frame.astype(nominal), path.stem, str(path)), has_cases=True)
+    return replace(frame_grid(frame.astype(nominal), path.stem, str(path)), expects_samples_in_rows=True)
 
 
 def _plain_attribute(declaration: re.Match[str]) -> str:
@@ -125,4 +125,4 @@ def read_labelled(path: Path) -> Grid:
     for name, labels in about.variable_value_labels.items():
         if frame[name].dropna().isin(labels).all():
             frame[name] = frame[name].map(labels).astype("category")
-    return replace(frame_grid(frame, path.stem, str(path)), has_cases=True)
+    return replace(frame_grid(frame, path.stem, str(path)), expects_samples_in_rows=True)

@@ -296,7 +296,7 @@ class Grid:
     """Whether the format itself says that the first row holds names."""
     indexed: bool = False
     """Whether the format itself says that the first column holds IDs."""
-    has_cases: bool = False
+    expects_samples_in_rows: bool = False
     """Whether the format is made for a sample in each row, so that only names can say otherwise."""
     gct: Metadata | None = None
     faults: tuple[Fault, ...] = ()

@@ -112,7 +112,8 @@ def why_columns_may_be_samples(table: Edges) -> str | None:
     suggests_rows = has_id_corner or side_is_series or not is_series or not table.side
     if spread.rows_differ(1 if suggests_rows else 0.1):
         return "its rows differ in level as features do"
-    is_one_series = is_series and _have_few_stems(block) and not _count_from_one(block)
+    has_few_stems = 3 * len(stems(block)) <= min(len(block), PROBED_NAMES)
+    is_one_series = is_series and has_few_stems and not _count_from_one(block)
     if is_one_series and table.is_tall and table.side and not (has_id_corner and side_is_series):
         return f"its columns are one series of names, such as {block[0]!r}"
     return None
@@ -163,10 +164,6 @@ def _block(table: Edges) -> tuple[list[str], list[int], bool]:
     if is_series:
         places = [at for at, follows in enumerate(follow_pattern(table.top.names, places)) if follows]
     return [table.top.names[at] for at in places], [table.columns[at] for at in places], is_series
-
-
-def _have_few_stems(line_names: Sequence[str]) -> bool:
-    return 3 * len(stems(line_names)) <= min(len(line_names), PROBED_NAMES)
 
 
 def _mostly_repeat(line_names: Sequence[str]) -> bool:
@@ -391,7 +388,7 @@ def _by_crossing(table: Edges, others: list[Edges]) -> Guess | None:
 
 
 def _by_values(table: Edges, context: Context) -> Guess:
-    reason = None if context.widths or table.grid.has_cases else why_columns_may_be_samples(table)
+    reason = None if context.widths or table.grid.expects_samples_in_rows else why_columns_may_be_samples(table)
     if reason is None:
         return False, None
     return True, f"{table.grid.where} seems to have its samples in columns, as {reason}"

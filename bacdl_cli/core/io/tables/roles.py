@@ -29,7 +29,8 @@ UNIT_STEPS = 20
 """With so many steps of 1 between its sorted values, a measurement has about ten ties, and hardly ever none."""
 FEWEST_RANKED = 3
 """So many columns without ties are the ranks of measurements."""
-FIRST_COLUMNS = 8
+FIRST_COLUMNS, FIRST_ROWS = 8, 500
+"""Serial numbers are sought in so many columns. A column is read whole only if it has no tie in so many rows."""
 HEAVIEST = 100_000
 """More than an adult weighs in grams, or a lorry in kilograms."""
 MOST_LEVELS = 30
@@ -258,22 +259,22 @@ def _numberings(spec: TableSpec, columns: list[int]) -> list[int]:
     suspects = [at for at, cells in zip(columns, first_cells, strict=True) if _is_counter(cells)]
     counters = [at for at in suspects if _is_counter(spec.column(at))]
 
-    first_rows = spec.grid.head(TELLING_COLUMNS)
+    first_rows = spec.grid.head(FIRST_ROWS)
     unranked = [at for at in columns[:FIRST_COLUMNS] if "rank" not in spec.name(at).lower()]
-    suspects = [at for at in unranked if at not in counters and _are_serials(first_rows.column(at))]
-    shuffled = [at for at in suspects if _avoid_ties(spec.column(at))]
+    suspects = [at for at in unranked if at not in counters and _are_distinct_integers(first_rows.column(at))]
+    shuffled = [at for at in suspects if _are_serial_numbers(spec.column(at))]
     return counters if len(shuffled) >= FEWEST_RANKED else counters + shuffled
 
 
-def _are_serials(cells: Sequence[str]) -> bool:
+def _are_distinct_integers(cells: Sequence[str]) -> bool:
     """Whether the cells that hold anything are whole numbers that all differ."""
     filled = list(filter(None, cells))
     return all(map(str.isdecimal, filled)) and len(set(filled)) == len(filled)
 
 
-def _avoid_ties(cells: Sequence[str]) -> bool:
-    """Whether whole numbers all differ, beyond chance. A measurement with many steps of 1 has ties as well."""
-    if not _are_serials(cells):
+def _are_serial_numbers(cells: Sequence[str]) -> bool:
+    """Whether whole numbers lie close together and yet never tie, which a measurement would hardly do."""
+    if not _are_distinct_integers(cells):
         return False
     steps = np.diff(np.sort(np.array(list(filter(None, cells)), np.float64)))
     return bool(np.count_nonzero(steps == 1) >= UNIT_STEPS)
